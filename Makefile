@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: up test test-quick test-long lint lock
+
+up: .venv/installed  ## Run the whole service; the first start builds an example
+	@exec $(BIN)/wheelyard up --example $(ARGS)
+
+test: .venv/installed  ## Every test but the long ones
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-quick: .venv/installed  ## The tests that run no build
+	$(BIN)/pytest -n 2 -m "not sandbox and not long" $(ARGS)
+
+test-long: .venv/installed  ## Builds of large real projects
+	$(BIN)/pytest -m long $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: .venv/installed  ## Pin the Python dependencies again; ARGS=--upgrade moves them on
+	$(BIN)/uv pip compile $(COMPILE) pyproject.toml -o requirements/runtime.txt
+	$(BIN)/uv pip compile $(COMPILE) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
+
+COMPILE = --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate $(ARGS)
+
+.venv/installed: requirements/dev.txt pyproject.toml
+	@$(PYTHON) scripts/make_venv.py .venv
+	@touch $@

@@ -1,0 +1,1 @@
+"""Builder and test images, assembled from locked conda-forge packages."""

@@ -1,0 +1,104 @@
+"""Solving and unpacking conda packages, with py-rattler. No package's scripts are run."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import rattler
+from rattler import exceptions
+
+from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.errors import InputError, ServiceError
+from wheelyard.images.layers import Package
+
+
+@dataclass(frozen=True)
+class UnpackedPackage:
+    name: str
+    version: str
+    licence: str
+    licence_folder: Path
+    files: list[PurePosixPath]
+
+
+def channel_url(channel: str) -> str:
+    """The address of a channel given by name or by URL, with a closing slash."""
+    return channel.rstrip("/") + "/" if "://" in channel else str(rattler.Channel(channel).base_url)
+
+
+def solve(specs: Sequence[str], glibc: str, channel: str, repodata_cache: Path) -> tuple[Package, ...]:
+    system = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in (("__glibc", glibc), ("__linux", "4.18"), ("__unix", "0"))
+    ]
+    solving = rattler.solve(
+        [channel],
+        specs,
+        gateway=rattler.Gateway(cache_dir=repodata_cache),
+        platforms=["linux-64", "noarch"],
+        virtual_packages=system,
+    )
+    try:
+        records = asyncio.run(solving)
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+        raise InputError(
+            "unsolvable-packages",
+            f"No set of conda packages satisfies {', '.join(specs)}: {error}",
+            "Check the names and versions against conda-forge.",
+        ) from error
+    except exceptions.GatewayError as error:
+        raise ServiceError(
+            "download-failed",
+            hide_credentials(f"The conda channel {channel} could not be read: {error}"),
+            "Check the network, the proxy variables and WHEELYARD_CONDA_CHANNEL.",
+        ) from error
+    packages = (
+        Package(
+            name=record.name.normalized,
+            version=str(record.version),
+            subdir=record.subdir,
+            filename=record.file_name,
+            sha256=(record.sha256 or b"").hex(),
+            size=record.size or 0,
+        )
+        for record in records
+    )
+    return tuple(sorted(packages, key=lambda package: package.name))
+
+
+def install(
+    archives: Mapping[Package, Path], folder: Path, prefix: PurePosixPath, scratch: Path
+) -> list[UnpackedPackage]:
+    """Unpack into `folder`, with the paths inside the files written for `prefix`."""
+    records = []
+    for package, archive in archives.items():
+        # rattler tells the archive format from the file name.
+        named = scratch / package.filename
+        named.symlink_to(archive)
+        index = scratch / "index.json"
+        index.write_text(rattler.IndexJson.from_package_archive(named).to_json())
+        record = rattler.PackageRecord.from_index_json(index, size=package.size, sha256=package.sha256)
+        records.append(rattler.RepoDataRecord(record, package.filename, named.as_uri(), scratch.as_uri()))
+    asyncio.run(
+        rattler.install(
+            records,
+            folder,
+            cache_dir=scratch / "unpacked",
+            platform=rattler.Subdir("linux-64"),
+            execute_link_scripts=False,
+            show_progress=False,
+            alternative_target_prefix=str(prefix),
+        )
+    )
+    installed = map(rattler.PrefixRecord.from_path, sorted((folder / "conda-meta").glob("*.json")))
+    return [
+        UnpackedPackage(
+            name=record.name.normalized,
+            version=str(record.version),
+            licence=record.license or "",
+            licence_folder=Path(record.extracted_package_dir or scratch) / "info/licenses",
+            files=[PurePosixPath(file) for file in record.files],
+        )
+        for record in installed
+    ]

@@ -1,0 +1,105 @@
+"""The top layer of an image: the links and small files that make its prefixes one Linux system."""
+
+import re
+import struct
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from wheelyard.images.layers import TRIPLET, Image, Layer, Role
+
+USER_NAME = "builder"
+FALLBACK_UID = 61000
+
+# What manylinux_2_28 lets a wheel take for granted, glibc aside.
+_SYSTEM_LIBRARIES = {
+    Role.SYSTEM: ("libatomic.so.1", "libgcc_s.so.1", "libstdc++.so.6"),
+    Role.LIBRARIES: (
+        "libGL.so.1",
+        "libICE.so.6",
+        "libSM.so.6",
+        "libX11.so.6",
+        "libXext.so.6",
+        "libXrender.so.1",
+        "libexpat.so.1",
+        "libglib-2.0.so.0",
+        "libgobject-2.0.so.0",
+        "libgthread-2.0.so.0",
+        "libz.so.1",
+    ),
+}
+_X86_64_GLIBC_LIBRARY = 0x0303
+
+
+def account_files(uid: int, gid: int) -> dict[str, str]:
+    """`/etc/passwd` and `/etc/group` that give any id the one user name."""
+    return {
+        "passwd": f"root:x:0:0::/tmp:/bin/bash\n{USER_NAME}:x:{uid}:{gid}::/tmp/home:/bin/bash\n",
+        "group": f"{USER_NAME}:x:{gid}:\nroot:x:0:\n",
+    }
+
+
+def write_skeleton(image: Image, folders: Mapping[Role, Path], root: Path) -> None:
+    """`folders` says where each layer's prefix is on this machine."""
+    sysroot = image.layer(Role.SYSTEM).prefix / TRIPLET / "sysroot"
+    links = {
+        "bin": PurePosixPath("usr/bin"),
+        "sbin": sysroot / "sbin",
+        "lib64": sysroot / "lib64",
+        "usr/lib64": sysroot / "usr/lib64",
+        "usr/lib/locale": sysroot / "usr/lib64/locale",
+        "usr/bin/sh": PurePosixPath("bash"),
+    }
+    for layer in image.layers:
+        for name, program in _programs(layer, folders[layer.role]).items():
+            links.setdefault(f"usr/bin/{name}", program)
+        if layer.role is Role.COMPILER:
+            links["usr/include"] = layer.prefix / TRIPLET / "sysroot/usr/include"
+    for name, target in links.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).symlink_to(target)
+
+    (root / "tmp").mkdir()
+    (root / "etc").mkdir()
+    files = {
+        **account_files(FALLBACK_UID, FALLBACK_UID),
+        "hosts": "127.0.0.1 localhost wheelyard\n::1 localhost\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    }
+    for name, text in files.items():
+        (root / "etc" / name).write_text(text)
+    libraries = [image.layer(role).prefix / "lib" / name for role, names in _SYSTEM_LIBRARIES.items() for name in names]
+    (root / "etc/ld.so.cache").write_bytes(_loader_cache(libraries))
+
+
+def _programs(layer: Layer, folder: Path) -> dict[str, PurePosixPath]:
+    if layer.role is Role.HELPERS:
+        return {"auditwheel": layer.prefix / "bin/auditwheel"}
+    if layer.role is Role.PYTHON:
+        return dict.fromkeys(("python", "python3"), layer.prefix / "bin/python")
+    if layer.role is Role.SYSTEM:
+        return {name: layer.prefix / TRIPLET / "sysroot/usr/bin" / name for name in ("getconf", "ldd", "locale")}
+    programs = {path.name: layer.prefix / "bin" / path.name for path in sorted(folder.glob("bin/*"))}
+    # conda names its compilers as cross compilers; projects ask for plain `gcc`.
+    return programs | {name.removeprefix(f"{TRIPLET}-"): program for name, program in programs.items()}
+
+
+def _loader_cache(libraries: list[PurePosixPath]) -> bytes:
+    """An `ld.so.cache` with just these libraries.
+
+    ldconfig can only list whole folders, and a link elsewhere would break a library's `$ORIGIN`.
+    """
+
+    def loader_order(library: PurePosixPath) -> list[tuple[int, int]]:
+        # glibc compares runs of digits as numbers, and puts them after every other character.
+        parts = re.findall(r"[0-9]+|.", library.name)
+        return [(1, int(part)) if part.isdigit() else (0, ord(part)) for part in parts]
+
+    header, entry = struct.Struct("<20sII20x"), struct.Struct("<iIIIQ")
+    strings_start = header.size + entry.size * len(libraries)
+    entries = strings = b""
+    for library in sorted(libraries, key=loader_order, reverse=True):
+        path_at = strings_start + len(strings)
+        strings += bytes(library) + b"\0"
+        name_at = path_at + len(bytes(library)) - len(library.name)
+        entries += entry.pack(_X86_64_GLIBC_LIBRARY, name_at, path_at, 0, 0)
+    return header.pack(b"glibc-ld.so.cache1.1", len(libraries), len(strings)) + entries + strings

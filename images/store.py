@@ -1,0 +1,91 @@
+"""Assembles layers on first use and keeps them as plain folders."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from wheelyard.core.downloads import Downloader
+from wheelyard.core.files import normalise_tree, scratch_folder
+from wheelyard.core.progress import Progress
+from wheelyard.images.layers import FILE_TIME, Image, Layer, Package, Role, locked_layer
+from wheelyard.images.skeleton import write_skeleton
+
+_PARALLEL_DOWNLOADS = 4
+
+
+@dataclass(frozen=True)
+class StoredLayer:
+    """A folder on this machine, and where it belongs in an image."""
+
+    folder: Path
+    prefix: PurePosixPath
+
+
+class LayerStore:
+    def __init__(self, root: Path, downloader: Downloader, channel: str) -> None:
+        self._root = root
+        self._downloader = downloader
+        self._channel = channel
+
+    def assemble(self, image: Image, progress: Progress) -> list[StoredLayer]:
+        """The image's layers from the bottom up. The last is its skeleton, at `/`."""
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            layers = list(pool.map(lambda layer: self._layer(layer, progress), image.layers))
+        folders = {layer.role: stored.folder for layer, stored in zip(image.layers, layers, strict=True)}
+        skeleton = self._keep(
+            f"{image.kind}-{image.digest[:16]}", lambda folder, _: write_skeleton(image, folders, folder), progress
+        )
+        return [*layers, StoredLayer(skeleton, PurePosixPath("/"))]
+
+    def exclusive(self, image: Image, progress: Progress) -> AbstractContextManager[None]:
+        """Lets one of several workers load an image into their engine."""
+        return progress.exclusive(self._root / f"load-{image.digest[:16]}.lock", image.tag)
+
+    def host_program(self, name: str, role: Role, progress: Progress) -> Path:
+        """A program for this machine: the one on PATH, or else conda-forge's."""
+        if found := shutil.which(name):
+            return Path(found)
+        return self._layer(locked_layer(role), progress).folder / "bin" / name
+
+    def _layer(self, layer: Layer, progress: Progress) -> StoredLayer:
+        def unpack(folder: Path, scratch: Path) -> None:
+            # Imported late: most runs find every layer ready, and rattler is slow to load.
+            from wheelyard.images import conda, tailoring
+
+            started = time.monotonic()
+            megabytes = sum(package.size for package in layer.packages) / 1e6
+            progress.say(f"Assembling the layer {layer.name}: {len(layer.packages)} packages, {megabytes:.0f} MB")
+            archives = self._download(layer, conda.channel_url(self._channel), progress)
+            tailoring.tailor(layer, folder, conda.install(archives, folder, layer.prefix, scratch))
+            progress.say(f"The layer {layer.name} is ready ({time.monotonic() - started:.0f} s)")
+
+        return StoredLayer(self._keep(f"{layer.name}-{layer.digest[:16]}", unpack, progress), layer.prefix)
+
+    def _download(self, layer: Layer, channel_url: str, progress: Progress) -> dict[Package, Path]:
+        def download(package: Package) -> Path:
+            if package.size > 10e6 and package.sha256 not in self._downloader.store:
+                progress.say(f"  downloading {package.name} {package.version} ({package.size / 1e6:.0f} MB)")
+            url = f"{channel_url}{package.subdir}/{package.filename}"
+            return self._downloader.store.path(self._downloader.fetch(url, package.sha256, progress))
+
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            return dict(zip(layer.packages, pool.map(download, layer.packages), strict=True))
+
+    def _keep(self, name: str, fill: Callable[[Path, Path], None], progress: Progress) -> Path:
+        """The folder `name`, filled once. It appears by a rename, so it is whole whenever it exists."""
+        folder = self._root / name
+        if not folder.is_dir():
+            with progress.exclusive(self._root / f"{name}.lock", f"the layer {name}"):
+                if not folder.is_dir():
+                    with scratch_folder(self._root) as scratch:
+                        staged = scratch / "layer"
+                        staged.mkdir()
+                        fill(staged, scratch)
+                        normalise_tree(staged, FILE_TIME)
+                        staged.rename(folder)
+        return folder

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, targets, addresses, files and downloads."""

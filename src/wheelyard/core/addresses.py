@@ -1,0 +1,149 @@
+"""Sources, URLs and git refs as people type them. What passes here is safe to hand to git."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from wheelyard.core.errors import InputError
+
+SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+
+_SOURCE_FORMS = "Give a git URL (https, ssh or git), a folder, an sdist file, or pypi:NAME==VERSION."
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_USER = r"[A-Za-z0-9_][\w.+-]*"
+_HOST = r"[A-Za-z0-9_][A-Za-z0-9_.-]*|\[[0-9A-Fa-f:.]+\]"
+_SCP_LIKE = re.compile(rf"(?:{_USER}@)?(?P<host>{_HOST}):(?![:-]|//)\S+")
+_WEB_URL = re.compile(rf"https?://(?:[^\s/@?#\\]+@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?(?:[/?#]\S*)?")
+_SSH_URL = re.compile(rf"(?:ssh|git)://(?:{_USER}@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?/\S*")
+_INDEX_RELEASE = re.compile(r"pypi:\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)\s*==\s*(\S+)", re.IGNORECASE)
+_USERINFO = re.compile(r"\b(https?://)[^\s/]+@")
+_BAD_REF = re.compile(r"^[-/.]|[ ~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^@$")
+
+
+@dataclass(frozen=True)
+class GitUrl:
+    url: str
+
+
+@dataclass(frozen=True)
+class SdistUrl:
+    url: str
+
+
+@dataclass(frozen=True)
+class LocalPath:
+    path: Path
+
+
+@dataclass(frozen=True)
+class IndexRelease:
+    name: str
+    version: str
+
+
+Address = GitUrl | SdistUrl | LocalPath | IndexRelease
+
+
+def parse_source(text: str) -> Address:
+    text = text.strip()
+    if not text or text.startswith("-") or _CONTROL.search(text):
+        raise _bad_source(text)
+    if text.lower().startswith("pypi:"):
+        return _parse_index_release(text)
+    text = text.removeprefix("git+")
+    if text.startswith("file:///"):
+        return GitUrl(text)
+    if _WEB_URL.fullmatch(text):
+        path = text.partition("#")[0].partition("?")[0]
+        return SdistUrl(text) if path.endswith(SDIST_SUFFIXES) else GitUrl(text)
+    if _SSH_URL.fullmatch(text) or _SCP_LIKE.fullmatch(text):
+        return GitUrl(text)
+    if re.match(r"[^/]*:", text):
+        raise _bad_source(text)
+    try:
+        return LocalPath(Path(text).expanduser().absolute())
+    except RuntimeError:  # `~name` of nobody
+        raise _bad_source(text) from None
+
+
+def _parse_index_release(text: str) -> IndexRelease:
+    match = _INDEX_RELEASE.fullmatch(text)
+    try:
+        if match:
+            return IndexRelease(canonicalize_name(match[1]), str(Version(match[2])))
+    except InvalidVersion:
+        pass
+    raise InputError(
+        "bad-source",
+        f"{text[:200]!r} does not name one release.",
+        "Write pypi:NAME==VERSION, as in pypi:markupsafe==3.0.4.",
+    )
+
+
+def _bad_source(text: str) -> InputError:
+    return InputError("bad-source", f"{hide_credentials(text)[:200]!r} is not a source.", _SOURCE_FORMS)
+
+
+def parse_ref(text: str) -> str:
+    """Accept what `git check-ref-format` does, less a leading hyphen."""
+    ref = text.strip()
+    if not ref or len(ref) > 255 or _CONTROL.search(ref) or _BAD_REF.search(ref):
+        raise InputError(
+            "bad-ref",
+            f"{text[:80]!r} cannot be the name of a branch, a tag or a commit.",
+            "Give the name as `git branch` or `git tag` prints it, or a commit's hash.",
+        )
+    return ref
+
+
+def host_of(url: str) -> str | None:
+    """The host that a URL reaches; None for a local path or anything unreadable."""
+    match = _WEB_URL.fullmatch(url) or _SSH_URL.fullmatch(url) or _SCP_LIKE.fullmatch(url)
+    return match["host"].lower() if match else None
+
+
+def local_path_of(url: str) -> Path | None:
+    if url.startswith("file:///"):
+        return Path(unquote(urlsplit(url).path))
+    return Path(url) if url.startswith("/") else None
+
+
+def hide_credentials(text: str) -> str:
+    """Drop the user name and password of every web URL in `text`."""
+    return _USERINFO.sub(r"\1", text)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Where the addresses in a repository's own files may lead."""
+
+    hosts: frozenset[str]
+    local_paths: bool
+
+    def check(self, url: str) -> None:
+        shown = hide_credentials(url)[:200]
+        if local_path_of(url) is not None:
+            if self.local_paths:
+                return
+            raise InputError(
+                "address-not-allowed",
+                f"The project points at the local path {shown!r}, but its source is not local.",
+                "Use a URL on the source's own host.",
+            )
+        host = host_of(url)
+        if host is None:
+            raise InputError(
+                "address-not-allowed",
+                f"The project points at {shown!r}, which is no address that Wheelyard follows.",
+                "Use an https, ssh or git URL.",
+            )
+        if host not in self.hosts:
+            raise InputError(
+                "address-not-allowed",
+                f"The project points at {shown}, but {host} is not an allowed host.",
+                f"If you trust it, add {host} to WHEELYARD_ALLOWED_HOSTS.",
+            )

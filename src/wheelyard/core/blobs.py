@@ -1,0 +1,48 @@
+"""Files kept under their SHA-256."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from wheelyard.core.files import CHUNK, staged_file
+
+
+@dataclass(frozen=True)
+class Blob:
+    sha256: str
+    size: int
+
+
+class BlobStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, sha256: str) -> Path:
+        return self.root / sha256[:2] / sha256
+
+    def __contains__(self, sha256: str) -> bool:
+        return self.path(sha256).is_file()
+
+    def add(self, chunks: Iterable[bytes]) -> Blob:
+        """Write, sync and only then rename, so that a name never holds part of a file."""
+        digest = hashlib.sha256()
+        with staged_file(self.root) as (file, staged):
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            file.flush()
+            os.fsync(file.fileno())
+            blob = Blob(digest.hexdigest(), file.tell())
+            self.path(blob.sha256).parent.mkdir(exist_ok=True)
+            staged.replace(self.path(blob.sha256))
+        return blob
+
+    def add_stream(self, stream: BinaryIO) -> Blob:
+        return self.add(iter(lambda: stream.read(CHUNK), b""))
+
+    def add_file(self, path: Path) -> Blob:
+        with path.open("rb") as stream:
+            return self.add_stream(stream)

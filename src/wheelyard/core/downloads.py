@@ -1,0 +1,163 @@
+"""HTTP downloads: retried, checked against their hashes, and kept."""
+
+import ssl
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import httpx
+import tenacity
+
+from wheelyard import __version__
+from wheelyard.core.addresses import Reach, hide_credentials
+from wheelyard.core.blobs import BlobStore
+from wheelyard.core.errors import BuildFailedError, InputError, ServiceError
+from wheelyard.core.progress import Progress
+
+T = TypeVar("T")
+
+_MOST_REDIRECTS = 10
+_PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+
+
+class PassingError(Exception):
+    """A fault that another try may not meet."""
+
+
+class NoSuchUrlError(InputError):
+    """The server answered that it has no such file."""
+
+
+def retry(action: Callable[[], T], subject: str, tries: int, progress: Progress) -> T:
+    """Run `action` until it raises no PassingError, waiting twice as long each time."""
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        reason = state.outcome.exception() if state.outcome else ""
+        progress.say(f"{subject} failed ({reason}); trying again in {state.upcoming_sleep:g} s")
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(PassingError),
+        stop=tenacity.stop_after_attempt(tries),
+        wait=tenacity.wait_exponential(multiplier=0.5, max=30),
+        sleep=progress.sleep,
+        before_sleep=announce,
+        reraise=True,
+    )(action)
+
+
+class Downloader:
+    """Honours the proxy variables, and trusts `ca_bundle` as well as the usual authorities."""
+
+    def __init__(self, folder: Path, *, tries: int, ca_bundle: Path | None = None) -> None:
+        self.store = BlobStore(folder)
+        self._tries = tries
+        self._ca_bundle = ca_bundle
+
+    @cached_property
+    def _client(self) -> httpx.Client:
+        trust = httpx.create_ssl_context()
+        trust.load_default_certs()
+        if self._ca_bundle:
+            try:
+                trust.load_verify_locations(self._ca_bundle)
+            except (OSError, ssl.SSLError) as error:
+                raise ServiceError(
+                    "bad-setting",
+                    f"The certificates in {self._ca_bundle} cannot be read: {error}",
+                    "Point WHEELYARD_CA_BUNDLE at a PEM file.",
+                ) from error
+        timeout = httpx.Timeout(60, connect=15)
+        return httpx.Client(verify=trust, timeout=timeout, headers={"User-Agent": f"wheelyard/{__version__}"})
+
+    def read(
+        self, url: str, progress: Progress, *, headers: Mapping[str, str] | None = None, reach: Reach | None = None
+    ) -> httpx.Response:
+        """Get a small document whole."""
+
+        def attempt() -> httpx.Response:
+            with self._open(url, headers, reach) as response:
+                response.read()
+            return response
+
+        return self._retry(attempt, url, progress)
+
+    def fetch(self, url: str, sha256: str | None, progress: Progress, *, reach: Reach | None = None) -> str:
+        """Bring a file into the store, unless its hash is there already, and return the hash."""
+        if reach:
+            reach.check(url)
+        if sha256 and sha256 in self.store:
+            return sha256
+
+        def attempt() -> str:
+            # A server may label a .tar.gz as gzip-encoded; the hash is of the bytes as sent.
+            with self._open(url, {"Accept-Encoding": "identity"}, reach) as response:
+                return self.store.add(_until_stopped(response.iter_raw(), progress)).sha256
+
+        received = self._retry(attempt, url, progress)
+        if sha256 and received != sha256:
+            raise BuildFailedError(
+                "hash-mismatch",
+                f"{hide_credentials(url)} has the SHA-256 {received}, but {sha256} was expected.",
+                "The file was changed or a mirror is damaged. Find out which before you accept the new hash.",
+            )
+        return received
+
+    def _retry(self, attempt: Callable[[], T], url: str, progress: Progress) -> T:
+        shown = hide_credentials(url)
+        try:
+            return retry(attempt, f"Downloading {shown}", self._tries, progress)
+        except PassingError as error:
+            raise ServiceError(
+                "download-failed",
+                f"{shown} could not be downloaded in {self._tries} tries: {error}",
+                "Check the network, the proxy variables and the mirror settings, then retry.",
+            ) from error
+
+    @contextmanager
+    def _open(self, url: str, headers: Mapping[str, str] | None, reach: Reach | None) -> Iterator[httpx.Response]:
+        try:
+            request = self._client.build_request("GET", url, headers=headers)
+            for _ in range(_MOST_REDIRECTS):
+                if reach:
+                    reach.check(str(request.url))
+                with closing(self._client.send(request, stream=True)) as response:
+                    if response.next_request is None:
+                        _check_status(response)
+                        yield response
+                        return
+                    # httpx drops the credential when the next request leaves its host.
+                    request = response.next_request
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol) as error:
+            raise InputError(
+                "bad-url", f"{hide_credentials(url)!r} cannot be downloaded: {error}", "Use an http or https URL."
+            ) from error
+        except httpx.RequestError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise ServiceError(
+                    "untrusted-certificate",
+                    f"The certificate of {hide_credentials(url)} is not trusted: {error}",
+                    "If your network has a CA of its own, point WHEELYARD_CA_BUNDLE at its PEM file.",
+                ) from error
+            raise PassingError(str(error) or type(error).__name__) from error
+        raise PassingError("too many redirects")
+
+
+def _check_status(response: httpx.Response) -> None:
+    answer = f"HTTP {response.status_code} {response.reason_phrase}"
+    if response.status_code in _PASSING_STATUSES:
+        raise PassingError(answer)
+    if not response.is_success:
+        kind = NoSuchUrlError if response.status_code in (404, 410) else ServiceError
+        raise kind(
+            "download-refused",
+            f"{hide_credentials(str(response.url))} answered {answer}.",
+            "Check the address and its credentials, and that your mirror has the file.",
+        )
+
+
+def _until_stopped(chunks: Iterator[bytes], progress: Progress) -> Iterator[bytes]:
+    for chunk in chunks:
+        progress.check()
+        yield chunk

@@ -1,0 +1,88 @@
+"""One root for every error that a person should read: a code, a cause and a next step."""
+
+import difflib
+from collections.abc import Iterable
+from typing import ClassVar
+
+from wheelyard.core.records import Problem, Status
+
+_MOST_CHOICES = 12
+
+
+class WheelyardError(Exception):
+    outcome: ClassVar[Status] = Status.ERRORED
+    exit_code: ClassVar[int] = 3
+    http_status: ClassVar[int] = 500
+
+    def __init__(self, code: str, message: str, hint: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(code=self.code, message=self.message, hint=self.hint)
+
+
+class ServiceError(WheelyardError):
+    """Docker, the disk, the network or the database let us down."""
+
+    http_status = 503
+
+
+class InputError(WheelyardError):
+    """What was asked for cannot be done as it was asked."""
+
+    outcome = Status.FAILED
+    exit_code = 2
+    http_status = 422
+
+
+class NotFoundError(InputError):
+    http_status = 404
+
+
+class ConflictError(InputError):
+    http_status = 409
+
+
+class BuildFailedError(WheelyardError):
+    """The project did not build, or its wheel does not work."""
+
+    outcome = Status.FAILED
+    exit_code = 1
+
+
+class CancelledError(WheelyardError):
+    outcome = Status.CANCELLED
+    exit_code = 1
+
+    def __init__(self) -> None:
+        super().__init__("cancelled", "The build was cancelled.", "Retry it to build again.")
+
+
+def as_wheelyard_error(error: Exception) -> WheelyardError:
+    """Give an unforeseen exception a form that can be shown and stored."""
+    if isinstance(error, WheelyardError):
+        return error
+    if isinstance(error, OSError):
+        return ServiceError(
+            "system-error",
+            f"The system refused an operation: {error}",
+            "Check the free space and permissions of WHEELYARD_DATA and WHEELYARD_CACHE, then retry.",
+        )
+    return ServiceError(
+        "internal-error",
+        f"Wheelyard hit a fault of its own: {type(error).__name__}: {error}",
+        "Retry, and report it if it happens again. WHEELYARD_DEBUG=1 shows the traceback.",
+    )
+
+
+def list_choices(choices: Iterable[str], near: str = "") -> str:
+    """Name the choices in a sentence's worth of text, those most like `near` first."""
+    names = list(choices)
+    likely = difflib.get_close_matches(near, names, n=3) if near else []
+    shown = [*likely, *(name for name in names if name not in likely)][:_MOST_CHOICES]
+    rest = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    return (", ".join(shown) or "none") + rest

@@ -1,0 +1,101 @@
+"""Hashing, atomic writes and removal."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+CHUNK = 1 << 20
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(value: object) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+@contextmanager
+def staged_file(folder: Path, mode: int = 0o644) -> Iterator[tuple[BinaryIO, Path]]:
+    """A new file in `folder`, removed afterwards unless the caller renamed it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=folder, prefix=".staged-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            Path(name).chmod(mode)
+            yield file, Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path, mode: int = 0o644) -> Iterator[BinaryIO]:
+    """Write `path` so that readers see all of it or none."""
+    with staged_file(path.parent, mode) as (file, staged):
+        yield file
+        file.flush()
+        staged.replace(path)
+
+
+def write_atomically(path: Path, text: str, mode: int = 0o644) -> None:
+    with atomic_file(path, mode) as file:
+        file.write(text.encode())
+
+
+@contextmanager
+def scratch_folder(parent: Path, prefix: str = ".staged-") -> Iterator[Path]:
+    """A private folder in `parent`, removed afterwards with all that it holds."""
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=parent, prefix=prefix))
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """All that is below `root`, parents first, in name order. Links are not followed."""
+    pending = sorted(root.iterdir(), reverse=True)
+    while pending:
+        path = pending.pop()
+        yield path
+        if not path.is_symlink() and path.is_dir():
+            pending.extend(sorted(path.iterdir(), reverse=True))
+
+
+def remove_tree(root: Path) -> None:
+    """Remove a file or a folder, even one whose parts a build made unreadable."""
+    if root.is_symlink() or not root.is_dir():
+        root.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(root)
+    except PermissionError:
+        root.chmod(0o700)
+        for path in walk(root):
+            if stat.S_ISDIR(path.lstat().st_mode):
+                path.chmod(0o700)
+        shutil.rmtree(root)
+
+
+def normalise_tree(root: Path, mtime: int) -> None:
+    """Give everything one time, and modes that do not depend on anyone's umask."""
+    for path in (root, *walk(root)):
+        mode = path.lstat().st_mode
+        if not stat.S_ISLNK(mode):
+            path.chmod(0o755 if stat.S_ISDIR(mode) or mode & 0o100 else 0o644)
+        os.utime(path, (mtime, mtime), follow_symlinks=False)
+
+
+def is_inside(root: Path, path: Path) -> bool:
+    """Whether `path` stays below `root` once its links are followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))

@@ -1,0 +1,70 @@
+"""How long work reports what it does, and learns that it should stop."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from wheelyard.core.errors import WheelyardError
+
+
+class Progress:
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self.say = say
+        self._stopped = threading.Event()
+        self._reason: WheelyardError | None = None
+        self._callbacks: list[Callable[[], None]] = []
+        self._lock = threading.RLock()
+
+    def stop(self, reason: WheelyardError) -> None:
+        """Make the work end with `reason`. Any thread may call this; the first reason stays."""
+        with self._lock:
+            if self._reason is not None:
+                return
+            self._reason = reason
+            self._stopped.set()
+            for callback in list(self._callbacks):
+                callback()
+
+    def check(self) -> None:
+        if self._reason is not None:
+            raise self._reason
+
+    def sleep(self, seconds: float) -> None:
+        self._stopped.wait(seconds)
+        self.check()
+
+    @contextmanager
+    def on_stop(self, interrupt: Callable[[], None]) -> Iterator[None]:
+        """Call `interrupt` if the work is stopped while the block runs."""
+        with self._lock:
+            self._callbacks.append(interrupt)
+            if self._reason is not None:
+                interrupt()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callbacks.remove(interrupt)
+        self.check()
+
+    @contextmanager
+    def exclusive(self, lock_file: Path, subject: str) -> Iterator[None]:
+        """Hold a lock that other threads and processes share, saying so if that means waiting."""
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file)
+        announced = False
+        while not lock.is_locked:
+            self.check()
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                if not announced:
+                    self.say(f"Waiting for another build, which is preparing {subject}")
+                announced = True
+        try:
+            yield
+        finally:
+            lock.release()
