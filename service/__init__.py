@@ -1,0 +1,1 @@
+"""Settings, stored state, the REST API and the package index."""

@@ -1,0 +1,31 @@
+"""/healthz"""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+from sqlalchemy.exc import SQLAlchemyError
+from sqlmodel import select
+
+from wheelyard import __version__
+from wheelyard.core.errors import ServiceError
+from wheelyard.service.api.dependencies import ServiceDep
+from wheelyard.service.database.tables import ProjectRow
+
+router = APIRouter(tags=["service"])
+
+
+class Health(BaseModel):
+    status: str
+    version: str
+
+
+@router.get("/healthz")
+def check_health(service: ServiceDep) -> Health:
+    """Answers 200 while the database does. It needs no token."""
+    try:
+        with service.db.reading() as session:
+            session.exec(select(ProjectRow.id).limit(1)).first()
+    except SQLAlchemyError as error:
+        raise ServiceError(
+            "database-down", "The database does not answer.", "Check its disk and permissions."
+        ) from error
+    return Health(status="ok", version=__version__)

@@ -1,0 +1,70 @@
+"""The content-addressed store of wheels and their companions, and what may be read from a wheel."""
+
+import re
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.metadata import parse_email
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel
+
+from wheelyard.core.blobs import BlobStore
+from wheelyard.core.errors import BuildFailedError
+from wheelyard.service.settings import Settings
+
+_LARGEST_METADATA = 16 << 20
+_WHEEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl")
+
+
+class Artifact(BaseModel, frozen=True):
+    filename: str
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True)
+class WheelMetadata:
+    name: str
+    version: str
+    tags: frozenset[str]
+    requires_python: str | None
+    requires: tuple[str, ...]
+    content: bytes
+
+
+def artifact_store(settings: Settings) -> BlobStore:
+    return BlobStore(settings.data / "artifacts")
+
+
+def read_wheel(path: Path, filename: str) -> WheelMetadata:
+    """A wheel comes out of a sandbox or off the network, so nothing in it is taken on trust."""
+    try:
+        if not _WHEEL_NAME.fullmatch(filename):
+            raise ValueError("its name has characters that a wheel's may not have")
+        name, version, _, tags = parse_wheel_filename(filename)
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", member)]
+            if len(members) != 1:
+                raise ValueError(f"it has {len(members)} METADATA files")
+            with archive.open(members[0]) as file:
+                content = file.read(_LARGEST_METADATA + 1)
+        if len(content) > _LARGEST_METADATA:
+            raise ValueError("its METADATA is over 16 MiB")
+        fields, _ = parse_email(content)
+        if (canonicalize_name(fields.get("name", "")), Version(fields.get("version", ""))) != (name, version):
+            raise ValueError(f"its METADATA says {fields.get('name')!r} {fields.get('version')!r}")
+    except (ValueError, InvalidVersion, InvalidWheelFilename, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise BuildFailedError(
+            "invalid-wheel", f"{filename!r} is not a valid wheel: {error}.", "Check how the project makes its wheel."
+        ) from error
+    return WheelMetadata(
+        name=name,
+        version=str(version),
+        tags=frozenset(map(str, tags)),
+        requires_python=fields.get("requires_python"),
+        requires=tuple(fields.get("requires_dist", ())),
+        content=content,
+    )

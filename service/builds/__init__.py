@@ -1,0 +1,1 @@
+"""The life of a build in the database."""

@@ -1,0 +1,140 @@
+"""How a worker takes a build, keeps it, and loses it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, select, update
+
+from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError
+from wheelyard.core.records import Status, StepStatus
+from wheelyard.service.builds.logs import append_lines
+from wheelyard.service.context import Service
+from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
+
+
+class LeaseLostError(ServiceError):
+    def __init__(self) -> None:
+        super().__init__("lease-lost", "This attempt was given up for lost.", "Another attempt has taken over.")
+
+
+class Claim:
+    """One attempt at a build. Every write goes through `writing`, which fails once another has taken over."""
+
+    def __init__(self, service: Service, build: BuildRow, project: ProjectRow) -> None:
+        self.build = build
+        self.project = project
+        self._service = service
+
+    @property
+    def owner(self) -> str:
+        return owner_name(self.build)
+
+    @contextmanager
+    def writing(self) -> Iterator[tuple[Session, BuildRow]]:
+        """A transaction that also renews the lease."""
+        with self._service.db.writing() as session:
+            renewed = session.exec(
+                update(BuildRow)
+                .where(col(BuildRow.id) == self.build.id, col(BuildRow.attempt) == self.build.attempt)
+                .where(col(BuildRow.status) == Status.RUNNING)
+                .values(lease_expires_at=now() + timedelta(seconds=self._service.settings.lease_seconds))
+            )
+            if renewed.rowcount != 1:
+                raise LeaseLostError
+            yield session, session.get_one(BuildRow, self.build.id)
+
+    def cancel_requested(self) -> bool:
+        with self._service.db.reading() as session:
+            return session.exec(select(BuildRow.cancel_requested).where(BuildRow.id == self.build.id)).one()
+
+    def finish(self, error: WheelyardError | None) -> None:
+        with self.writing() as (_, build):
+            _end(build, error)
+
+    def hand_back(self) -> None:
+        """For a worker that was told to stop. This does not count against the build."""
+        with self.writing() as (session, build):
+            _requeue(session, build, "The worker was stopped")
+
+
+def owner_name(build: BuildRow) -> str:
+    return f"build-{build.id}-{build.attempt}"
+
+
+def claim_next(service: Service, worker: str) -> Claim | None:
+    oldest = select(BuildRow.id).where(BuildRow.status == Status.QUEUED).order_by(col(BuildRow.id)).limit(1)
+    with service.db.writing() as session:
+        claimed = session.exec(
+            update(BuildRow)
+            .where(col(BuildRow.id) == oldest.scalar_subquery(), col(BuildRow.status) == Status.QUEUED)
+            .values(
+                status=Status.RUNNING,
+                attempt=BuildRow.attempt + 1,
+                worker=worker,
+                started_at=now(),
+                lease_expires_at=now() + timedelta(seconds=service.settings.lease_seconds),
+                commit=None,
+                image=None,
+                lock_digest=None,
+                reused=False,
+            )
+            .returning(col(BuildRow.id))
+        ).scalar()
+        if claimed is None:
+            return None
+        build = session.get_one(BuildRow, claimed)
+        return Claim(service, build, session.get_one(ProjectRow, build.project_id))
+
+
+def has_queued(service: Service) -> bool:
+    with service.db.reading() as session:
+        return session.exec(select(BuildRow.id).where(BuildRow.status == Status.QUEUED).limit(1)).first() is not None
+
+
+def running_owners(service: Service) -> set[str]:
+    with service.db.reading() as session:
+        return {owner_name(build) for build in session.exec(select(BuildRow).where(BuildRow.status == Status.RUNNING))}
+
+
+def expire_leases(service: Service) -> int:
+    return _take_back(service, col(BuildRow.lease_expires_at) < now())
+
+
+def release_builds_of(service: Service, worker: str) -> int:
+    """For a worker that is known to be dead, whose leases nobody need wait out."""
+    return _take_back(service, col(BuildRow.worker) == worker)
+
+
+def _take_back(service: Service, lost: ColumnElement[bool]) -> int:
+    with service.db.writing() as session:
+        builds = session.exec(select(BuildRow).where(BuildRow.status == Status.RUNNING, lost)).all()
+        for build in builds:
+            build.lost_attempts += 1
+            _requeue(session, build, f"The worker {build.worker} went silent", service.settings.most_attempts)
+        return len(builds)
+
+
+def _requeue(session: Session, build: BuildRow, reason: str, most_attempts: int | None = None) -> None:
+    session.exec(
+        update(StepRow)
+        .where(col(StepRow.build_id) == build.id, col(StepRow.status) == StepStatus.RUNNING)
+        .values(status=StepStatus.ERRORED, last_line=build.log_lines)
+    )
+    if build.cancel_requested:
+        _end(build, CancelledError())
+    elif most_attempts is not None and build.lost_attempts >= most_attempts:
+        message = f"{reason}; {build.lost_attempts} attempts have ended that way."
+        _end(build, ServiceError("worker-lost", message, "Look at the worker's memory, disk and log, then retry."))
+    else:
+        build.status, build.lease_expires_at = Status.QUEUED, None
+    append_lines(
+        session, build, [f"{reason}. The build is {'queued again' if build.status == Status.QUEUED else 'over'}."]
+    )
+
+
+def _end(build: BuildRow, error: WheelyardError | None) -> None:
+    build.status = error.outcome if error else Status.SUCCEEDED
+    build.error = error.problem.model_dump() if error else None
+    build.finished_at, build.lease_expires_at = now(), None

@@ -1,0 +1,94 @@
+"""Reads builds, and gives them their public form."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlmodel import Session, col, select
+
+from wheelyard.core.errors import NotFoundError
+from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
+from wheelyard.service.channels import file_path, index_path, install_command
+from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow
+
+LARGEST_ID = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class BuildFilter:
+    project: str | None = None
+    status: Status | None = None
+    ref: str | None = None
+    python: str | None = None
+    variant: str | None = None
+    before: int | None = None
+
+
+def find_build(session: Session, build_id: int) -> BuildRow:
+    row = session.get(BuildRow, build_id) if 0 < build_id <= LARGEST_ID else None
+    if row is None:
+        raise NotFoundError("unknown-build", f"There is no build {build_id}.", "The list of builds shows every id.")
+    return row
+
+
+def list_builds(session: Session, wanted: BuildFilter, limit: int) -> tuple[list[BuildRow], int | None]:
+    """The newest first, and the `before` that gives the next page. Paging by id holds still while builds arrive."""
+    query = select(BuildRow).order_by(col(BuildRow.id).desc()).limit(limit + 1)
+    if wanted.project:
+        project_id = select(ProjectRow.id).where(ProjectRow.name == wanted.project).scalar_subquery()
+        query = query.where(BuildRow.project_id == project_id)
+    for name in ("status", "ref", "python", "variant"):
+        if value := getattr(wanted, name):
+            query = query.where(getattr(BuildRow, name) == value)
+    if wanted.before:
+        query = query.where(BuildRow.id < wanted.before)
+    rows = list(session.exec(query))
+    return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
+
+
+def describe_build(session: Session, row: BuildRow, base_url: str) -> Build:
+    return describe_builds(session, [row], base_url)[0]
+
+
+def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -> list[Build]:
+    # A build that waits for another attempt shows nothing of the last one.
+    current = {row.id: row.attempt for row in rows if row.status != Status.QUEUED}
+    projects = select(ProjectRow.id, ProjectRow.name).where(col(ProjectRow.id).in_({row.project_id for row in rows}))
+    names = dict(session.exec(projects).all())
+    steps: defaultdict[int, dict[str, Step]] = defaultdict(dict)
+    for step in session.exec(select(StepRow).where(col(StepRow.build_id).in_(current))):
+        if step.attempt == current[step.build_id]:
+            steps[step.build_id][step.name] = Step.model_validate(step, from_attributes=True)
+    wheels: defaultdict[int, list[Wheel]] = defaultdict(list)
+    for wheel in session.exec(select(WheelRow).where(col(WheelRow.build_id).in_(current)).order_by(col(WheelRow.id))):
+        if wheel.attempt == current[wheel.build_id]:
+            wheels[wheel.build_id].append(describe_wheel(wheel, base_url))
+    return [
+        Build.model_validate(
+            {
+                **row.model_dump(),
+                "project": names[row.project_id],
+                "steps": [steps[row.id].get(name) or _not_run(name, row) for name in StepName],
+                "wheels": wheels[row.id],
+                "index_url": row.channel and base_url + index_path(row.channel, row.variant),
+            }
+        )
+        for row in rows
+    ]
+
+
+def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
+    url = base_url + file_path(row.sha256, row.filename)
+    return Wheel(
+        filename=row.filename,
+        sha256=row.sha256,
+        size=row.size,
+        url=url,
+        lock_url=f"{url}.lock.json",
+        install_command=install_command(f"{url}#sha256={row.sha256}"),
+        unlisted_reason=row.unlisted_reason,
+    )
+
+
+def _not_run(name: StepName, build: BuildRow) -> Step:
+    return Step(name=name, status=StepStatus.SKIPPED if Status(build.status).ended else StepStatus.PENDING)

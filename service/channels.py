@@ -1,0 +1,55 @@
+"""Which index a build publishes to, and the addresses of indexes and files."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from fnmatch import fnmatchcase
+from shlex import quote as shell_quote
+from urllib.parse import quote
+
+from wheelyard.core.targets import CPU
+
+RELEASE = "release"
+
+
+class RefKind(StrEnum):
+    SDIST = auto()
+    TAG = auto()
+    BRANCH = auto()
+    COMMIT = auto()
+    FOLDER = auto()
+
+
+@dataclass(frozen=True)
+class Ref:
+    """What a request turned out to name."""
+
+    kind: RefKind
+    name: str | None = None
+
+    def channel(self, release_pattern: str) -> str:
+        if self.kind is RefKind.SDIST or (self.kind is RefKind.TAG and fnmatchcase(self.name or "", release_pattern)):
+            return RELEASE
+        return f"{self.kind}/{self.name or 'current'}"
+
+
+def index_path(channel: str, variant: str) -> str:
+    if (channel, variant) == (RELEASE, CPU):
+        return "/simple/"
+    if channel == RELEASE:
+        return f"/index/{RELEASE}/{variant}/simple/"
+    # git forbids `~` in names, so it can stand for `/` and keep a name to one path segment.
+    kind, _, name = channel.partition("/")
+    return f"/index/{kind}/{quote(name.replace('/', '~'), safe='')}/{variant}/simple/"
+
+
+def channel_from_path(kind: str, segment: str) -> str:
+    return f"{kind}/{segment.replace('~', '/')}"
+
+
+def file_path(sha256: str, filename: str) -> str:
+    return f"/files/{sha256}/{quote(filename)}"
+
+
+def install_command(wheel_location: str) -> str:
+    """Naming the file gets exactly this wheel, and leaves its dependencies to the user's usual index."""
+    return f"pip install {shell_quote(wheel_location)}"

@@ -1,0 +1,36 @@
+"""Brings the database to the current schema."""
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from filelock import FileLock
+from sqlalchemy.exc import DatabaseError
+
+from wheelyard.core.errors import ServiceError
+from wheelyard.service.database.connection import database_file
+from wheelyard.service.settings import Settings
+
+
+def alembic_config(settings: Settings) -> Config:
+    config = Config(attributes={"settings": settings})
+    config.set_main_option("script_location", "wheelyard:migrations")
+    return config
+
+
+def migrate(settings: Settings, revision: str = "head") -> None:
+    settings.data.mkdir(parents=True, exist_ok=True)
+    with FileLock(settings.data / "migration.lock"):
+        try:
+            command.upgrade(alembic_config(settings), revision)
+        except CommandError as error:
+            raise ServiceError(
+                "newer-database",
+                f"{database_file(settings)} has a schema that this version does not know: {error}",
+                "Run the newer Wheelyard that wrote it. Nothing was changed.",
+            ) from error
+        except DatabaseError as error:
+            raise ServiceError(
+                "bad-database",
+                f"{database_file(settings)} cannot be used: {error.orig}",
+                "Check the disk and the file's permissions, or put a copy of the file back.",
+            ) from error

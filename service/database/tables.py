@@ -1,0 +1,138 @@
+"""Every table. A change here needs a migration in `alembic/versions`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from wheelyard.core.records import Status
+
+# Named constraints can be dropped and changed by later migrations.
+SQLModel.metadata.naming_convention = {
+    "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    "fk": "fk_%(table_name)s_%(column_0_name)s",
+    "pk": "pk_%(table_name)s",
+}
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class ProjectRow(SQLModel, table=True):
+    __tablename__ = "project"
+
+    id: int = Field(default=None, primary_key=True)
+    name: str = Field(unique=True)
+    source: str
+    recipe: str | None = Field(default=None, sa_type=Text)
+    release_pattern: str = "*"
+    created_at: datetime = Field(default_factory=now)
+
+
+class DistributionRow(SQLModel, table=True):
+    """A distribution name belongs to the first project that publishes it."""
+
+    __tablename__ = "distribution"
+
+    name: str = Field(primary_key=True)
+    project_id: int = Field(foreign_key="project.id")
+
+
+class BuildRow(SQLModel, table=True):
+    __tablename__ = "build"
+    __table_args__ = (Index(None, "status", "id"), Index(None, "project_id", "id"), {"sqlite_autoincrement": True})
+
+    id: int = Field(default=None, primary_key=True)
+    project_id: int = Field(foreign_key="project.id")
+    ref: str | None = None
+    python: str
+    variant: str
+    platform: str
+    status: str = Field(default=Status.QUEUED, sa_type=String)
+
+    # Raised by every claim. A write must name the current attempt, which shuts out a worker that lost its lease.
+    attempt: int = 0
+    # Attempts in a row whose worker vanished.
+    lost_attempts: int = 0
+    worker: str | None = None
+    lease_expires_at: datetime | None = None
+    cancel_requested: bool = False
+
+    commit: str | None = None
+    image: str | None = None
+    lock_digest: str | None = None
+    channel: str | None = None
+    reused: bool = False
+    error: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    log_lines: int = 0
+
+    created_at: datetime = Field(default_factory=now)
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class StepRow(SQLModel, table=True):
+    __tablename__ = "step"
+
+    build_id: int = Field(foreign_key="build.id", primary_key=True)
+    attempt: int = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    status: str
+    seconds: float | None = None
+    started_at: datetime | None = None
+    first_line: int | None = None
+    last_line: int | None = None
+
+
+class LogChunkRow(SQLModel, table=True):
+    """Lines count from 1 and run on across a build's attempts."""
+
+    __tablename__ = "log_chunk"
+
+    build_id: int = Field(foreign_key="build.id", primary_key=True)
+    last_line: int = Field(primary_key=True)
+    first_line: int
+    text: str = Field(sa_type=Text)
+
+
+class WheelRow(SQLModel, table=True):
+    """A wheel that a build made. Its bytes, its METADATA and its lock are in the artifact store."""
+
+    __tablename__ = "wheel"
+    __table_args__ = (Index(None, "channel", "variant", "distribution"),)
+
+    id: int = Field(default=None, primary_key=True)
+    build_id: int = Field(foreign_key="build.id", index=True)
+    attempt: int
+    filename: str
+    sha256: str = Field(index=True)
+    size: int = Field(sa_type=BigInteger)
+    metadata_sha256: str
+    lock_sha256: str
+    distribution: str
+    version: str
+    requires_python: str | None = None
+    channel: str
+    variant: str
+    # Why the index refused it. One that it took and later replaced has no reason.
+    unlisted_reason: str | None = None
+    created_at: datetime = Field(default_factory=now)
+
+
+class ListingRow(SQLModel, table=True):
+    """A file that an index offers now."""
+
+    __tablename__ = "listing"
+    __table_args__ = (UniqueConstraint("channel", "variant", "distribution", "filename"),)
+
+    wheel_id: int = Field(foreign_key="wheel.id", primary_key=True)
+    channel: str
+    variant: str
+    distribution: str
+    filename: str
+    # The Python and platform that were asked for, and when the ref was read: these decide what replaces it.
+    target: str
+    fetched_at: datetime

@@ -1,0 +1,113 @@
+"""Decides which of a build's wheels an index offers. A published file name never gets other bytes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from packaging.utils import parse_wheel_filename
+from sqlmodel import Session, col, select
+
+from wheelyard.core.blobs import BlobStore
+from wheelyard.core.errors import BuildFailedError, CancelledError
+from wheelyard.service.artifacts import Artifact, read_wheel
+from wheelyard.service.builds.claims import Claim
+from wheelyard.service.channels import RELEASE
+from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
+
+
+@dataclass(frozen=True)
+class Publication:
+    wheels: Sequence[Artifact]
+    lock_file: bytes
+    channel: str
+    fetched_at: datetime
+
+
+def publish(claim: Claim, store: BlobStore, publication: Publication) -> list[WheelRow]:
+    """Files first and rows last, so that no row ever points at a file that is not whole."""
+    lock_sha256 = store.add([publication.lock_file]).sha256
+    rows = []
+    for wheel in publication.wheels:
+        metadata = read_wheel(store.path(wheel.sha256), wheel.filename)
+        rows.append(
+            WheelRow(
+                **wheel.model_dump(),
+                build_id=claim.build.id,
+                attempt=claim.build.attempt,
+                metadata_sha256=store.add([metadata.content]).sha256,
+                lock_sha256=lock_sha256,
+                distribution=metadata.name,
+                version=metadata.version,
+                requires_python=metadata.requires_python,
+                channel=publication.channel,
+                variant=claim.build.variant,
+            )
+        )
+    with claim.writing() as (session, build):
+        if build.cancel_requested:
+            raise CancelledError
+        build.channel = publication.channel
+        for row in rows:
+            _claim_name(session, row.distribution, build.project_id)
+            _offer(session, build, row, publication.fetched_at)
+    return rows
+
+
+def _claim_name(session: Session, name: str, project_id: int) -> None:
+    owner = session.get(DistributionRow, name)
+    if owner is None:
+        session.add(DistributionRow(name=name, project_id=project_id))
+    elif owner.project_id != project_id:
+        raise BuildFailedError(
+            "distribution-taken",
+            f"The distribution {name!r} belongs to the project {session.get_one(ProjectRow, owner.project_id).name!r}.",
+            "Build it under that project, or give this one another name in its pyproject.toml.",
+        )
+
+
+def _offer(session: Session, build: BuildRow, wheel: WheelRow, fetched_at: datetime) -> None:
+    target = f"{build.python}/{build.platform}"
+    listings = session.exec(
+        select(ListingRow).where(
+            ListingRow.channel == wheel.channel,
+            ListingRow.variant == wheel.variant,
+            ListingRow.distribution == wheel.distribution,
+        )
+    ).all()
+    same = next((listing for listing in listings if listing.filename == wheel.filename), None)
+    rivals = [] if wheel.channel == RELEASE else [other for other in listings if _competes(other, wheel, target)]
+
+    if (first := _first_under_name(session, wheel)) and first.sha256 != wheel.sha256:
+        wheel.unlisted_reason = f"Build {first.build_id} published other bytes under this name, and the first stays."
+    elif same is None and any(rival.fetched_at > fetched_at for rival in rivals):
+        wheel.unlisted_reason = "A build that read the ref later was published first."
+    session.add(wheel)
+    session.flush()
+    if wheel.unlisted_reason:
+        return
+    for rival in rivals:
+        if rival is not same and rival.fetched_at <= fetched_at:
+            session.delete(rival)
+    if same:
+        same.fetched_at = max(same.fetched_at, fetched_at)
+    else:
+        names = wheel.model_dump(include={"channel", "variant", "distribution", "filename"})
+        session.add(ListingRow(wheel_id=wheel.id, target=target, fetched_at=fetched_at, **names))
+
+
+def _competes(listing: ListingRow, wheel: WheelRow, target: str) -> bool:
+    """Tags can change from one commit to the next, and pip would then prefer by tag and not by age."""
+    shared_tags = parse_wheel_filename(listing.filename)[3] & parse_wheel_filename(wheel.filename)[3]
+    return listing.target == target or bool(shared_tags)
+
+
+def _first_under_name(session: Session, wheel: WheelRow) -> WheelRow | None:
+    return session.exec(
+        select(WheelRow).where(
+            WheelRow.channel == wheel.channel,
+            WheelRow.variant == wheel.variant,
+            WheelRow.distribution == wheel.distribution,
+            WheelRow.filename == wheel.filename,
+            col(WheelRow.unlisted_reason).is_(None),
+        )
+    ).first()

@@ -1,0 +1,126 @@
+"""The addresses that pip asks for: index pages, and the files that they link to."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import FileResponse, RedirectResponse
+from packaging.utils import canonicalize_name
+from sqlmodel import col, select
+
+from wheelyard.core.errors import InputError, NotFoundError
+from wheelyard.core.targets import CPU
+from wheelyard.service.api.access import may_read
+from wheelyard.service.api.dependencies import ServiceDep
+from wheelyard.service.channels import RELEASE, channel_from_path, index_path
+from wheelyard.service.database.tables import ListingRow, WheelRow
+from wheelyard.service.index import pages
+
+router = APIRouter(dependencies=[Depends(may_read)], include_in_schema=False)
+
+_METHODS = ["GET", "HEAD"]
+_INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
+
+
+class NotAcceptableError(InputError):
+    http_status = 406
+
+
+@dataclass(frozen=True)
+class _Index:
+    channel: str
+    variant: str
+    media_type: str
+
+
+def _index(request: Request) -> _Index:
+    media_type = pages.negotiate(
+        request.query_params.get("format", "").replace(" ", "+") or request.headers.get("accept")
+    )
+    if media_type is None:
+        raise NotAcceptableError(
+            "not-acceptable", "The index has no page in the formats asked for.", f"Accept {pages.JSON} or text/html."
+        )
+    parts = request.path_params
+    channel = channel_from_path(parts["kind"], parts["ref"]) if "kind" in parts else RELEASE
+    return _Index(channel, parts.get("variant", CPU), media_type)
+
+
+IndexDep = Annotated[_Index, Depends(_index)]
+
+
+def list_distributions(request: Request, index: IndexDep, service: ServiceDep) -> Response:
+    query = select(ListingRow.distribution).where(
+        ListingRow.channel == index.channel, ListingRow.variant == index.variant
+    )
+    with service.db.reading() as session:
+        names = session.exec(query.distinct().order_by(ListingRow.distribution)).all()
+    return _page(request, pages.root_page(names, index.media_type), index.media_type)
+
+
+def list_files(request: Request, name: str, index: IndexDep, service: ServiceDep) -> Response:
+    if (normal := canonicalize_name(name)) != name:
+        return RedirectResponse(f"../{quote(normal, safe='')}/", 301)
+    query = select(WheelRow).join(ListingRow).order_by(col(WheelRow.id))
+    query = query.where(
+        ListingRow.channel == index.channel, ListingRow.variant == index.variant, ListingRow.distribution == name
+    )
+    with service.db.reading() as session:
+        wheels = session.exec(query).all()
+    if not wheels:
+        raise NotFoundError(
+            "unknown-distribution",
+            f"The index {index_path(index.channel, index.variant)} has no wheel of {name[:80]!r}.",
+            "Each branch has an index of its own: use the index_url of the build.",
+        )
+    depth = request.scope["route"].path.count("/") - 1
+    return _page(
+        request, pages.project_page(name, wheels, "/".join([".."] * depth), index.media_type), index.media_type
+    )
+
+
+for _prefix in _INDEXES:
+    router.add_api_route(f"{_prefix}/", list_distributions, methods=_METHODS)
+    router.add_api_route(f"{_prefix}/{{name}}/", list_files, methods=_METHODS)
+
+
+@router.api_route("/files/{sha256}/{filename}", methods=_METHODS)
+def download(request: Request, sha256: str, filename: str, service: ServiceDep) -> Response:
+    """A wheel; with `.metadata` its METADATA (PEP 658); with `.lock.json` its lock."""
+    stem, _, companion = filename.rpartition(".whl")
+    query = select(WheelRow).where(WheelRow.sha256 == sha256, WheelRow.filename == f"{stem}.whl")
+    with service.db.reading() as session:
+        wheel = session.exec(query.order_by(col(WheelRow.id))).first()
+    parts = wheel and {
+        "": (wheel.sha256, "application/octet-stream"),
+        ".metadata": (wheel.metadata_sha256, "text/plain; charset=utf-8"),
+        ".lock.json": (wheel.lock_sha256, "application/json"),
+    }
+    if not parts or companion not in parts or parts[companion][0] not in service.artifacts:
+        raise NotFoundError(
+            "unknown-file", f"There is no file {filename[:200]!r} here.", "The artifact page lists them."
+        )
+    stored, media_type = parts[companion]
+    headers = {"ETag": f'"{stored}"', "Cache-Control": "private, max-age=31536000, immutable"}
+    if _unchanged(request, headers["ETag"]):
+        return Response(status_code=304, headers=headers)
+    return FileResponse(
+        service.artifacts.path(stored), media_type=media_type, headers=headers, filename=None if companion else filename
+    )
+
+
+def _page(request: Request, text: str, media_type: str) -> Response:
+    digest = hashlib.sha256((media_type + text).encode()).hexdigest()
+    etag = f'"{digest[:32]}"'
+    # Any max-age would hide a new build from pip and uv.
+    headers = {"ETag": etag, "Cache-Control": "no-cache", "Vary": "Accept"}
+    if _unchanged(request, etag):
+        return Response(status_code=304, headers=headers)
+    return Response(text, media_type=media_type, headers=headers)
+
+
+def _unchanged(request: Request, etag: str) -> bool:
+    known = {tag.strip().removeprefix("W/") for tag in request.headers.get("if-none-match", "").split(",")}
+    return etag in known or "*" in known

@@ -1,0 +1,103 @@
+"""Every `WHEELYARD_*` variable, read once at start-up."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import (
+    AliasChoices,
+    ByteSize,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from wheelyard.core.errors import InputError
+
+_PREFIX = "WHEELYARD_"
+
+
+def _xdg_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "wheelyard"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, env_ignore_empty=True, frozen=True, populate_by_name=True, validate_default=True
+    )
+
+    data: Path = Field(default_factory=lambda: _xdg_folder("XDG_DATA_HOME", ".local/share"))
+    cache: Path = Field(default_factory=lambda: _xdg_folder("XDG_CACHE_HOME", ".cache"))
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=1, le=65535)
+    admin_token: SecretStr | None = None
+    open_reads: bool = False
+    redis_url: str | None = None
+
+    sandbox: Literal["auto", "docker", "bubblewrap"] = "auto"
+    slots: PositiveInt = 1
+    jobs: PositiveInt | None = None
+    memory_limit: ByteSize | None = None
+    process_limit: PositiveInt = 4096
+    timeout_seconds: PositiveFloat = 12 * 3600
+    lease_seconds: float = Field(default=60, ge=1)
+    most_attempts: PositiveInt = 3
+    engine_paths: Annotated[dict[str, str], NoDecode] = {}
+
+    conda_channel: str = "conda-forge"
+    python_index: str | None = None
+    git_mirrors: Annotated[dict[str, str], NoDecode] = {}
+    allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()
+    ca_bundle: Path | None = Field(
+        default=None, validation_alias=AliasChoices("WHEELYARD_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
+    )
+    download_tries: PositiveInt = 5
+    resolution_hours: float = Field(default=24, ge=0)
+
+    @field_validator("data", "cache")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @field_validator("git_mirrors", "engine_paths", mode="before")
+    @classmethod
+    def _pairs(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        if value.lstrip().startswith("{"):
+            return json.loads(value)
+        pairs = [pair.partition("=") for pair in value.replace(",", " ").split()]
+        if not all(old and new for old, _, new in pairs):
+            raise ValueError("write FROM=TO, with commas between pairs")
+        return {old: new for old, _, new in pairs}
+
+    @field_validator("allowed_hosts", mode="before")
+    @classmethod
+    def _hosts(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        if "/" in value:
+            raise ValueError("write host names with commas between them, not URLs")
+        return value.lower().replace(",", " ").split()
+
+
+def load_settings(**overrides: object) -> Settings:
+    """Read the environment. An override of None means "not given"."""
+    given = {name: value for name, value in overrides.items() if value is not None}
+    try:
+        return Settings(**given)  # type: ignore[arg-type]
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        subject = f"--{name}" if name in given else _PREFIX + name.upper().removeprefix(_PREFIX)
+        raise InputError(
+            "bad-setting",
+            f"{subject} is not valid: {problem['msg'].removeprefix('Value error, ')}.",
+            "Correct it, or leave it out for the default. docs/settings.md lists every setting.",
+        ) from None

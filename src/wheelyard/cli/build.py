@@ -1,0 +1,62 @@
+"""`wheelyard build`: the same steps as a worker's, with no server."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wheelyard.cli.output import print_build, print_json
+from wheelyard.core import targets
+from wheelyard.core.addresses import parse_ref, parse_source
+from wheelyard.core.errors import InputError
+from wheelyard.core.records import BuildList
+
+
+def build(
+    source: Annotated[str, typer.Argument(help="A git URL, a folder, an sdist file, or pypi:NAME==VERSION.")],
+    ref: Annotated[
+        str | None,
+        typer.Option("--ref", "--branch", help="A branch, tag or commit. Without it, a folder is built as it stands."),
+    ] = None,
+    python: Annotated[
+        list[str] | None,
+        typer.Option(help="A Python version; repeat it for several.", show_default=targets.DEFAULT_PYTHON),
+    ] = None,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
+    platform: Annotated[str | None, typer.Option(help="The wheel's platform.", show_default=targets.LINUX)] = None,
+    recipe: Annotated[Path | None, typer.Option(help="A recipe file, used in place of the project's own.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Build twice and compare.")] = False,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Build even if this lock was built before.")] = False,
+    refresh: Annotated[bool, typer.Option("--refresh", help="Resolve the Python requirements again.")] = False,
+    out: Annotated[Path, typer.Option(help="The folder for the wheels and their locks.")] = Path("wheelhouse"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")] = False,
+) -> None:
+    """Build, test and write wheels here, with no server."""
+    address, ref = parse_source(source), None if ref is None else parse_ref(ref)
+    pythons = dict.fromkeys(
+        targets.parse_python(version) for text in python or [targets.DEFAULT_PYTHON] for version in text.split(",")
+    )
+    variant, platform = targets.parse_variant(gpu), targets.parse_platform(platform)
+    targets.refuse_verification(verify)
+
+    from wheelyard.cli.one_shot import OneShot
+    from wheelyard.service.recipes import parse_recipe
+    from wheelyard.service.settings import load_settings
+
+    given_recipe = parse_recipe(read_text_file(recipe), str(recipe)) if recipe else None
+    run = OneShot(load_settings(), address, ref, given_recipe, out, reuse=not no_cache, refresh=refresh)
+    builds = run.build_all([targets.Target(version, variant, platform) for version in pythons])
+    if as_json:
+        print_json(BuildList(builds=builds).model_dump(mode="json"))
+    for ended in [] if as_json else builds:
+        print_build(ended)
+    raise typer.Exit(run.exit_code)
+
+
+def read_text_file(path: Path) -> str:
+    try:
+        return path.read_text("utf-8")
+    except OSError as error:
+        raise InputError("unreadable-file", f"{path} cannot be read: {error.strerror}.", "Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError("unreadable-file", f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None

@@ -1,0 +1,57 @@
+"""The first start's example build."""
+
+import shutil
+import sys
+from importlib import resources
+from typing import Self
+
+import typer
+
+from wheelyard.cli.output import print_build
+from wheelyard.core.records import StepName, StepStatus
+from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS
+from wheelyard.service.builds import requests, views
+from wheelyard.service.context import Service
+from wheelyard.service.projects import NewProject, add_project, list_projects
+
+_NAME = "hello"
+
+
+class Example:
+    def __init__(self, service: Service, build_id: int, address: str) -> None:
+        self._service = service
+        self._build_id = build_id
+        self._address = address
+        self._announced: set[StepName] = set()
+
+    @classmethod
+    def queue_if_first(cls, service: Service, address: str) -> Self | None:
+        folder = service.settings.data / "examples" / _NAME
+        with service.db.writing() as session:
+            if folder.exists() or list_projects(session):
+                return None
+            shutil.copytree(str(resources.files("wheelyard") / "examples" / _NAME), folder)
+            add_project(session, NewProject(name=_NAME, source=str(folder)))
+            [row] = requests.queue_builds(session, requests.BuildRequest(project=_NAME, python=_own_python()))
+        service.broker.wake()
+        typer.echo(f"Building an example; its images take about a minute the first time: {address}/builds/{row.id}")
+        return cls(service, row.id, address)
+
+    def report(self) -> bool:
+        """Print what is new, and say whether the build has ended."""
+        with self._service.db.reading() as session:
+            build = views.describe_build(session, views.find_build(session, self._build_id), self._address)
+        for step in build.steps:
+            if step.status not in (StepStatus.PENDING, StepStatus.SKIPPED) and step.name not in self._announced:
+                self._announced.add(step.name)
+                typer.echo(f"  {step.name}")
+        if build.status.ended:
+            print_build(build)
+            typer.echo(f"Artifacts:   {self._address}/artifacts")
+        return build.status.ended
+
+
+def _own_python() -> str:
+    """So that the printed pip command works with the Python that the user has."""
+    version = "{}.{}".format(*sys.version_info)
+    return version if version in PYTHONS else DEFAULT_PYTHON

@@ -1,0 +1,46 @@
+"""The entry point, and the one place where an error becomes text and an exit code.
+
+Each command imports what it needs when it runs, so that `--help` and the client commands start quickly.
+"""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from wheelyard import __version__
+from wheelyard.cli import build, image, server
+from wheelyard.cli.output import print_json, print_problem
+from wheelyard.core.errors import as_wheelyard_error
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (server.up, server.serve, server.worker, build.build):
+    app.command()(command)
+app.add_typer(image.app, name="image")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"wheelyard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Build tested, reproducible manylinux wheels, and serve them to pip."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="wheelyard")
+    except Exception as exception:
+        if os.environ.get("WHEELYARD_DEBUG"):
+            raise
+        error = as_wheelyard_error(exception)
+        print_problem(error.problem)
+        if "--json" in sys.argv:
+            print_json({"builds": [], "error": error.problem.model_dump()})
+        sys.exit(error.exit_code)

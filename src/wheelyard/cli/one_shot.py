@@ -1,0 +1,156 @@
+"""Runs builds in this process, with the terminal as their log and a folder as their index."""
+
+import os
+import shutil
+import signal
+import threading
+import traceback
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+from typing import Unpack
+
+from wheelyard.cli.output import print_log_line
+from wheelyard.core.addresses import Address, IndexRelease, LocalPath, hide_credentials
+from wheelyard.core.errors import CancelledError, InputError, WheelyardError, as_wheelyard_error
+from wheelyard.core.files import atomic_file
+from wheelyard.core.progress import Progress
+from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
+from wheelyard.core.targets import Target
+from wheelyard.service.channels import install_command
+from wheelyard.service.recipes import Recipe
+from wheelyard.service.settings import Settings
+from wheelyard.workers.pipeline import Product, Request, run_build
+from wheelyard.workers.recorder import Facts, Recorder
+from wheelyard.workers.sources.folders import LOCK_SUFFIX
+from wheelyard.workers.workshop import Workshop
+
+
+class _TerminalRecorder(Recorder):
+    def __init__(self, ref: str | None) -> None:
+        super().__init__()
+        self.facts = Facts(ref=ref)
+
+    def note(self, **facts: Unpack[Facts]) -> None:
+        self.facts.update(facts)
+
+    def _write(self, lines: list[str]) -> None:
+        for line in lines:
+            print_log_line(line)
+
+    def _step_changed(self, step: Step) -> None:
+        """The log already shows each step's start, and the summary its time."""
+
+
+class OneShot:
+    def __init__(
+        self,
+        settings: Settings,
+        address: Address,
+        ref: str | None,
+        recipe: Recipe | None,
+        out: Path,
+        *,
+        reuse: bool,
+        refresh: bool,
+    ) -> None:
+        self.exit_code = 0
+        self._workshop = Workshop(settings)
+        self._address, self._ref, self._recipe = address, ref, recipe
+        self._reuse, self._refresh = reuse, refresh
+        self._out = out.absolute()
+        self._progress = Progress(print_log_line)
+        self._interrupted = False
+
+    def build_all(self, targets: list[Target]) -> list[Build]:
+        """One failure stops nothing else, unless it is the source that is wrong."""
+        self._check_out_folder()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._interrupt)
+        builds = []
+        for position, target in enumerate(targets, start=1):
+            builds.append(self._build(position, target))
+            fetch = next(step for step in builds[-1].steps if step.name is StepName.FETCH)
+            if self._interrupted or fetch.status is not StepStatus.SUCCEEDED:
+                break
+        return builds
+
+    def _interrupt(self, number: int, _: object) -> None:
+        self._interrupted = True
+        signal.signal(number, signal.SIG_DFL)
+        # In a thread: the handler has interrupted the main one, perhaps inside the Docker client.
+        threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
+
+    def _build(self, position: int, target: Target) -> Build:
+        recorder, started = _TerminalRecorder(self._ref), datetime.now(UTC)
+        self._progress = Progress(recorder.say)
+        request = Request(
+            address=self._address,
+            ref=self._ref,
+            target=target,
+            owner=f"command-{os.getpid()}",
+            recipe=self._recipe,
+            as_it_stands=True,
+            reuse=self._reuse,
+            refresh=self._refresh,
+        )
+        wheels: list[Wheel] = []
+        error: WheelyardError | None = None
+        try:
+            run_build(request, self._workshop, recorder, self._progress, lambda made: wheels.extend(self._write(made)))
+        except Exception as exception:
+            if os.environ.get("WHEELYARD_DEBUG"):
+                traceback.print_exc()
+            error = as_wheelyard_error(exception)
+            self.exit_code = max(self.exit_code, error.exit_code)
+        return Build(
+            id=position,
+            project=_project_name(self._address),
+            python=target.python,
+            variant=target.variant,
+            platform=target.platform,
+            attempt=1,
+            status=error.outcome if error else Status.SUCCEEDED,
+            steps=list(recorder.steps.values()),
+            wheels=wheels,
+            error=error.problem if error else None,
+            created_at=started,
+            started_at=started,
+            finished_at=datetime.now(UTC),
+            **recorder.facts,
+        )
+
+    def _write(self, product: Product) -> list[Wheel]:
+        wheels = []
+        for artifact in product.lock_file.wheels:
+            path = self._out / artifact.filename
+            lock_path = path.with_name(path.name + LOCK_SUFFIX)
+            with atomic_file(lock_path) as file:
+                file.write(product.lock_file.render())
+            with self._workshop.artifacts.path(artifact.sha256).open("rb") as stored, atomic_file(path) as file:
+                shutil.copyfileobj(stored, file)
+            self._progress.say(f"Wrote {path}")
+            wheels.append(
+                Wheel(
+                    **artifact.model_dump(),
+                    url=path.as_uri(),
+                    lock_url=lock_path.as_uri(),
+                    install_command=install_command(str(path)),
+                )
+            )
+        return wheels
+
+    def _check_out_folder(self) -> None:
+        """Found now, and not after an hour of compiling."""
+        nearest = next(path for path in (self._out, *self._out.parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(
+                "bad-out-folder", f"{nearest} is not a folder that can be written to.", "Choose another --out."
+            )
+
+
+def _project_name(address: Address) -> str:
+    if isinstance(address, IndexRelease):
+        return address.name
+    if isinstance(address, LocalPath):
+        return address.path.resolve().name
+    return PurePosixPath(hide_credentials(address.url)).name.rpartition(":")[2].removesuffix(".git")

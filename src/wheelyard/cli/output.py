@@ -1,0 +1,44 @@
+"""What the commands print. Results go to standard output; logs and errors go to standard error."""
+
+import json
+import re
+import sys
+
+import typer
+
+from wheelyard.core.records import Build, Problem, Status, StepStatus
+
+# Every control character but a tab, a line feed and the escape that starts a colour.
+_UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
+_COLOURS = {Status.SUCCEEDED: "green", Status.FAILED: "red", Status.ERRORED: "red", Status.CANCELLED: "yellow"}
+
+
+def print_log_line(line: str) -> None:
+    """A build's output may colour a terminal, but not retitle it or write to its clipboard."""
+    line = _UNSAFE.sub("", line)
+    typer.secho(line, err=True, bold=True if line.startswith("==> ") else None)
+
+
+def print_problem(problem: Problem) -> None:
+    typer.echo(typer.style("error: ", fg="red", bold=True) + _UNSAFE.sub("", problem.message), err=True)
+    typer.echo(typer.style("hint: ", fg="yellow") + _UNSAFE.sub("", problem.hint), err=True)
+
+
+def print_json(value: object) -> None:
+    json.dump(value, sys.stdout, indent=2)
+    print()
+
+
+def print_build(build: Build) -> None:
+    status = typer.style(build.status, fg=_COLOURS.get(build.status), bold=True)
+    times = ", ".join(
+        f"{step.name} {step.seconds:.1f} s"
+        for step in build.steps
+        if step.status is not StepStatus.SKIPPED and step.seconds is not None
+    )
+    reused = ", reused" if build.reused else ""
+    typer.echo(f"{build.project} for Python {build.python}: {status}{reused}" + (f" ({times})" if times else ""))
+    for wheel in build.wheels:
+        typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {wheel.install_command}")
+    if build.error:
+        print_problem(build.error)

@@ -1,0 +1,77 @@
+"""`wheelyard up`, `serve` and `worker`."""
+
+import logging
+import socket
+from typing import Annotated
+
+import typer
+
+from wheelyard.core.errors import InputError
+
+Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
+Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
+
+
+def up(
+    host: Host = None,
+    port: Port = None,
+    example: Annotated[bool, typer.Option("--example", help="On the first start, build an example project.")] = False,
+) -> None:
+    """Run the API, the dashboard, Redis and a worker, and restart any that dies."""
+    from wheelyard.cli.supervisor import Supervisor
+    from wheelyard.service.settings import load_settings
+
+    settings = load_settings(host=host, port=port)
+    _start_logging()
+    _listen(settings.host, settings.port).close()
+    Supervisor(settings).run(with_example=example)
+
+
+def serve(host: Host = None, port: Port = None) -> None:
+    """Run the API, the dashboard and the package index."""
+    import uvicorn
+
+    from wheelyard.service.context import open_service
+    from wheelyard.service.installation import admin_token
+    from wheelyard.service.settings import load_settings
+    from wheelyard.web.app import create_app
+
+    settings = load_settings(host=host, port=port)
+    _start_logging()
+    app = create_app(open_service(settings))
+    admin_token(settings)
+    listener = _listen(settings.host, settings.port)
+    logging.getLogger(__name__).info("Listening on %s, port %d", settings.host, settings.port)
+    # Event streams never end by themselves, so a shutdown cannot wait for them.
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
+    uvicorn.Server(config).run([listener])
+
+
+def worker() -> None:
+    """Run a worker, which builds what the API has queued."""
+    from wheelyard.service.context import open_service
+    from wheelyard.service.settings import load_settings
+    from wheelyard.workers.queue.worker import Worker
+
+    settings = load_settings()
+    _start_logging()
+    Worker(open_service(settings)).run()
+
+
+def _start_logging() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("wheelyard").setLevel(logging.INFO)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(
+            "cannot-listen",
+            f"Cannot listen on {host}, port {port}: {(error.strerror or str(error)).partition(' (while')[0]}.",
+            "Stop what uses that port, or choose another with --port or --host.",
+        ) from None
+    # Connections inherit this. Without it, a reply in two writes waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,177 @@
+"""`wheelyard up`: keeps Redis, the API and a worker running, and leaves nothing behind."""
+
+import ctypes
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import typer
+from filelock import FileLock, Timeout
+
+from wheelyard.cli.example import Example
+from wheelyard.core.errors import CancelledError, ConflictError, ServiceError
+from wheelyard.core.files import remove_tree
+from wheelyard.core.progress import Progress
+from wheelyard.images.layers import Role
+from wheelyard.service.broker import redis_socket
+from wheelyard.service.builds.claims import release_builds_of
+from wheelyard.service.context import Service, open_service
+from wheelyard.service.installation import admin_token, admin_token_file
+from wheelyard.service.settings import Settings
+from wheelyard.workers.queue.sweeping import remove_leftovers
+from wheelyard.workers.queue.worker import worker_name
+from wheelyard.workers.workshop import Workshop
+
+_TICK_SECONDS = 0.1
+_START_SECONDS = 120
+_STOP_SECONDS = 15
+_LONGEST_PAUSE_SECONDS = 30
+_PR_SET_PDEATHSIG = 1
+_log = logging.getLogger(__name__)
+
+
+class _Part:
+    def __init__(self, name: str, argv: Sequence[str], after_exit: Callable[[int], None] | None = None) -> None:
+        self.name = name
+        self._argv = argv
+        self._after_exit = after_exit
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started = self._pause = self._restart_at = 0.0
+
+    def keep_running(self) -> None:
+        """Start the part, or start it again, waiting longer each time that it dies young."""
+        now = time.monotonic()
+        if self._process and (status := self._process.poll()) is not None:
+            young = now - self._started < _LONGEST_PAUSE_SECONDS
+            self._pause = min(self._pause * 2 + 0.5, _LONGEST_PAUSE_SECONDS) if young else 0
+            self._restart_at = now + self._pause
+            _log.warning("The %s ended with status %d, and starts again in %g s", self.name, status, self._pause)
+            self._reap()
+        if self._process is None and now >= self._restart_at:
+            prctl = ctypes.CDLL(None).prctl
+            self._started = now
+            # A session of its own: Ctrl-C reaches only us, and we stop the parts in order.
+            self._process = subprocess.Popen(
+                self._argv,
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+            )
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_STOP_SECONDS)
+            self._reap()
+
+    def _reap(self) -> None:
+        process, self._process = self._process, None
+        assert process is not None
+        process.kill()
+        process.wait()
+        if self._after_exit:
+            self._after_exit(process.pid)
+
+
+class Supervisor:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._workshop = Workshop(settings)
+        self._progress = Progress(_log.info)
+        self._parts: list[_Part] = []
+
+    def run(self, *, with_example: bool) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(
+                number, lambda *_: threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
+            )
+        service = open_service(self._settings)
+        try:
+            with FileLock(self._settings.data / "up.lock", timeout=0):
+                self._supervise(service, with_example)
+        except Timeout:
+            raise ConflictError(
+                "already-running",
+                f"`wheelyard up` is already running on {self._settings.data}.",
+                "Stop that one first, or give this one another WHEELYARD_DATA.",
+            ) from None
+
+    def _supervise(self, service: Service, with_example: bool) -> None:
+        settings, command = self._settings, [sys.executable, "-P", "-m", "wheelyard"]
+        _log.info("Builds run in %s", self._workshop.sandbox.name)
+        admin_token(settings)
+        try:
+            if settings.redis_url is None:
+                self._start(_Part("Redis", self._redis_command()), socket.AF_UNIX, str(redis_socket(settings)))
+            api = _Part("API", [*command, "serve", "--host", settings.host, "--port", str(settings.port)])
+            worker = _Part("worker", [*command, "worker"], lambda pid: self._clear_up_after(service, pid))
+            self._parts.append(worker)
+            worker.keep_running()
+            self._start(
+                api, socket.AF_INET6 if ":" in settings.host else socket.AF_INET, (settings.host, settings.port)
+            )
+            typer.echo(f"Dashboard:   {self._address}/")
+            typer.echo(
+                f"Admin token: {'WHEELYARD_ADMIN_TOKEN' if settings.admin_token else admin_token_file(settings)}"
+            )
+            example = Example.queue_if_first(service, self._address) if with_example else None
+            while True:
+                for part in self._parts:
+                    part.keep_running()
+                if example and example.report():
+                    example = None
+                self._progress.sleep(_TICK_SECONDS)
+        except CancelledError:
+            _log.info("Stopping")
+        finally:
+            for part in reversed(self._parts):
+                part.stop()
+            if settings.redis_url is None:
+                remove_tree(redis_socket(settings).parent)
+
+    @property
+    def _address(self) -> str:
+        host = socket.gethostname() if self._settings.host in ("0.0.0.0", "::") else self._settings.host
+        return f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
+
+    def _start(self, part: _Part, family: socket.AddressFamily, address: str | tuple[str, int]) -> None:
+        """Start a part, and wait until it takes connections."""
+        self._parts.append(part)
+        part.keep_running()
+        deadline = time.monotonic() + _START_SECONDS
+        while part.alive and time.monotonic() < deadline:
+            with socket.socket(family) as probe:
+                if probe.connect_ex(address) == 0:
+                    return
+            self._progress.sleep(_TICK_SECONDS / 2)
+        raise ServiceError("part-did-not-start", f"The {part.name} did not start.", "Its own message is above.")
+
+    def _redis_command(self) -> list[str]:
+        path = redis_socket(self._settings)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        if path.parent.lstat().st_uid != os.geteuid():
+            raise ServiceError("foreign-folder", f"{path.parent} belongs to another user.", "Remove it, or set TMPDIR.")
+        program = self._workshop.layers.host_program("redis-server", Role.REDIS, self._progress)
+        options = {"port": "0", "unixsocket": path, "unixsocketperm": "600", "dir": path.parent}
+        # It holds only wake-ups, so nothing is saved, and its advice about forking does not apply.
+        options |= {"save": "", "appendonly": "no", "logfile": self._settings.data / "redis.log", "loglevel": "warning"}
+        return [str(program), *(argument for name, value in options.items() for argument in (f"--{name}", str(value)))]
+
+    def _clear_up_after(self, service: Service, pid: int) -> None:
+        try:
+            release_builds_of(service, worker_name(pid))
+            remove_leftovers(service, self._workshop)
+        except Exception as error:
+            _log.warning("What the worker left could not be cleared now; the next sweep will: %s", error)

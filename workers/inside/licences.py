@@ -1,0 +1,37 @@
+"""Adds to a wheel the licence texts of the image's libraries that were bundled or linked into it."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+# The name of a type that only the C++ runtime itself defines. It survives stripping.
+_STATIC_CXX_RUNTIME = re.compile(rb"(?<!_ZT[VIS])N10__cxxabiv117__class_type_infoE\0")
+_AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
+
+
+def add_licences(folder: Path, dist_info: Path, binaries: Iterable[Path], prefixes: Iterable[str]) -> list[str]:
+    """Return the packages whose texts were added."""
+    libraries = set()
+    for binary in binaries:
+        if binary.parent.parent == folder and binary.parent.suffix == ".libs":
+            libraries.add(_AUDITWHEEL_HASH.sub("", binary.name))
+        if _STATIC_CXX_RUNTIME.search(binary.read_bytes()):
+            libraries.add("libstdc++.a")
+
+    summary = []
+    target = dist_info / "licenses/bundled"
+    for home in (Path(prefix, "share/wheelyard") for prefix in prefixes):
+        catalogue = json.loads((home / "packages.json").read_text()) if home.is_dir() else {}
+        for name, package in catalogue.items():
+            owned = sorted(libraries.intersection(package["libraries"]))
+            libraries.difference_update(owned)
+            if owned:
+                summary.append(f"{', '.join(owned)}: {name} {package['version']}, {package['licence']}")
+                if (home / "licences" / name).is_dir():
+                    shutil.copytree(home / "licences" / name, target / name, dirs_exist_ok=True)
+    if summary:
+        target.mkdir(parents=True, exist_ok=True)
+        (target / "LIBRARIES.txt").write_text("\n".join(summary) + "\n")
+    return summary

@@ -1,0 +1,87 @@
+"""Unpacks a wheel, and packs it again in the one form that depends only on its files."""
+
+import base64
+import csv
+import hashlib
+import io
+import shutil
+import stat
+import time
+import zipfile
+from pathlib import Path, PurePosixPath
+
+# A signature of the old RECORD would not match the new one.
+_REPLACED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+
+
+class BadWheelError(Exception):
+    pass
+
+
+def unpack(wheel: Path, folder: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            name = PurePosixPath(member.filename)
+            if name.is_absolute() or ".." in name.parts:
+                raise BadWheelError(f"{wheel.name} has the member {member.filename!r}, which leads out of it.")
+            if member.is_dir():
+                continue
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with archive.open(member) as source, path.open("wb") as target:
+                shutil.copyfileobj(source, target)
+            path.chmod(0o755 if (member.external_attr >> 16) & 0o111 else 0o644)
+
+
+def dist_info(folder: Path) -> Path:
+    return next(folder.glob("*.dist-info/METADATA")).parent
+
+
+def files_in(folder: Path) -> list[Path]:
+    return sorted((path for path in folder.rglob("*") if path.is_file()), key=str)
+
+
+def pack(folder: Path, filename: str, output: Path, epoch: int, build_tag: str | None) -> Path:
+    """Write the wheel into `output`: members in name order with .dist-info last, one time, two modes, a new RECORD."""
+    info = dist_info(folder)
+    name, version, *rest = filename.removesuffix(".whl").split("-")
+    build = [build_tag] if build_tag else rest[:-3]
+    _write_wheel_file(info / "WHEEL", rest[-3:], build)
+    for replaced in _REPLACED:
+        (info / replaced).unlink(missing_ok=True)
+
+    wheel = output / ("-".join([name, version, *build, *rest[-3:]]) + ".whl")
+    record = io.StringIO()
+    rows = csv.writer(record, lineterminator="\n")
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path in sorted(files_in(folder), key=lambda path: path.is_relative_to(info)):
+            member = _member(path.relative_to(folder).as_posix(), epoch, bool(path.stat().st_mode & 0o100))
+            member.file_size = path.stat().st_size
+            digest = hashlib.sha256()
+            with path.open("rb") as source, archive.open(member, "w") as target:
+                while chunk := source.read(1 << 20):
+                    digest.update(chunk)
+                    target.write(chunk)
+            encoded = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()
+            rows.writerow([member.filename, f"sha256={encoded}", member.file_size])
+        rows.writerow([f"{info.name}/RECORD", "", ""])
+        archive.writestr(_member(f"{info.name}/RECORD", epoch, executable=False), record.getvalue())
+    return wheel
+
+
+def _write_wheel_file(path: Path, tag_sets: list[str], build: list[str]) -> None:
+    """Make WHEEL say what the file name says."""
+    if not path.is_file():
+        raise BadWheelError(f"The wheel has no {path.parent.name}/WHEEL.")
+    lines = [line for line in path.read_text("utf-8").splitlines() if line and not line.startswith(("Tag:", "Build:"))]
+    pythons, abis, platforms = (tag_set.split(".") for tag_set in tag_sets)
+    lines += [f"Build: {tag}" for tag in build]
+    lines += [f"Tag: {python}-{abi}-{platform}" for python in pythons for abi in abis for platform in platforms]
+    path.write_text("\n".join(lines) + "\n\n", "utf-8")
+
+
+def _member(name: str, epoch: int, executable: bool) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(name, time.gmtime(epoch)[:6])
+    member.external_attr = (stat.S_IFREG | (0o755 if executable else 0o644)) << 16
+    member.compress_type = zipfile.ZIP_DEFLATED
+    return member

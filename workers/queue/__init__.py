@@ -1,0 +1,1 @@
+"""The worker: takes builds from the database when Celery wakes it."""

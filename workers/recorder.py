@@ -1,0 +1,75 @@
+"""Keeps the account of one attempt: its log, its steps, and what it found out."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TypedDict, Unpack
+
+from wheelyard.core.errors import as_wheelyard_error
+from wheelyard.core.records import Step, StepName, StepStatus
+from wheelyard.workers.lines import as_lines
+
+
+class Facts(TypedDict, total=False):
+    ref: str | None
+    commit: str | None
+    image: str
+    lock_digest: str
+    reused: bool
+
+
+class Recorder(ABC):
+    def __init__(self, lines_before: int = 0) -> None:
+        self.steps = {name: Step(name=name) for name in StepName}
+        self._line_count = lines_before
+        self._writing = threading.RLock()
+
+    @abstractmethod
+    def note(self, **facts: Unpack[Facts]) -> None: ...
+
+    @abstractmethod
+    def _write(self, lines: list[str]) -> None: ...
+
+    @abstractmethod
+    def _step_changed(self, step: Step) -> None: ...
+
+    def say(self, text: str) -> None:
+        lines = as_lines(text)
+        with self._writing:
+            self._line_count += len(lines)
+            self._write(lines)
+
+    @contextmanager
+    def step(self, name: StepName) -> Iterator[None]:
+        started, first_line = time.monotonic(), self._line_count + 1
+        step = Step(name=name, status=StepStatus.RUNNING, started_at=datetime.now(UTC), first_line=first_line)
+        self._set(step)
+        self.say(f"==> {name}")
+        status = StepStatus.SUCCEEDED
+        try:
+            yield
+        except Exception as exception:
+            error = as_wheelyard_error(exception)
+            status = StepStatus(error.outcome)
+            self._explain(f"error: {error.message}\n{error.hint}")
+            raise
+        finally:
+            seconds = round(time.monotonic() - started, 2)
+            self._set(step.model_copy(update={"status": status, "seconds": seconds, "last_line": self._line_count}))
+
+    def skip(self, *names: StepName) -> None:
+        for name in names:
+            self._set(Step(name=name, status=StepStatus.SKIPPED))
+
+    def skip_the_rest(self) -> None:
+        self.skip(*(name for name, step in self.steps.items() if step.status is StepStatus.PENDING))
+
+    def _explain(self, text: str) -> None:
+        self.say(text)
+
+    def _set(self, step: Step) -> None:
+        self.steps[step.name] = step
+        self._step_changed(step)

@@ -1,0 +1,172 @@
+"""Supplies one build with its Python requirements: kept resolutions, downloaded wheels, and wheels built for it."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
+
+from pydantic import TypeAdapter, ValidationError
+
+from wheelyard.core.addresses import IndexRelease, Reach, hide_credentials, parse_ref
+from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.files import digest_of, normalise_tree, scratch_folder, write_atomically
+from wheelyard.images.layers import FILE_TIME
+from wheelyard.service.artifacts import WheelMetadata, read_wheel
+from wheelyard.service.recipes import Recipe, recipe_from_table
+from wheelyard.workers.lock import REVISION, Pin, Source, SourcePin, WheelPin
+from wheelyard.workers.requirements.index import IndexFile
+from wheelyard.workers.requirements.interpreter import Interpreter
+from wheelyard.workers.requirements.resolver import Resolver, parse_requirement
+from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
+from wheelyard.workers.steps.building import Builder
+from wheelyard.workers.workspace import Workspace
+
+_PINS = TypeAdapter(tuple[Pin, ...])
+
+
+class Provisions:
+    def __init__(self, space: Workspace, builder: Builder, reach: Reach, *, refresh: bool) -> None:
+        self._space = space
+        self._builder = builder
+        self._reach = reach
+        self._cache = space.settings.cache
+        self._oldest = time.time() - (0 if refresh else space.settings.resolution_hours * 3600)
+        self._interpreter = Interpreter.of(builder.target, builder.image)
+        self._resolver = Resolver(space.index, self._interpreter, self, space.progress)
+        self._being_built: list[str] = []
+
+    def resolve(self, requirements: Iterable[str]) -> tuple[Pin, ...]:
+        """A resolution is kept for a set time, so a repeated request needs no network and gets the same lock."""
+        wanted = sorted({str(parse_requirement(text)) for text in requirements})
+        key = digest_of([wanted, self._builder.image.digest, self._space.index.configured_url])
+        path = self._cache / "resolutions" / f"{key}.json"
+        try:
+            if path.stat().st_mtime >= self._oldest:
+                return _PINS.validate_json(path.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            pass
+        pins = self._resolver.resolve(wanted)
+        # What a URL gives can change at any time, and whether it may be followed depends on who asks.
+        if not any(map(_comes_from_url, pins)):
+            write_atomically(path, _PINS.dump_json(pins).decode())
+        return pins
+
+    def for_building(self, source: Source, recipe: Recipe, system: BuildSystem) -> tuple[Pin, ...]:
+        """What the project declares, and what its backend asks for once it runs."""
+        declared = [*system.requires, *recipe.requires]
+        pins = self.resolve(declared)
+        recipe_identity = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"test"})
+        key = self._key([source.identity(), recipe_identity], pins)
+        # The answer comes from project code, so it stays with this installation and out of a shared cache.
+        answer = self._space.settings.data / "backend-answers" / f"{key}.json"
+        if not answer.exists():
+            self._space.progress.say(f"Asking {system.backend} what else it needs")
+            # On a tree of its own: what the hook leaves behind must not reach the wheel.
+            with self._space.tree_of(source) as tree:
+                asked = self._builder.ask_backend(tree, source.epoch, recipe, system, self.environment(pins))
+            write_atomically(answer, json.dumps(asked))
+        asked = json.loads(answer.read_text())
+        return self.resolve([*declared, *asked]) if asked else pins
+
+    def environment(self, pins: Sequence[Pin]) -> Path:
+        """A virtual environment with exactly these requirements, made once and then only read."""
+        folder = self._cache / "environments" / self._key("environment", pins)[:32]
+        if not folder.is_dir():
+            wheels = self.wheel_files(pins)
+            with self._space.progress.exclusive(folder.with_suffix(".lock"), "the build environment"):
+                if not folder.is_dir():
+                    with scratch_folder(folder.parent) as scratch:
+                        self._builder.make_environment(wheels, scratch / "environment")
+                        normalise_tree(scratch / "environment", FILE_TIME)
+                        (scratch / "environment").rename(folder)
+        return folder
+
+    def wheel_files(self, pins: Iterable[Pin]) -> dict[str, Path]:
+        return dict(map(self._wheel_of, pins))
+
+    def pin_file(self, name: str, file: IndexFile) -> Pin:
+        if file.tags:
+            sha256 = self._space.index.download(file)
+            return WheelPin(name=name, version=str(file.version), filename=file.filename, sha256=sha256)
+        return self._pin_source(name, self._space.sources.pin_release(IndexRelease(name, str(file.version))), ".")
+
+    def pin_url(self, name: str, url: str) -> Pin:
+        sources = self._space.sources
+        plain, fragment = urldefrag(url)
+        package_dir = parse_qs(fragment).get("subdirectory", ["."])[0]
+        path = urlsplit(plain).path
+        if plain.startswith("git+"):
+            ref = path.rpartition("@")[2] if "@" in path else None
+            repository = plain.removeprefix("git+").removesuffix(f"@{ref}")
+            fetched = sources.pin_git(repository, parse_ref(ref) if ref else None, self._reach, trusted=False)
+            return self._pin_source(name, fetched.source, package_dir)
+        if not path.endswith(".whl"):
+            return self._pin_source(name, sources.pin_sdist(url, self._reach), package_dir)
+        sha256, filename = sources.keep_file(url, self._reach), unquote(path).rpartition("/")[2]
+        version = read_wheel(sources.stored_file(sha256), filename).version
+        return WheelPin(name=name, version=version, filename=filename, sha256=sha256, url=hide_credentials(plain))
+
+    def metadata(self, pin: Pin) -> WheelMetadata:
+        filename, path = self._wheel_of(pin)
+        return read_wheel(path, filename)
+
+    def _pin_source(self, name: str, source: Source, package_dir: str) -> SourcePin:
+        if name in self._being_built:
+            raise BuildFailedError(
+                "unsatisfiable-requirements",
+                f"{name} has no wheel, and needs itself to be built: {' needs '.join([*self._being_built, name])}.",
+                "Pin it to a version that has a wheel, with `requires` in a recipe.",
+            )
+        self._being_built.append(name)
+        try:
+            recipe = _recipe_for(package_dir)
+            with self._space.tree_of(source) as tree:
+                system = read_build_system(tree, recipe.package_dir)
+            built_with = self.for_building(source, recipe, system)
+        finally:
+            self._being_built.pop()
+        pin = SourcePin(name=name, version="", source=source, package_dir=recipe.package_dir, built_with=built_with)
+        return pin.model_copy(update={"version": self.metadata(pin).version})
+
+    def _wheel_of(self, pin: Pin) -> tuple[str, Path]:
+        if isinstance(pin, SourcePin):
+            wheel = self._built_wheel(pin)
+            return wheel.name, wheel
+        if pin.url is None and pin.sha256 not in self._space.downloader.store:
+            self._space.index.download_pinned(pin.name, pin.filename, pin.sha256)
+        return pin.filename, self._space.sources.stored_file(pin.sha256)
+
+    def _built_wheel(self, pin: SourcePin) -> Path:
+        key = self._key([pin.source.identity(), pin.package_dir], pin.built_with)
+        folder = self._cache / "built-requirements" / key[:32]
+        if not folder.is_dir():
+            self._space.progress.say(f"{pin.name} has no wheel for Python {self._builder.target.python}; building it")
+            if pin.source.url.startswith("pypi:"):
+                self._space.sources.pin_release(IndexRelease(*pin.source.url.removeprefix("pypi:").split("==")))
+            recipe, environment = _recipe_for(pin.package_dir), self.environment(pin.built_with)
+            with self._space.tree_of(pin.source) as tree, scratch_folder(folder.parent) as scratch:
+                system = read_build_system(tree, recipe.package_dir)
+                built = self._builder.build(tree, pin.source.epoch, recipe, system, environment)
+                [wheel] = self._builder.finish(built, build_tag=None)
+                (scratch / "wheel").mkdir()
+                shutil.copyfile(wheel, scratch / "wheel" / wheel.name)
+                normalise_tree(scratch / "wheel", FILE_TIME)
+                with self._space.progress.exclusive(folder.with_suffix(".lock"), pin.name):
+                    if not folder.is_dir():
+                        (scratch / "wheel").rename(folder)
+        return next(folder.iterdir())
+
+    def _key(self, subject: object, pins: Iterable[Pin]) -> str:
+        return digest_of([REVISION, self._builder.image.digest, subject, [pin.identity() for pin in pins]])
+
+
+def _recipe_for(package_dir: str) -> Recipe:
+    return recipe_from_table({"package-dir": package_dir}, "The subdirectory in a requirement's URL")
+
+
+def _comes_from_url(pin: Pin) -> bool:
+    if isinstance(pin, WheelPin):
+        return pin.url is not None
+    return not pin.source.url.startswith("pypi:") or any(map(_comes_from_url, pin.built_with))

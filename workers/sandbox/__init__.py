@@ -1,0 +1,1 @@
+"""Where project code runs: Docker, or bubblewrap on the same files."""

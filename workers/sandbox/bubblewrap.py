@@ -1,0 +1,92 @@
+"""The bubblewrap sandbox: the same layers as Docker runs, mounted from their folders."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from wheelyard.core.errors import ServiceError
+from wheelyard.core.progress import Progress
+from wheelyard.images.layers import Image, Role
+from wheelyard.images.store import LayerStore
+from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job, User
+
+_NAMESPACES = ("--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try")
+
+
+class BubblewrapSandbox:
+    name = "bubblewrap"
+    notice: str | None = "bubblewrap enforces no memory limit, no process limit and no system call filter."
+
+    def __init__(self, layers: LayerStore) -> None:
+        self._layers = layers
+        self._checked = False
+
+    def prepare(self, image: Image, progress: Progress) -> None:
+        self._layers.assemble(image, progress)
+        if self._checked:
+            return
+        # Tried apart from any job, so that a kernel's refusal is never taken for the project's failure.
+        argv = [*self._isolation(image, progress), *_as_user(User.for_sandboxes()), "/usr/bin/true"]
+        trial = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if trial.returncode != 0:
+            raise ServiceError(
+                "no-sandbox",
+                f"bubblewrap cannot run here, and project code never runs without a sandbox: {trial.stderr.strip()}",
+                "Start Docker, or install your distribution's bubblewrap and allow unprivileged user namespaces.",
+            )
+        self._checked = True
+
+    def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
+        argv = self._isolation(job.image, progress)
+        for mount in job.mounts:
+            argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
+        argv += ["--remount-ro", "/", "--chdir", job.workdir, *_as_user(job.user), *job.argv]
+        # bwrap is process 1 inside, where its environment can be read: it gets none.
+        with subprocess.Popen(
+            argv,
+            env={},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        ) as process:
+            assert process.stdout is not None
+            try:
+                with progress.on_stop(process.kill):
+                    while chunk := os.read(process.stdout.fileno(), 1 << 16):
+                        output(chunk)
+                    return Exit(process.wait())
+            finally:
+                process.kill()
+
+    def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
+        return 0  # the kernel ends a sandbox together with the worker that started it
+
+    def _isolation(self, image: Image, progress: Progress) -> list[str]:
+        *layers, skeleton = self._layers.assemble(image, progress)
+        argv = [str(self._layers.host_program("bwrap", Role.BUBBLEWRAP, progress)), *_NAMESPACES]
+        argv += ["--hostname", HOSTNAME, "--die-with-parent", "--new-session", *_skeleton_mounts(skeleton.folder)]
+        for layer in layers:
+            # Named, since bwrap would make the parents of a mount point private to root.
+            argv += [argument for parent in reversed(layer.prefix.parents[:-1]) for argument in ("--dir", str(parent))]
+            argv += ["--ro-bind", str(layer.folder), str(layer.prefix)]
+        return [*argv, "--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"]
+
+
+def _skeleton_mounts(root: Path) -> Iterator[str]:
+    for path in sorted(root.iterdir()):
+        if path.is_symlink():
+            yield from ("--symlink", str(path.readlink()), f"/{path.name}")
+        else:
+            yield from ("--ro-bind", str(path), f"/{path.name}")
+
+
+def _as_user(user: User) -> list[str]:
+    """The last options of bwrap, and the start of its command."""
+    if os.geteuid() != 0:
+        return ["--unshare-user", "--cap-drop", "ALL", "--"]
+    # A user namespace would only rename root. So change user for real, which also drops these capabilities.
+    needed = [argument for name in ("SETUID", "SETGID", "SYS_CHROOT") for argument in ("--cap-add", f"CAP_{name}")]
+    change_user = ["/usr/bin/chroot", f"--userspec=+{user.uid}:+{user.gid}", "--groups=", "--skip-chdir", "/"]
+    return ["--cap-drop", "ALL", *needed, "--", *change_user]

@@ -1,0 +1,184 @@
+"""The Docker sandbox. No other module imports the docker SDK."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+import docker.errors
+import docker.types
+
+from wheelyard.core.errors import ServiceError
+from wheelyard.core.progress import Progress
+from wheelyard.images.archive import IMAGE_LABEL, ImageArchive
+from wheelyard.images.layers import Image
+from wheelyard.images.store import LayerStore
+from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job
+
+INSTALLATION_LABEL = "dev.wheelyard.installation"
+OWNER_LABEL = "dev.wheelyard.owner"
+
+# The SDK lets the errors of `requests` through, and those are OSErrors.
+_ENGINE_ERRORS = (docker.errors.DockerException, OSError)
+_ENGINE_HINT = "Check that Docker runs and that this user may use it, or set WHEELYARD_SANDBOX=bubblewrap."
+
+
+class DockerSandbox:
+    name = "docker"
+    notice: str | None = None
+
+    def __init__(self, layers: LayerStore, installation: str, engine_paths: Mapping[str, str]) -> None:
+        self._layers = layers
+        self._installation = installation
+        self._engine_paths = engine_paths
+        with _engine_errors("No Docker engine answers"):
+            with closing(docker.from_env(timeout=10)) as probe:
+                version = probe.api.api_version
+            self._api = docker.from_env(version=version, timeout=600).api
+
+    def prepare(self, image: Image, progress: Progress) -> None:
+        if self._has(image):
+            return
+        layers = self._layers.assemble(image, progress)
+        with self._layers.exclusive(image, progress):
+            if self._has(image):
+                return
+            started = time.monotonic()
+            archive = ImageArchive(image, layers)
+            with _engine_errors(f"Docker did not load {image.tag}"):
+                known = self._count_known_layers(archive)
+                progress.say(f"Loading {image.tag} into Docker ({archive.size(known) / 1e6:.0f} MB)")
+                try:
+                    self._load(archive, known, progress)
+                except docker.errors.DockerException:
+                    if not known:
+                        raise
+                    self._load(archive, 0, progress)  # this engine wants every layer, or one has just gone
+            progress.say(f"The image is ready ({time.monotonic() - started:.0f} s)")
+
+    def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
+        progress.check()
+        with _engine_errors("Docker did not create the container"):
+            container = self._create(job)
+        ending = None
+        try:
+            # An auto-removed container takes its output and its exit code with it, so listen before starting.
+            # `since` replays what happens while the engine is still setting the subscription up.
+            with _engine_errors("Docker did not start the container"):
+                stream = self._api.attach(container, stream=True)
+                events = self._api.events(since=1, filters={"container": container}, decode=True)
+            with closing(stream), closing(events):
+                with _engine_errors("Docker did not start the container"):
+                    self._api.start(container)
+                with progress.on_stop(lambda: self._remove(container)):
+                    for chunk in stream:
+                        output(chunk)
+                    ending = _wait_for_removal(events)
+            return ending
+        finally:
+            if ending is None:
+                self._remove(container)
+
+    def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
+        with _engine_errors("Docker did not list its containers"):
+            ours = self._api.containers(all=True, filters={"label": f"{INSTALLATION_LABEL}={self._installation}"})
+        orphans = [container for container in ours if is_orphan(container["Labels"].get(OWNER_LABEL, ""))]
+        for container in orphans:
+            self._remove(container["Id"])
+        return len(orphans)
+
+    def _has(self, image: Image) -> bool:
+        with _engine_errors("Docker did not look an image up"), suppress(docker.errors.ImageNotFound):
+            return bool(self._api.inspect_image(image.tag))
+        return False
+
+    def _count_known_layers(self, archive: ImageArchive) -> int:
+        """How many of the lowest layers the engine has from our other images."""
+        most = 0
+        for image_id in self._api.images(quiet=True, filters={"label": IMAGE_LABEL}):
+            with suppress(docker.errors.ImageNotFound):
+                theirs = self._api.inspect_image(image_id)["RootFS"]["Layers"]
+                shared = [count for count in range(len(theirs)) if theirs[:count] == archive.diff_ids[:count]]
+                most = max(most, *shared)
+        return most
+
+    def _load(self, archive: ImageArchive, skip: int, progress: Progress) -> None:
+        def chunks() -> Iterator[bytes]:
+            for chunk in archive.chunks(skip):
+                progress.check()
+                yield chunk
+
+        for message in self._api.load_image(chunks(), quiet=True):
+            if "error" in message:
+                raise docker.errors.ImageLoadError(message["error"])
+
+    def _create(self, job: Job) -> str:
+        host_config = self._api.create_host_config(
+            auto_remove=True,
+            init=True,
+            network_mode="none",
+            read_only=True,
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            mem_limit=job.limits.memory_bytes,
+            memswap_limit=job.limits.memory_bytes,
+            pids_limit=job.limits.processes,
+            log_config=docker.types.LogConfig(type="none"),
+            mounts=[
+                docker.types.Mount(mount.target, self._on_engine(mount.source), "bind", read_only=not mount.writable)
+                for mount in job.mounts
+            ],
+        )
+        created = self._api.create_container(
+            job.image.tag,
+            job.argv,
+            entrypoint=[""],
+            hostname=HOSTNAME,
+            user=f"{job.user.uid}:{job.user.gid}",
+            working_dir=job.workdir,
+            labels={INSTALLATION_LABEL: self._installation, OWNER_LABEL: job.owner},
+            host_config=host_config,
+            use_config_proxy=False,
+        )
+        return str(created["Id"])
+
+    def _on_engine(self, path: Path) -> str:
+        """Bind sources resolve on the engine's host, which differs when the worker is itself in a container."""
+        for ours in sorted(self._engine_paths, key=len, reverse=True):
+            if path.is_relative_to(ours):
+                return str(self._engine_paths[ours] / path.relative_to(ours))
+        return str(path)
+
+    def _remove(self, container: str) -> None:
+        # It may be gone or going already. If the engine is down, the orphan sweep finds it later.
+        with suppress(*_ENGINE_ERRORS):
+            self._api.remove_container(container, force=True)
+
+
+def _wait_for_removal(events: Iterable[dict[str, Any]]) -> Exit:
+    code, out_of_memory = None, False
+    for event in events:
+        if event["Action"] == "oom":
+            out_of_memory = True
+        elif event["Action"] == "die":
+            code = int(event["Actor"]["Attributes"]["exitCode"])
+        elif event["Action"] == "destroy" and code is not None:
+            return Exit(code, out_of_memory)
+    raise ServiceError("docker-failed", "Docker stopped answering while the container ran.", _ENGINE_HINT)
+
+
+@contextmanager
+def _engine_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except _ENGINE_ERRORS as error:
+        reason = getattr(error, "explanation", None) or _root_cause(error)
+        raise ServiceError("docker-failed", f"{what}: {reason}", _ENGINE_HINT) from error
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    while (earlier := error.__cause__ or error.__context__) is not None:
+        error = earlier
+    return error

@@ -1,0 +1,121 @@
+"""Reads sdists and snapshots, whose members are not trusted, and writes snapshots."""
+
+import calendar
+import lzma
+import os
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, BinaryIO
+
+from wheelyard.core.errors import InputError
+from wheelyard.core.files import is_inside
+from wheelyard.core.progress import Progress
+
+_UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError, ValueError)
+_CLASHES = (FileExistsError, NotADirectoryError, IsADirectoryError)
+
+
+@dataclass(frozen=True)
+class _Member:
+    path: PurePosixPath
+    mode: int
+    mtime: int
+    open: Callable[[], IO[bytes] | None]
+    link: str = ""
+
+
+def newest_time(archive: Path, name: str) -> int:
+    with _members(archive, name) as members:
+        return max((member.mtime for member in members), default=0)
+
+
+def unpack(archive: Path, name: str, folder: Path, progress: Progress, *, strip_top: bool) -> None:
+    """With `strip_top`, the one folder that holds everything else is left out, as an sdist has it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with _members(archive, name) as members:
+        tops = {member.path.parts[0] for member in members}
+        nested = all(len(member.path.parts) > 1 or stat.S_ISDIR(member.mode) for member in members)
+        skip = 1 if strip_top and nested and len(tops) == 1 else 0
+        # Links come last, so that nothing is ever written through one.
+        for member in sorted(members, key=lambda member: stat.S_ISLNK(member.mode)):
+            progress.check()
+            target = folder.joinpath(*member.path.parts[skip:])
+            if stat.S_ISLNK(member.mode) and not is_inside(folder, target.parent):
+                raise ValueError(f"{member.path} lies behind a link that leaves the archive")
+            _extract(member, target)
+
+
+def _extract(member: _Member, target: Path) -> None:
+    if stat.S_ISDIR(member.mode):
+        target.mkdir(parents=True, exist_ok=True)
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if stat.S_ISLNK(member.mode):
+        target.symlink_to(member.link)
+    elif (content := member.open()) is not None:
+        with content, target.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        target.chmod(0o755 if member.mode & 0o100 else 0o644)
+
+
+@contextmanager
+def _members(archive: Path, name: str) -> Iterator[list[_Member]]:
+    try:
+        with archive.open("rb") as file:
+            is_zip = file.read(4) == b"PK\x03\x04"
+        with zipfile.ZipFile(archive) if is_zip else tarfile.open(archive) as opened:
+            members = list(_zip_members(opened) if isinstance(opened, zipfile.ZipFile) else _tar_members(opened))
+            for member in members:
+                if member.path.is_absolute() or ".." in member.path.parts:
+                    raise ValueError(f"{member.path} leads out of the archive")
+            yield [member for member in members if member.path.parts]
+    except (*_UNREADABLE, *_CLASHES) as error:
+        reason = "it is neither a tar nor a zip file" if "could not be opened" in str(error) else error
+        raise InputError(
+            "bad-archive",
+            f"{name} cannot be unpacked: {reason}.",
+            "Download it again, or make it with `python -m build`.",
+        ) from error
+
+
+def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
+    for info in archive:
+        kind = stat.S_IFDIR if info.isdir() else stat.S_IFLNK if info.issym() else stat.S_IFREG
+        mode = kind | stat.S_IMODE(info.mode)
+        yield _Member(
+            PurePosixPath(info.name), mode, int(info.mtime), partial(archive.extractfile, info), info.linkname
+        )
+
+
+def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
+    for info in archive.infolist():
+        mode = info.external_attr >> 16
+        link = os.fsdecode(archive.open(info).read(4096)) if stat.S_ISLNK(mode) else ""
+        mode = stat.S_IFDIR if info.is_dir() else mode
+        yield _Member(
+            PurePosixPath(info.filename), mode, calendar.timegm(info.date_time), partial(archive.open, info), link
+        )
+
+
+def write_snapshot(root: Path, files: Iterable[str], output: BinaryIO, progress: Progress) -> None:
+    """A tar that depends only on the files' names, contents and executable bits."""
+    with tarfile.open(fileobj=output, mode="w", format=tarfile.GNU_FORMAT, encoding="utf-8") as archive:
+        for name in sorted(files):
+            progress.check()
+            path, info = root / name, tarfile.TarInfo(name)
+            status = path.lstat()
+            if stat.S_ISLNK(status.st_mode):
+                info.type, info.linkname = tarfile.SYMTYPE, str(path.readlink())
+                archive.addfile(info)
+            else:
+                info.mode, info.size = 0o755 if status.st_mode & 0o100 else 0o644, status.st_size
+                with path.open("rb") as content:
+                    archive.addfile(info, content)

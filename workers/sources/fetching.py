@@ -1,0 +1,216 @@
+"""Pins any kind of source to hashes, and lays a pinned source out as a fresh tree."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qs, urldefrag
+
+from wheelyard.core.addresses import (
+    Address,
+    GitUrl,
+    IndexRelease,
+    LocalPath,
+    Reach,
+    SdistUrl,
+    hide_credentials,
+    host_of,
+    local_path_of,
+)
+from wheelyard.core.blobs import BlobStore
+from wheelyard.core.errors import InputError, ServiceError
+from wheelyard.core.files import is_inside, normalise_tree, staged_file
+from wheelyard.core.progress import Progress
+from wheelyard.service.channels import Ref, RefKind
+from wheelyard.service.settings import Settings
+from wheelyard.workers.lock import ArchiveSource, GitSource, Source
+from wheelyard.workers.requirements.index import PackageIndex
+from wheelyard.workers.sources import archives, checkout
+from wheelyard.workers.sources.folders import Folder, is_bare_repository, is_repository
+from wheelyard.workers.sources.mirror import Mirror, Remotes
+from wheelyard.workers.sources.submodules import pin_submodules
+
+# A zip file holds no time before 1980 or after 2107. The day's margin is for tools that use local time.
+EARLIEST_EPOCH = 315_619_200
+_LATEST_EPOCH = 4_294_967_295
+
+
+@dataclass(frozen=True)
+class Fetched:
+    source: Source
+    ref: Ref
+    reach: Reach
+
+
+class Sources:
+    def __init__(self, settings: Settings, remotes: Remotes, index: PackageIndex, progress: Progress) -> None:
+        self._settings = settings
+        self._remotes = remotes
+        self._index = index
+        self._progress = progress
+        self._downloads = remotes.downloader.store
+        # Local files can change or vanish, so their copies are data and not cache.
+        self._copies = BlobStore(settings.data / "sources")
+
+    def pin(self, address: Address, ref: str | None, *, as_it_stands: bool = False) -> Fetched:
+        """`as_it_stands` takes a folder's files as they are now, committed or not, when no ref is given."""
+        match address:
+            case GitUrl(url):
+                return self.pin_git(url, ref, self._reach(url))
+            case LocalPath(path) if is_repository(path):
+                return self._pin_repository(path.resolve(), ref, as_it_stands)
+        if isinstance(address, LocalPath) and not address.path.exists():
+            raise InputError(
+                "no-such-source",
+                f"{address.path} does not exist.",
+                "Give a git URL, a folder, an sdist file, or pypi:NAME==VERSION.",
+            )
+        if ref is not None:
+            raise InputError(
+                "ref-without-git",
+                f"The ref {ref!r} was asked for, but the source is not a git repository.",
+                "Leave the ref out, or give the repository's URL or top folder as the source.",
+            )
+        match address:
+            case LocalPath(path) if path.is_dir():
+                return self._pin_plain_folder(self._folder(path.resolve()))
+            case LocalPath(path):
+                return Fetched(self.pin_sdist(str(path)), Ref(RefKind.SDIST), self._reach(str(path)))
+            case SdistUrl(url):
+                return Fetched(self.pin_sdist(url), Ref(RefKind.SDIST), self._reach(url))
+        assert isinstance(address, IndexRelease)
+        return Fetched(self.pin_release(address), Ref(RefKind.SDIST), self._reach(self._index.url))
+
+    def pin_git(self, url: str, ref: str | None, reach: Reach, *, trusted: bool = True) -> Fetched:
+        mirror = Mirror(self._remotes, url, self._progress, None if trusted else reach)
+        named, commit = mirror.resolve(ref)
+        return Fetched(self._git_source(mirror, named, commit, url, reach), named, reach)
+
+    def pin_release(self, release: IndexRelease) -> ArchiveSource:
+        file = self._index.sdist(release.name, release.version)
+        sha256 = self._index.download(file)
+        return self._sdist_source(f"pypi:{release.name}=={release.version}", sha256)
+
+    def pin_sdist(self, url: str, reach: Reach | None = None) -> ArchiveSource:
+        return self._sdist_source(hide_credentials(url), self.keep_file(url, reach))
+
+    def keep_file(self, url: str, reach: Reach | None) -> str:
+        """Copy or download a file, check it against a `#sha256=` in the URL, and return its hash."""
+        if reach:
+            reach.check(url)
+        if (path := local_path_of(url)) is None:
+            plain, fragment = urldefrag(url)
+            expected = parse_qs(fragment).get("sha256", [""])[0].lower()
+            return self._remotes.downloader.fetch(plain, expected or None, self._progress, reach=reach)
+        if not path.is_file():
+            raise InputError("no-such-source", f"{path} is not a file.", "Check the path.")
+        return self._copies.add_file(path).sha256
+
+    def stored_file(self, sha256: str) -> Path:
+        for store in (self._copies, self._downloads):
+            if sha256 in store:
+                return store.path(sha256)
+        raise ServiceError("input-missing", f"The stored input {sha256} is gone.", "Build again with --refresh.")
+
+    def lay_out(self, source: Source, folder: Path) -> None:
+        repositories = []
+        if isinstance(source, ArchiveSource):
+            archive = self.stored_file(source.sha256)
+            archives.unpack(archive, source.url, folder, self._progress, strip_top=source.kind == "sdist")
+        else:
+            repositories = self._check_out(source, folder)
+        # make and ninja never finish with files from the future.
+        normalise_tree(folder, source.epoch if source.epoch <= time.time() else EARLIEST_EPOCH)
+        for repository in repositories:
+            checkout.refresh_index(repository, self._progress)
+
+    def _check_out(self, source: GitSource, folder: Path) -> list[Path]:
+        checkout.check_out(
+            Mirror(self._remotes, source.url, self._progress).folder,
+            folder,
+            commit=source.commit,
+            branch=source.branch,
+            tags=source.tags,
+            progress=self._progress,
+            with_files=source.snapshot is None,
+        )
+        if source.snapshot:
+            archives.unpack(self.stored_file(source.snapshot), source.url, folder, self._progress, strip_top=False)
+        if source.added:
+            checkout.mark_as_added(folder, source.added, self._progress)
+        for submodule in source.submodules:
+            if not is_inside(folder, folder / submodule.path):
+                raise InputError(
+                    "bad-submodule", f"The submodule {submodule.path} lies outside the project.", "Remove the link."
+                )
+            checkout.check_out(
+                Mirror(self._remotes, submodule.url, self._progress).folder,
+                folder / submodule.path,
+                commit=submodule.commit,
+                branch=None,
+                tags=submodule.tags,
+                progress=self._progress,
+            )
+        return [folder, *(folder / submodule.path for submodule in source.submodules)]
+
+    def _pin_repository(self, path: Path, ref: str | None, as_it_stands: bool) -> Fetched:
+        folder = self._folder(path)
+        as_it_stands = as_it_stands and ref is None and not is_bare_repository(path)
+        if as_it_stands and not folder.has_commits():
+            return self._pin_plain_folder(folder)
+        origin = folder.origin()
+        reach = self._reach(str(path), *([origin] if origin else []))
+        mirror = Mirror(self._remotes, str(path), self._progress)
+        named, commit = mirror.resolve(ref)
+        if not as_it_stands:
+            return Fetched(self._git_source(mirror, named, commit, origin or str(path), reach), named, reach)
+
+        tree, files = mirror.tree(commit), folder.files()
+        present = {name for name, entry in tree.items() if entry.is_submodule and (path / name / ".git").exists()}
+        source = self._git_source(mirror, named, commit, origin or str(path), reach, frozenset(present))
+        if not folder.matches(files, tree):
+            self._progress.say("The folder differs from its commit, and is built as it stands")
+            added = tuple(sorted((folder.tracked() - tree.keys()) & set(files)))
+            source = source.model_copy(update={"snapshot": self._snapshot(folder, files), "added": added})
+        return Fetched(source, named, reach)
+
+    def _git_source(
+        self, mirror: Mirror, ref: Ref, commit: str, url: str, reach: Reach, present: frozenset[str] = frozenset()
+    ) -> GitSource:
+        return GitSource(
+            url=mirror.url,
+            commit=commit,
+            branch=ref.name if ref.kind is RefKind.BRANCH else None,
+            tags=mirror.visible_tags(commit),
+            submodules=pin_submodules(
+                self._remotes, mirror, commit, url=url, reach=reach, progress=self._progress, leave_out=present
+            ),
+            epoch=_clamp(mirror.commit_time(commit)),
+        )
+
+    def _pin_plain_folder(self, folder: Folder) -> Fetched:
+        sha256 = self._snapshot(folder, folder.files())
+        # File times differ between two copies of one folder, so they cannot be its epoch.
+        source = ArchiveSource(kind="snapshot", url=str(folder.root), sha256=sha256, epoch=EARLIEST_EPOCH)
+        return Fetched(source, Ref(RefKind.FOLDER), self._reach(str(folder.root)))
+
+    def _folder(self, path: Path) -> Folder:
+        ours = [own for own in (self._settings.data, self._settings.cache) if not path.is_relative_to(own)]
+        return Folder(path, ours, self._progress)
+
+    def _snapshot(self, folder: Folder, files: list[str]) -> str:
+        with staged_file(self._copies.root) as (file, staged):
+            archives.write_snapshot(folder.root, files, file, self._progress)
+            file.flush()
+            return self._copies.add_file(staged).sha256
+
+    def _sdist_source(self, url: str, sha256: str) -> ArchiveSource:
+        epoch = _clamp(archives.newest_time(self.stored_file(sha256), url))
+        return ArchiveSource(kind="sdist", url=url, sha256=sha256, epoch=epoch)
+
+    def _reach(self, *own_urls: str) -> Reach:
+        own_hosts = {host for url in own_urls if (host := host_of(url))}
+        return Reach(self._settings.allowed_hosts | own_hosts, local_paths=any(map(local_path_of, own_urls)))
+
+
+def _clamp(epoch: int) -> int:
+    return min(max(epoch, EARLIEST_EPOCH), _LATEST_EPOCH)

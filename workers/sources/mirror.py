@@ -1,0 +1,219 @@
+"""Kept copies of git repositories, so that a build fetches only what is new."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelyard.core.addresses import Reach, hide_credentials, local_path_of
+from wheelyard.core.downloads import Downloader, PassingError, retry
+from wheelyard.core.errors import InputError, list_choices
+from wheelyard.core.files import digest_of, scratch_folder
+from wheelyard.core.progress import Progress
+from wheelyard.service.channels import Ref, RefKind
+from wheelyard.workers.sources.git import GitError, git, split_records
+
+_GREETING_SECONDS = 30
+_LASTING_FAILURE = re.compile(
+    r"not found|does not appear to be a git repository|not a git repository|Authentication failed|could not read "
+    r"(Username|Password)|Permission denied|error: 40[0134]|not exported|certificate|Host key verification"
+    r"|not our ref|unadvertised object|couldn't find remote ref|not valid: is this a git",
+    re.IGNORECASE,
+)
+_REDIRECT = re.compile(r"error: 30[12378]")
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+_ALL_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+# upload-pack is safe to run in a stranger's repository, and a worker seldom owns the folders that it builds.
+_ANY_OWNER = "--upload-pack=git -c safe.directory='*' upload-pack"
+
+
+@dataclass(frozen=True)
+class Remotes:
+    """Where mirrors are kept, and how their remotes are reached."""
+
+    root: Path
+    rewrites: Mapping[str, str]
+    ca_bundle: Path | None
+    tries: int
+    downloader: Downloader
+
+    def rewritten(self, url: str) -> str:
+        prefix = max((prefix for prefix in self.rewrites if url.startswith(prefix)), key=len, default=None)
+        return url if prefix is None else self.rewrites[prefix] + url.removeprefix(prefix)
+
+
+@dataclass(frozen=True)
+class TreeEntry:
+    mode: str
+    object_id: str
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
+
+
+class Mirror:
+    """`reach` is given when the URL comes from a repository's files; it then also binds every redirect."""
+
+    def __init__(self, remotes: Remotes, url: str, progress: Progress, reach: Reach | None = None) -> None:
+        if reach:
+            reach.check(url)
+        self.url = hide_credentials(url)
+        self.folder = remotes.root / digest_of(self.url)[:32]
+        self._remotes = remotes
+        self._remote_url = remotes.rewritten(url)
+        self._reach = reach if self._remote_url == url else None  # a mirror is the admin's choice
+        self._progress = progress
+
+    def resolve(self, ref: str | None) -> tuple[Ref, str]:
+        """Bring the mirror up to date, and find the commit that `ref` names; without one, the default branch's."""
+        head = self._remote("ls-remote", ["--symref"], ["HEAD"], timeout=_GREETING_SECONDS)
+        with self._progress.exclusive(self.folder.with_suffix(".lock"), self.url):
+            self._fetch(*_ALL_REFS)
+            refs = self._git("for-each-ref", "--sort=-creatordate", "--format=%(refname)").split("\n")
+            branches = [name.removeprefix("refs/heads/") for name in refs if name.startswith("refs/heads/")]
+            tags = [name.removeprefix("refs/tags/") for name in refs if name.startswith("refs/tags/")]
+            if ref in (None, "HEAD"):
+                found = re.search(r"^ref: (refs/heads/\S+)\tHEAD$|^([0-9a-f]{40})\tHEAD$", head, re.MULTILINE)
+                ref = found and (found[1] or found[2])
+            if ref and (named := self._look_up(ref, branches, tags)):
+                return named
+        problem = f"has no branch, tag or commit {ref!r}" if ref else "has no default branch"
+        raise InputError(
+            "unknown-ref",
+            f"{self.url} {problem}. Branches: {list_choices(branches, ref or '')}. "
+            f"Tags: {list_choices(tags, ref or '')}.",
+            "Push the branch first, or choose one of those listed.",
+        )
+
+    def require(self, commit: str) -> None:
+        """Make sure that the mirror has `commit`, using the network only if it has not."""
+        with self._progress.exclusive(self.folder.with_suffix(".lock"), self.url):
+            if self.folder.is_dir() and self._commit(commit):
+                return
+            self._remote("ls-remote", [], ["HEAD"], timeout=_GREETING_SECONDS)
+            self._fetch(*_ALL_REFS)
+            if not (self._commit(commit) or self._fetch_unlisted(commit)):
+                raise InputError(
+                    "unknown-commit", f"{self.url} does not have the commit {commit}.", "Push that commit there first."
+                )
+
+    def commit_time(self, commit: str) -> int:
+        return int(self._git("log", "-1", "--format=%ct", commit).strip() or 0)
+
+    def visible_tags(self, commit: str) -> dict[str, str]:
+        """The tags in a commit's history. No other can change its version."""
+        listing = self._git(
+            "for-each-ref", f"--merged={commit}", "--format=%(refname:strip=2) %(objectname)", "refs/tags"
+        )
+        return {name: target for name, _, target in (line.partition(" ") for line in listing.split("\n") if line)}
+
+    def tree(self, commit: str) -> dict[str, TreeEntry]:
+        entries = {}
+        for record in split_records(self._git("ls-tree", "-r", "-z", commit)):
+            description, _, path = record.partition("\t")
+            mode, _, object_id = description.split()
+            entries[path] = TreeEntry(mode, object_id)
+        return entries
+
+    def submodule_urls(self, commit: str) -> dict[str, str]:
+        """By path, from `.gitmodules`, without those that are marked as not to be fetched."""
+        try:
+            listing = self._git("config", "--no-includes", "--blob", f"{commit}:.gitmodules", "--list", "-z")
+        except GitError:
+            return {}
+        values = {key: value for key, _, value in (record.partition("\n") for record in split_records(listing))}
+        names = [key.removesuffix(".path") for key in values if key.startswith("submodule.") and key.endswith(".path")]
+        return {
+            values[f"{name}.path"].rstrip("/"): values[f"{name}.url"]
+            for name in names
+            if f"{name}.url" in values and values.get(f"{name}.update") != "none"
+        }
+
+    def _look_up(self, ref: str, branches: list[str], tags: list[str]) -> tuple[Ref, str] | None:
+        if ref in branches and ref in tags:
+            raise InputError(
+                "ambiguous-ref",
+                f"{self.url} has both a branch and a tag named {ref!r}.",
+                f"Ask for refs/heads/{ref} or refs/tags/{ref}.",
+            )
+        for kind, prefix, names in ((RefKind.BRANCH, "refs/heads/", branches), (RefKind.TAG, "refs/tags/", tags)):
+            name = ref.removeprefix(prefix)
+            if name in names and (commit := self._commit(prefix + name)):
+                return Ref(kind, name), commit
+        commit = self._commit(ref) if _COMMIT.fullmatch(ref) else None
+        if commit is None and (ref.startswith("refs/") or (_COMMIT.fullmatch(ref) and len(ref) == 40)):
+            commit = self._fetch_unlisted(ref)
+        return (Ref(RefKind.COMMIT, commit), commit) if commit else None
+
+    def _fetch_unlisted(self, name: str) -> str | None:
+        """A commit that no branch or tag reaches, such as a pull request's."""
+        kept_as = f"refs/unlisted/{digest_of(name)[:16]}"
+        try:
+            self._fetch(f"+{name}:{kept_as}")
+        except InputError:
+            return None
+        return self._commit(kept_as)
+
+    def _commit(self, name: str) -> str | None:
+        try:
+            return self._git("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}").strip()
+        except GitError:
+            return None
+
+    def _fetch(self, *refspecs: str) -> None:
+        if not self.folder.is_dir():
+            with scratch_folder(self._remotes.root) as scratch:
+                git(scratch, "init", "--quiet", "--bare", "--template=", "mirror", progress=self._progress)
+                (scratch / "mirror").rename(self.folder)
+        options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head"]
+        if (self.folder / "shallow").exists():
+            options.append("--unshallow")  # the remote may have gained its history since
+        self._remote("fetch", options, list(refspecs))
+
+    def _git(self, *arguments: str) -> str:
+        return git(self.folder, "--git-dir=.", *arguments, progress=self._progress)
+
+    def _remote(self, command: str, options: list[str], refs: list[str], timeout: float | None = None) -> str:
+        def attempt() -> str:
+            self._remotes.root.mkdir(parents=True, exist_ok=True)
+            local = [_ANY_OWNER] if local_path_of(self._remote_url) else []
+            try:
+                return git(
+                    self._remotes.root,
+                    *(f"--git-dir={self.folder}", command, *options, *local, "--", self._remote_url, *refs),
+                    progress=self._progress,
+                    user_config=True,
+                    config={"http.followRedirects": "false"} if self._reach else {},
+                    env={"GIT_SSL_CAINFO": str(self._remotes.ca_bundle)} if self._remotes.ca_bundle else {},
+                    timeout=timeout,
+                )
+            except GitError as error:
+                if _REDIRECT.search(error.reason) and self._follow_redirect():
+                    return attempt()
+                if _LASTING_FAILURE.search(error.reason):
+                    raise self._unreachable(error.reason) from error
+                if "No space left" in error.reason:
+                    raise
+                raise PassingError(error.reason) from error
+
+        try:
+            return retry(attempt, f"Fetching {self.url}", self._remotes.tries, self._progress)
+        except PassingError as error:
+            raise self._unreachable(str(error)) from error
+
+    def _follow_redirect(self) -> bool:
+        """git cannot be told which hosts it may be sent to, so find the final address for it."""
+        greeting = "/info/refs?service=git-upload-pack"
+        response = self._remotes.downloader.read(
+            self._remote_url.rstrip("/") + greeting, self._progress, reach=self._reach
+        )
+        earlier, self._remote_url = self._remote_url, str(response.url).removesuffix(greeting)
+        return self._remote_url != earlier
+
+    def _unreachable(self, reason: str) -> InputError:
+        return InputError(
+            "unreachable-repository",
+            f"The repository {self.url} cannot be read: {reason}",
+            "Check the URL, that the worker can reach its host, and that it needs no credentials the worker lacks.",
+        )

@@ -1,0 +1,36 @@
+"""What a process keeps from one build to the next."""
+
+import threading
+
+from wheelyard.core.downloads import Downloader
+from wheelyard.images.store import LayerStore
+from wheelyard.service.artifacts import artifact_store
+from wheelyard.service.settings import Settings
+from wheelyard.workers.kept import KeptWheels
+from wheelyard.workers.sandbox.choice import open_sandbox
+from wheelyard.workers.sandbox.interface import Sandbox
+from wheelyard.workers.sources.mirror import Remotes
+
+
+class Workshop:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.downloader = Downloader(
+            settings.cache / "downloads", tries=settings.download_tries, ca_bundle=settings.ca_bundle
+        )
+        self.layers = LayerStore(settings.cache / "layers", self.downloader, settings.conda_channel)
+        self.remotes = Remotes(
+            settings.cache / "git", settings.git_mirrors, settings.ca_bundle, settings.download_tries, self.downloader
+        )
+        self.artifacts = artifact_store(settings)
+        self.kept = KeptWheels(settings.data / "kept", self.artifacts)
+        self._sandbox: Sandbox | None = None
+        self._choosing = threading.Lock()
+
+    @property
+    def sandbox(self) -> Sandbox:
+        """Chosen on first use, so that bad input is reported even where no sandbox works."""
+        with self._choosing:
+            if self._sandbox is None:
+                self._sandbox = open_sandbox(self.settings, self.layers)
+            return self._sandbox

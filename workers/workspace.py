@@ -1,0 +1,166 @@
+"""One build's private folder, and the running of its sandbox jobs."""
+
+import itertools
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.files import normalise_tree, remove_tree, walk
+from wheelyard.core.progress import Progress
+from wheelyard.images.layers import FILE_TIME, Image
+from wheelyard.images.skeleton import USER_NAME, account_files
+from wheelyard.workers.lines import LineSplitter
+from wheelyard.workers.lock import Source
+from wheelyard.workers.requirements.index import PackageIndex
+from wheelyard.workers.sandbox.interface import Job, Limits, Mount, User
+from wheelyard.workers.sources.fetching import Sources
+from wheelyard.workers.workshop import Workshop
+
+SCRIPTS = "/wheelyard"
+SCRIPT_PACKAGE = "wheelyard.workers.inside"
+
+_BASE_ENVIRONMENT = {
+    "HOME": "/tmp/home",
+    "LANG": "C.UTF-8",
+    "LC_ALL": "C.UTF-8",
+    "LOGNAME": USER_NAME,
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "PIP_NO_INDEX": "1",
+    "PYTHONHASHSEED": "0",
+    "PYTHONUNBUFFERED": "1",
+    "TZ": "UTC",
+    "USER": USER_NAME,
+}
+# Some memory stays free for the service itself.
+_MEMORY_SHARE = 0.85
+
+
+class Workspace:
+    def __init__(self, workshop: Workshop, root: Path, owner: str, progress: Progress) -> None:
+        self.settings = workshop.settings
+        self.downloader = workshop.downloader
+        self.progress = progress
+        self.index = PackageIndex(self.settings.python_index, self.downloader, progress)
+        self.sources = Sources(self.settings, workshop.remotes, self.index, progress)
+        self.jobs = self.settings.jobs or len(os.sched_getaffinity(0))
+        self._workshop = workshop
+        self._root = root
+        self._owner = owner
+        self._user = User.for_sandboxes()
+        self._numbers = itertools.count(1)
+
+    def new_folder(self, purpose: str) -> Path:
+        """Folders are siblings and never nested, so no job can swap one for a link."""
+        folder = self._root / f"{purpose}-{next(self._numbers)}"
+        folder.mkdir()
+        folder.chmod(0o755)
+        return folder
+
+    @contextmanager
+    def tree_of(self, source: Source) -> Iterator[Path]:
+        tree = self.new_folder("source")
+        try:
+            self.sources.lay_out(source, tree)
+            yield tree
+        finally:
+            remove_tree(tree)
+
+    def folder_of(self, files: Mapping[str, Path]) -> Path:
+        """The files under these names, to be mounted read-only."""
+        folder = self.new_folder("files")
+        for name, path in files.items():
+            try:
+                (folder / name).hardlink_to(path)
+            except OSError:
+                shutil.copyfile(path, folder / name)
+                (folder / name).chmod(0o644)
+        return folder
+
+    def prepare(self, image: Image) -> None:
+        self._workshop.sandbox.prepare(image, self.progress)
+
+    def run(
+        self,
+        image: Image,
+        command: Sequence[str],
+        *,
+        failure: Callable[[int], BuildFailedError],
+        mounts: Sequence[Mount] = (),
+        env: Mapping[str, str] | None = None,
+        workdir: str = SCRIPTS,
+        temporary: Path | None = None,
+        watch: Callable[[str], None] | None = None,
+    ) -> None:
+        """Run a job and log its output. `temporary` is its /tmp, for a job that carries on from another."""
+        temporary = temporary or self.new_folder("tmp")
+        if not os.path.lexists(temporary / "home"):
+            (temporary / "home").mkdir()
+        mounts = [*self._standard_mounts, Mount(temporary, "/tmp", writable=True), *mounts]
+        for mount in mounts:
+            if mount.writable:
+                self._hand_over(mount.source)
+        limits = self._limits
+        environment = {**_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})}
+        job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner)
+
+        def say(line: str) -> None:
+            self.progress.say(line)
+            if watch:
+                watch(line)
+
+        with LineSplitter(say) as lines:
+            ending = self._workshop.sandbox.run(job, lines.feed, self.progress)
+        if ending.code != 0 and ending.out_of_memory:
+            raise BuildFailedError(
+                "out-of-memory",
+                f"The sandbox ran out of its {limits.memory_bytes / 2**30:.1f} GiB of memory with {self.jobs} jobs.",
+                "Lower WHEELYARD_JOBS, or raise WHEELYARD_MEMORY_LIMIT.",
+            )
+        if ending.code != 0:
+            raise failure(ending.code)
+
+    @cached_property
+    def _standard_mounts(self) -> list[Mount]:
+        accounts = self.new_folder("etc")
+        for name, text in account_files(self._user.uid, self._user.gid).items():
+            (accounts / name).write_text(text)
+        scripts = self.new_folder("scripts")
+        shutil.copytree(
+            Path(__file__).parent / "inside",
+            scripts.joinpath(*SCRIPT_PACKAGE.split(".")),
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
+        normalise_tree(accounts, FILE_TIME)
+        normalise_tree(scripts, FILE_TIME)
+        return [Mount(scripts, SCRIPTS), *(Mount(file, f"/etc/{file.name}") for file in accounts.iterdir())]
+
+    @property
+    def _limits(self) -> Limits:
+        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        memory = self.settings.memory_limit or int(installed * _MEMORY_SHARE)
+        return Limits(memory, self.settings.process_limit, self.settings.timeout_seconds)
+
+    def _hand_over(self, folder: Path) -> None:
+        if folder.stat().st_uid != self._user.uid:
+            for path in (folder, *walk(folder)):
+                os.chown(path, self._user.uid, self._user.gid, follow_symlinks=False)
+
+
+def output_files(folder: Path, pattern: str) -> list[Path]:
+    """The files that a finished job left in `folder`. Anything but a plain file is refused, never followed."""
+    folder.chmod(0o755)
+    found = sorted(path for path in folder.iterdir() if path.match(pattern))
+    for path in found:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            raise BuildFailedError(
+                "output-not-a-file",
+                f"The build left {path.name!r} as a link or a special file, which is not followed.",
+                "Have the build write the file itself.",
+            )
+        path.chmod(0o644)
+    return found
