@@ -50,6 +50,11 @@ def file_path(sha256: str, filename: str) -> str:
     return f"/files/{sha256}/{quote(filename)}"
 
 
-def install_command(wheel_location: str) -> str:
-    """Naming the file gets exactly this wheel, and leaves its dependencies to the user's usual index."""
-    return f"pip install {shell_quote(wheel_location)}"
+def install_command(filename: str, location: str) -> str:
+    """Gets exactly this wheel, and its dependencies from the user's usual index.
+
+    pip leaves an installed build of the same version unless forced, and forcing would reinstall the dependencies too.
+    """
+    name, version = filename.split("-")[:2]
+    release = shell_quote(f"{name}=={version}")
+    return f"pip install --force-reinstall --no-deps {shell_quote(location)} && pip install {release}"

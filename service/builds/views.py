@@ -85,7 +85,7 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         size=row.size,
         url=url,
         lock_url=f"{url}.lock.json",
-        install_command=install_command(f"{url}#sha256={row.sha256}"),
+        install_command=install_command(row.filename, f"{url}#sha256={row.sha256}"),
         unlisted_reason=row.unlisted_reason,
     )
 

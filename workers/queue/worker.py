@@ -37,7 +37,11 @@ class Worker:
         sandbox, slots = self._workshop.sandbox, self._service.settings.slots
         _log.info("Worker %s: %d slot(s), sandbox %s. %s", self._name, slots, sandbox.name, sandbox.notice or "")
         celery = self._service.broker.celery
-        celery.task(name=WAKE_TASK)(lambda: self._take_builds())
+
+        @celery.task(name=WAKE_TASK)
+        def wake() -> None:
+            self._take_builds()
+
         signals.worker_shutting_down.connect(self._stop, weak=False)
         signals.setup_logging.connect(lambda **_: None, weak=False)  # having a receiver keeps our own set-up
         # It warns of root for the sake of pickled messages; ours are empty, and builds never run as root.

@@ -34,8 +34,10 @@ class Example:
             add_project(session, NewProject(name=_NAME, source=str(folder)))
             [row] = requests.queue_builds(session, requests.BuildRequest(project=_NAME, python=_own_python()))
         service.broker.wake()
-        typer.echo(f"Building an example; its images take about a minute the first time: {address}/builds/{row.id}")
         return cls(service, row.id, address)
+
+    def announce(self) -> None:
+        typer.echo(f"Building an example, images included: {self._address}/builds/{self._build_id}")
 
     def report(self) -> bool:
         """Print what is new, and say whether the build has ended."""

@@ -34,8 +34,20 @@ def _options(
 
 
 def main() -> None:
+    status = _run()
+    if "rattler" in sys.modules:
+        # Its native threads can crash an interpreter that is shutting down, which would replace the exit code.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
+def _run() -> int:
     try:
         app(prog_name="wheelyard")
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except Exception as exception:
         if os.environ.get("WHEELYARD_DEBUG"):
             raise
@@ -43,4 +55,5 @@ def main() -> None:
         print_problem(error.problem)
         if "--json" in sys.argv:
             print_json({"builds": [], "error": error.problem.model_dump()})
-        sys.exit(error.exit_code)
+        return error.exit_code
+    return 0

@@ -134,7 +134,7 @@ class OneShot:
                     **artifact.model_dump(),
                     url=path.as_uri(),
                     lock_url=lock_path.as_uri(),
-                    install_command=install_command(str(path)),
+                    install_command=install_command(path.name, str(path)),
                 )
             )
         return wheels

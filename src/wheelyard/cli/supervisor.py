@@ -122,11 +122,13 @@ class Supervisor:
             self._start(
                 api, socket.AF_INET6 if ":" in settings.host else socket.AF_INET, (settings.host, settings.port)
             )
+            example = Example.queue_if_first(service, self._address) if with_example else None
             typer.echo(f"Dashboard:   {self._address}/")
             typer.echo(
                 f"Admin token: {'WHEELYARD_ADMIN_TOKEN' if settings.admin_token else admin_token_file(settings)}"
             )
-            example = Example.queue_if_first(service, self._address) if with_example else None
+            if example:
+                example.announce()
             while True:
                 for part in self._parts:
                     part.keep_running()

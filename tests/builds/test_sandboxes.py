@@ -1,0 +1,151 @@
+import json
+import os
+import signal
+import socket
+from contextlib import closing
+
+import docker
+import pytest
+
+from support import engine
+from support.commands import wait_for
+from support.projects import make_wheel, scripted_project, write
+from support.stack import WAIT_FOR_RELEASE
+
+pytestmark = pytest.mark.sandbox
+
+LOOK_AROUND = """
+import getpass, glob, socket
+def attempt(action):
+    try:
+        return action()
+    except OSError as error:
+        return type(error).__name__
+status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+files["seen.json"] = json.dumps({{
+    "connect": attempt(lambda: str(socket.create_connection(("127.0.0.1", {port}), 3))),
+    "interfaces": [name for _, name in socket.if_nameindex()],
+    "environments": [attempt(lambda: open(path).read()) for path in glob.glob("/proc/[0-9]*/environ")],
+    "data": attempt(lambda: open({secret!r}).read()),
+    "through_proc": attempt(lambda: open("/proc/1/root" + {secret!r}).read()),
+    "write": [attempt(lambda: str(open(path, "w"))) for path in ["/x", "/env/x", sys.base_prefix + "/x"]],
+    "docker": glob.glob("/var/run/docker.sock") + glob.glob("/run/docker.sock"),
+    "user": [os.getuid(), subprocess.check_output(["id", "-un"], text=True).strip(), socket.gethostname()],
+    "rights": [status[key].strip() for key in ("CapEff", "CapPrm", "NoNewPrivs")],
+    "umask": os.umask(0),
+    "env": dict(os.environ),
+}})
+"""
+
+
+def start_waiting_build(wheelyard, tmp_path, **settings):
+    process = wheelyard.start("build", scripted_project(tmp_path / "app", WAIT_FOR_RELEASE), "--json", **settings)
+    assert any("waiting to be released" in line for line in process.stderr)
+    return process
+
+
+def test_build_code_sees_nothing_of_the_worker(wheelyard, tmp_path, each_sandbox):
+    secret = write(wheelyard.data, {"secret": "data-secret"}) / "secret"
+    wheelyard.variables["DEPLOY_KEY"] = "environment-secret"
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        script = LOOK_AROUND.format(port=listener.getsockname()[1], secret=str(secret))
+        outcome = wheelyard.build(scripted_project(tmp_path / "app", script), sandbox=each_sandbox, jobs=3)
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    report = outcome.member("seen.json").decode()
+    seen = json.loads(report)
+    assert "-secret" not in report
+    assert "WHEELYARD_" not in report
+    assert (seen["connect"], seen["data"], seen["docker"]) == ("ConnectionRefusedError", "FileNotFoundError", [])
+    assert "eth0" not in seen["interfaces"]
+    assert set(seen["write"]) <= {"OSError", "PermissionError"}
+    assert seen["user"] == [os.geteuid() or 61000, "builder", "wheelyard"]
+    assert (seen["rights"], seen["umask"]) == (["0" * 16, "0" * 16, "1"], 0o22)
+    expected = {
+        "MAKEFLAGS": "-j3",
+        "CMAKE_BUILD_PARALLEL_LEVEL": "3",
+        "MAX_JOBS": "3",
+        "LC_ALL": "C.UTF-8",
+        "TZ": "UTC",
+    }
+    assert seen["env"].items() >= {**expected, "SOURCE_DATE_EPOCH": "315619200"}.items()
+    assert engine.containers_of(wheelyard.data) == []
+    assert list((wheelyard.data / "work").iterdir()) == []
+
+
+def test_a_link_among_the_outputs_is_not_followed(wheelyard, tmp_path, each_sandbox):
+    private = make_wheel(tmp_path / "private", "private", "1.0")
+    private.chmod(0o600)
+    script = f"os.symlink({str(private)!r}, os.path.join(output, {private.name!r}))"
+    outcome = wheelyard.build(scripted_project(tmp_path / "app", script), sandbox=each_sandbox)
+    assert (outcome.code, outcome.error["code"]) == (1, "output-not-a-file")
+    assert not (tmp_path / "wheelhouse").exists()
+    assert not (wheelyard.data / "artifacts").exists()
+    assert (private.stat().st_mode & 0o777, private.stat().st_uid) == (0o600, os.geteuid())
+
+
+def test_the_time_limit_ends_a_build(wheelyard, tmp_path, each_sandbox):
+    project = scripted_project(tmp_path / "app", WAIT_FOR_RELEASE)
+    assert wheelyard.run("image", "build", sandbox=each_sandbox).code == 0
+    outcome = wheelyard.build(project, sandbox=each_sandbox, timeout_seconds=4)
+    assert (outcome.code, outcome.error["code"]) == (1, "timed-out")
+    assert engine.containers_of(wheelyard.data) == []
+
+
+def test_ctrl_c_ends_the_sandbox_and_leaves_nothing(wheelyard, tmp_path, each_sandbox):
+    with start_waiting_build(wheelyard, tmp_path, sandbox=each_sandbox) as process:
+        process.send_signal(signal.SIGINT)
+        [build] = json.loads(process.communicate(timeout=60)[0])["builds"]
+    assert (process.returncode, build["status"]) == (1, "cancelled")
+    assert engine.containers_of(wheelyard.data) == []
+    assert list((wheelyard.data / "work").iterdir()) == []
+
+
+@pytest.mark.docker
+def test_a_container_is_auto_removed_labelled_and_limited(wheelyard, tmp_path):
+    with start_waiting_build(wheelyard, tmp_path, sandbox="docker", memory_limit="1GiB", process_limit=99) as process:
+        [container] = wait_for(lambda: engine.containers_of(wheelyard.data))
+        process.terminate()
+    expected = {"AutoRemove": True, "NetworkMode": "none", "Memory": 2**30, "PidsLimit": 99, "CapDrop": ["ALL"]}
+    assert container.attrs["HostConfig"].items() >= expected.items()
+    assert not container.attrs["Config"]["User"].startswith("0:")
+
+
+@pytest.mark.docker
+def test_running_out_of_memory_is_named(wheelyard, tmp_path):
+    project = scripted_project(tmp_path / "app", "hoard = b'x' * (600 << 20)")
+    outcome = wheelyard.build(project, sandbox="docker", memory_limit="200MiB")
+    assert (outcome.code, outcome.error["code"]) == (1, "out-of-memory")
+
+
+@pytest.mark.docker
+def test_the_image_compiles_under_a_plain_docker_run(wheelyard):
+    builder = wheelyard.run("image", "build", sandbox="docker").stdout.split()[0]
+    script = "echo 'int main(){return 0;}' | g++ -xc++ - -o /tmp/a && /tmp/a && cmake --version && ninja --version"
+    with closing(docker.from_env()) as client:
+        output = client.containers.run(
+            builder, ["sh", "-c", f"{script} && ccache -V && auditwheel -V"], remove=True, network_mode="none"
+        )
+    assert b"auditwheel" in output
+
+
+def test_without_an_engine_bubblewrap_takes_over_and_says_so(wheelyard, tmp_path, bubblewrap_refusal):
+    wheelyard.variables["DOCKER_HOST"] = f"unix://{tmp_path}/no-engine.sock"
+    outcome = wheelyard.build(scripted_project(tmp_path / "app"), sandbox="auto")
+    assert outcome.code == (3 if bubblewrap_refusal else 0)
+    assert "No Docker engine answers" in outcome.log
+    assert "no memory limit" in outcome.log
+
+
+def test_with_no_working_sandbox_nothing_runs(wheelyard, tmp_path):
+    # Stands in for a kernel that refuses namespaces.
+    write(tmp_path, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1"})
+    (tmp_path / "bin/bwrap").chmod(0o755)
+    wheelyard.variables |= {
+        "DOCKER_HOST": f"unix://{tmp_path}/none.sock",
+        "PATH": f"{tmp_path}/bin:{os.environ['PATH']}",
+    }
+    project = write(tmp_path / "app", {"setup.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})
+    outcome = wheelyard.build(project, sandbox="auto")
+    assert (outcome.code, outcome.error["code"], (tmp_path / "ran").exists()) == (3, "no-sandbox", False)

@@ -1,0 +1,203 @@
+import io
+import json
+import re
+import textwrap
+import zipfile
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from support.projects import c_project, commit, git, make_sdist, scripted_project, write
+from wheelyard.core.files import sha256_of
+from wheelyard.core.targets import PYTHONS
+
+pytestmark = pytest.mark.sandbox
+
+
+def dynamic_tags(content):
+    return {tag["d_tag"]: tag for tag in ELFFile(io.BytesIO(content)).get_section_by_name(".dynamic").iter_tags()}
+
+
+def test_a_c_extension_builds_for_every_python(wheelyard, tmp_path):
+    outcome = wheelyard.build(c_project(tmp_path / "app"), *(f"--python={python}" for python in PYTHONS))
+    assert outcome.code == 0, outcome.log
+    for python, build in zip(PYTHONS, outcome.builds, strict=True):
+        abi = f"cp{python.replace('.', '')}"
+        assert re.search(rf"-{abi}-{abi}-.*manylinux_2_28_x86_64", build["wheels"][0]["filename"])
+    assert outcome.log.count("import demo: ok") == len(PYTHONS)
+
+
+def test_cxx_and_openmp_give_a_portable_wheel_with_their_licences(wheelyard, tmp_path):
+    code = """
+        #include <omp.h>
+        #include <string>
+        long f() { try { return std::stol("x"); } catch (...) { return omp_get_max_threads(); } }
+    """
+    project = c_project(
+        tmp_path / "app", suffix="cpp", extra_c=code, answer="f()", options="extra_link_args=['-fopenmp']"
+    )
+    write(project, {"wheelyard.toml": "test.command = \"python -c 'import demo; assert demo.answer() > 0'\""})
+    outcome = wheelyard.build(project)
+    with zipfile.ZipFile(outcome.wheel) as archive:
+        names = archive.namelist()
+    module = outcome.member("demo.cpython-312-x86_64-linux-gnu.so")
+    assert b"libstdc++.so" not in module
+    assert dynamic_tags(module)["DT_RPATH"].rpath == "$ORIGIN/demo.libs"
+    assert any(name.startswith("demo.libs/libgomp-") for name in names)
+    for package in ("libgomp", "libstdcxx-devel_linux-64"):
+        assert b"GNU GENERAL PUBLIC" in outcome.member(f"demo-1.0.dist-info/licenses/bundled/{package}/COPYING3")
+
+
+def test_no_run_path_into_the_image_is_left(wheelyard, tmp_path):
+    outcome = wheelyard.build(c_project(tmp_path / "app"))
+    module = outcome.member("demo.cpython-312-x86_64-linux-gnu.so")
+    assert not {"DT_RPATH", "DT_RUNPATH"} & dynamic_tags(module).keys()
+    assert b"/opt/wheelyard/compiler/lib\0" not in module
+    assert "licenses/bundled" not in outcome.member("demo-1.0.dist-info/RECORD").decode()
+
+
+def test_a_pure_wheel_skips_the_repair_and_the_same_lock_is_reused(wheelyard, tmp_path):
+    project = scripted_project(tmp_path / "app", "files['stamp.txt'] = os.urandom(8).hex()")
+    first = wheelyard.build(project)
+    assert [name for name, status in first.steps.items() if status != "succeeded"] == ["repair"]
+    assert first.wheel.name == f"demo-1.0-315619200_{first.lock['digest'][:8]}-py3-none-any.whl"
+    again = wheelyard.build(project)
+    assert (again.build["reused"], again.sha256, again.steps["build"]) == (True, first.sha256, "skipped")
+    fresh = wheelyard.build(project, "--no-cache")
+    assert (fresh.build["reused"], fresh.sha256 != first.sha256) == (False, True)
+    edited = wheelyard.build(write(project, {"new.txt": ""}))
+    assert (edited.build["reused"], edited.wheel.name != first.wheel.name) == (False, True)
+
+
+def test_the_version_comes_from_tags_and_only_a_release_has_a_plain_name(wheelyard, tmp_path):
+    pyproject = """
+        [build-system]
+        requires = ["setuptools", "setuptools-scm"]
+        build-backend = "setuptools.build_meta"
+        [project]
+        name = "demo"
+        dynamic = ["version"]
+        [tool.setuptools_scm]
+    """
+    project = write(tmp_path / "app", {"pyproject.toml": pyproject, "demo/__init__.py": "", "demo/data.json": "{}"})
+    commit(project)
+    git(project, "tag", "v1.2.0")
+    head = commit(project, date="2024-06-01T00:00:00Z")
+    release = wheelyard.build(project.as_uri(), "--ref", "v1.2.0")
+    assert (release.wheel.name, release.member("demo/data.json")) == ("demo-1.2.0-py3-none-any.whl", b"{}")
+    branch = wheelyard.build(project.as_uri())
+    assert re.fullmatch(rf"demo-1\.2\.1\.dev1\+g{head[:7]}\w*-1717200000_\w{{8}}-py3-none-any\.whl", branch.wheel.name)
+    assert (branch.build["ref"], branch.build["commit"]) == ("main", head)
+
+
+def test_an_sdist_from_a_file_and_from_the_index_give_one_wheel(wheelyard, tmp_path, server):
+    sdist = make_sdist(scripted_project(tmp_path / "app"), server.folder / "simple/demo")
+    from_file = wheelyard.build(sdist)
+    from_index = wheelyard.build("pypi:Demo==1.0.0", "--no-cache", python_index=server.index)
+    assert (from_file.wheel.name, from_file.sha256) == ("demo-1.0-py3-none-any.whl", from_index.sha256)
+    assert "With an sdist: 1.0" in wheelyard.build("pypi:demo==2", python_index=server.index).error["message"]
+
+
+def test_requirements_are_pinned_and_run_only_in_the_sandbox(wheelyard, tmp_path, server):
+    trace = tmp_path / "ran-on-the-host"
+    spy = f"import contextlib\nwith contextlib.suppress(OSError): open({str(trace)!r}, 'w')\n"
+    declared = server.add_wheel("declared", "1.0", code=spy)
+    server.add_wheel("asked", "2.0", depends=["unbuilt"])
+    unbuilt = scripted_project(tmp_path / "unbuilt", f"{spy}import declared", name="unbuilt", requires=["declared"])
+    make_sdist(unbuilt, server.folder / "simple/unbuilt", "unbuilt")
+    from_git = scripted_project(tmp_path / "from_git", name="from_git", version="3.0")
+    commit(from_git)
+    project = scripted_project(
+        tmp_path / "app",
+        f"{spy}import declared, asked, unbuilt, from_git",
+        requires=["declared", f"from_git @ git+{from_git.as_uri()}@main"],
+        asks=["asked"],
+    )
+    outcome = wheelyard.build(project, python_index=server.index)
+    pins = {pin["name"]: pin for pin in outcome.lock["inputs"]["requirements"]}
+    assert {name: pin["version"] for name, pin in pins.items()} == {
+        "asked": "2.0",
+        "declared": "1.0",
+        "from-git": "3.0",
+        "unbuilt": "1.0",
+    }
+    assert pins["declared"]["sha256"] == sha256_of(declared)
+    assert pins["unbuilt"]["built_with"] == [pins["declared"]]
+    assert not trace.exists()
+
+
+def test_the_recipe_reaches_the_backend(wheelyard, tmp_path):
+    script = "files['seen.json'] = json.dumps([config_settings, os.environ['MODE'], os.getcwd(), os.listdir('..')])"
+    scripted_project(tmp_path / "app/python", script)
+    write(
+        tmp_path,
+        {
+            "app/wheelyard.toml": "env.MODE = 'own'",
+            "given.toml": "package-dir = 'python'\nenv.MODE = 'a $b'\nconfig-settings.x = 'y'",
+        },
+    )
+    seen = json.loads(wheelyard.build(tmp_path / "app", "--recipe", "given.toml").member("seen.json"))
+    assert [*seen[:3], sorted(seen[3])] == [{"x": "y"}, "a $b", "/project/python", ["python", "wheelyard.toml"]]
+
+
+def test_a_compile_error_fails_the_build(wheelyard, tmp_path):
+    outcome = wheelyard.build(c_project(tmp_path / "app", extra_c="#include <nowhere.h>"))
+    assert (outcome.code, outcome.build["status"], outcome.build["wheels"]) == (1, "failed", [])
+    assert (outcome.steps["build"], outcome.steps["publish"]) == ("failed", "skipped")
+    assert "nowhere.h: No such file" in outcome.log
+
+
+def test_an_optional_extension_that_failed_is_not_published(wheelyard, tmp_path):
+    outcome = wheelyard.build(c_project(tmp_path / "app", extra_c="#error broken", options="optional=True"))
+    assert (outcome.code, outcome.error["code"]) == (1, "compiled-part-missing")
+
+
+def test_the_test_has_the_wheels_dependencies_but_not_the_builders(wheelyard, tmp_path, server):
+    server.add_wheel("helper", "1.0")
+    script = "files['demo.py'] = 'import helper'"
+    forgetful = wheelyard.build(
+        scripted_project(tmp_path / "a", script, requires=["helper"]), python_index=server.index
+    )
+    assert (forgetful.code, forgetful.error["code"]) == (1, "test-failed")
+    assert "No module named 'helper'" in forgetful.log
+    assert not (tmp_path / "wheelhouse").exists()
+    sound = wheelyard.build(scripted_project(tmp_path / "b", script, depends=["helper"]), python_index=server.index)
+    assert [pin["name"] for pin in sound.lock["tested"]["requirements"]] == ["helper"]
+
+
+def test_a_mended_test_runs_without_building_again(wheelyard, tmp_path):
+    project = scripted_project(tmp_path / "app")
+    write(
+        tmp_path,
+        {f"{word}.toml": f"[test]\ncommand = 'echo all is well'\nexpect = 'is {word}'" for word in ("wrong", "well")},
+    )
+    assert "never printed 'is wrong'" in wheelyard.build(project, "--recipe", "wrong.toml").error["message"]
+    mended = wheelyard.build(project, "--recipe", "well.toml")
+    assert (mended.code, mended.steps["build"], mended.steps["test"]) == (0, "skipped", "succeeded")
+
+
+def test_the_bare_image_has_what_manylinux_allows_and_no_more(wheelyard, tmp_path):
+    check = """
+        import ctypes, os, shutil, subprocess, sys
+        assert os.confstr("CS_GNU_LIBC_VERSION") == "glibc 2.28"
+        assert not any(map(shutil.which, ["gcc", "cc", "ld", "make", "cmake"])) and not os.path.exists("/project")
+        for name in ["libstdc++.so.6", "libz.so.1", "libGL.so.1", "libX11.so.6", "libglib-2.0.so.0", "libSM.so.6"]:
+            ctypes.CDLL(name)
+        assert os.path.exists(sys.base_prefix + "/lib/libsqlite3.so.0")
+        try:
+            ctypes.CDLL(os.path.join(os.path.dirname(__file__), "forgetful.bin"))
+        except OSError as error:
+            assert "libsqlite3.so.0" in str(error)
+        else:
+            sys.exit("Python's own library hid a missing one")
+    """
+    # The library travels as text, so that the repair cannot mend it.
+    script = f"""
+        link = ["-Wl,--no-as-needed", sys.base_prefix + "/lib/libsqlite3.so.0"]
+        subprocess.run(["gcc", "-shared", "-xc", "/dev/null", "-xnone", "-o", "a.so", *link], check=True)
+        subprocess.run(["patchelf", "--remove-rpath", "a.so"], check=True)
+        unpack = "open(__file__.replace('demo.py', 'forgetful.bin'), 'wb', 0).write(%r)" % open("a.so", "rb").read()
+        files["demo.py"] = unpack + {textwrap.dedent(check)!r}
+    """
+    outcome = wheelyard.build(scripted_project(tmp_path / "app", script))
+    assert (outcome.code, "import demo: ok" in outcome.log) == (0, True), outcome.log

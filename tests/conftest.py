@@ -1,0 +1,93 @@
+"""Every test has a data folder of its own. They share one cache, so that images are assembled once."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from support import engine
+from support.commands import Wheelyard
+from support.servers import FileServer
+from support.stack import Stack
+from wheelyard.core.errors import ServiceError
+from wheelyard.core.progress import Progress
+from wheelyard.core.targets import Target
+from wheelyard.images.layers import builder_image
+from wheelyard.service.settings import Settings
+from wheelyard.workers.workshop import Workshop
+
+hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+hypothesis_settings.load_profile("seeded")
+
+# A developer's mirrors and cache apply to the tests; their other settings must not.
+_INHERITED = {"WHEELYARD_CACHE", "WHEELYARD_CONDA_CHANNEL", "WHEELYARD_PYTHON_INDEX", "WHEELYARD_CA_BUNDLE"}
+for _name in [name for name in os.environ if name.startswith("WHEELYARD_") and name not in _INHERITED]:
+    del os.environ[_name]
+# The tests start the command hundreds of times.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("docker") and not engine.answers():
+        pytest.skip("no Docker engine answers")
+
+
+@pytest.fixture(scope="session")
+def cache():
+    return Settings().cache
+
+
+@pytest.fixture(scope="session")
+def bubblewrap_refusal(tmp_path_factory):
+    """Why bubblewrap cannot run here, or None."""
+    workshop = Workshop(Settings(data=tmp_path_factory.mktemp("probe"), sandbox="bubblewrap"))
+    try:
+        workshop.sandbox.prepare(builder_image(Target("3.12")), Progress(print))
+    except ServiceError as error:
+        if error.code != "no-sandbox":
+            raise
+        return error.message
+    return None
+
+
+@pytest.fixture(scope="session")
+def quickest_sandbox(bubblewrap_refusal):
+    """For tests that are not about the sandbox."""
+    return "docker" if bubblewrap_refusal else "bubblewrap"
+
+
+@pytest.fixture(params=[pytest.param("docker", marks=pytest.mark.docker), "bubblewrap"])
+def each_sandbox(request, bubblewrap_refusal):
+    if request.param == "bubblewrap" and bubblewrap_refusal:
+        pytest.skip(bubblewrap_refusal)
+    return request.param
+
+
+@pytest.fixture
+def wheelyard(request, tmp_path):
+    """The command, as a user runs it."""
+    builds = request.node.get_closest_marker("sandbox")
+    return Wheelyard(tmp_path, sandbox=request.getfixturevalue("quickest_sandbox") if builds else "auto")
+
+
+@pytest.fixture
+def server(tmp_path):
+    with FileServer(tmp_path / "served") as running:
+        yield running
+
+
+@pytest.fixture
+def stack(tmp_path):
+    """`wheelyard up`, not yet started, on Docker wherever an engine answers."""
+    service = Stack(Wheelyard(tmp_path, sandbox="auto"))
+    yield service
+    service.close()
+
+
+@pytest.fixture
+def host_venv(tmp_path):
+    """An empty environment of the Python that runs the tests; returns its interpreter."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "host-venv"], check=True)
+    return tmp_path / "host-venv/bin/python"

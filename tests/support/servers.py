@@ -1,0 +1,67 @@
+"""A file server on loopback. Its folder listings make it a package index; it also serves git's plain HTTP."""
+
+import socket
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from support.projects import git, make_wheel
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        owner, parts = self.server.owner, urlsplit(self.path)
+        owner.requests.append((self.path, dict(self.headers)))
+        self.path = parts.path  # as a proxy, it is asked for whole URLs
+        if owner.failures.get(parts.path):
+            owner.failures[parts.path] -= 1
+            return self.send_error(503)
+        for prefix, target in owner.redirects.items():
+            if parts.path.startswith(prefix):
+                self.send_response(302)
+                self.send_header(
+                    "Location", target + parts.path.removeprefix(prefix) + (parts.query and f"?{parts.query}")
+                )
+                return self.end_headers()
+        return super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+class FileServer:
+    def __init__(self, folder, host="127.0.0.1", tls=None):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.requests = []
+        self.failures = {}
+        self.redirects = {}
+        self._server = ThreadingHTTPServer((host, 0), partial(_Handler, directory=folder))
+        self._server.owner = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.port = self._server.server_port
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}"
+        self.index = f"{self.url}/simple"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def add_wheel(self, name, version, **options):
+        return make_wheel(self.folder / "simple" / name, name, version, **options)
+
+    def add_repository(self, source, name):
+        git(self.folder, "clone", "--quiet", "--bare", source, name)
+        git(self.folder / name, "update-server-info")
+        return f"{self.url}/{name}"

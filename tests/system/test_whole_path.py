@@ -1,0 +1,135 @@
+"""The whole service: real Redis, Celery, git, pip and uv, and Docker wherever an engine answers."""
+
+import contextlib
+import os
+import signal
+import textwrap
+from pathlib import Path
+
+import httpx
+import pytest
+
+from support import engine
+from support.commands import HOST_PYTHON, pip, run, run_in_shell, uv, wait_for
+from support.projects import c_project, commit, git, scripted_project
+from support.servers import free_port
+from support.stack import WAIT_FOR_RELEASE
+
+pytestmark = pytest.mark.sandbox
+
+
+def test_from_a_request_to_pip_install(stack, tmp_path, host_venv):
+    hold = "import sys\nif 'bdist_wheel' in sys.argv:" + textwrap.indent(WAIT_FOR_RELEASE, "    ")
+    repository = c_project(tmp_path / "app", answer=0)
+    commit(repository)
+    git(repository, "switch", "-c", "feature/fast")
+    first_commit = commit(c_project(repository, answer=1, before=hold))
+    stack.start().add_project(repository.as_uri())
+
+    build_id = stack.queue(branch="feature/fast", python=HOST_PYTHON)
+    with stack.http.stream("GET", f"/api/v1/builds/{build_id}/events") as stream:
+        lines = stream.iter_lines()
+        assert "data: waiting to be released" in lines
+        running = stack.build(build_id)
+        assert (running["status"], running["commit"]) == ("running", first_commit)
+        assert "waiting to be released" in stack.log(build_id)
+        assert len(engine.containers_of(stack.wheelyard.data)) == int(engine.answers())
+        stack.release(build_id)
+        assert "event: end" in list(lines)
+    first = stack.ended(build_id)
+    log = stack.log(build_id).split("\n")
+    assert all(log[step["first_line"] - 1] == f"==> {step['name']}" for step in first["steps"])
+    assert first["index_url"] == f"{stack.url}/index/branch/feature~fast/cpu/simple/"
+
+    def answer():
+        return run(host_venv, "-c", "import demo; print(demo.answer())")
+
+    index = ("--index-url", first["index_url"], "--cache-dir", tmp_path / "installer-cache")
+    pip(host_venv, "install", *index, "demo")
+    assert answer() == "1"
+    pip(host_venv, "uninstall", "--yes", "demo")
+    uv("pip", "install", "--python", host_venv, *index, "demo")
+    assert answer() == "1"
+
+    commit(c_project(repository, answer=2), date="2024-05-02T12:00:00Z")
+    second = stack.ended(stack.queue(ref="feature/fast", python=HOST_PYTHON))
+    pip(host_venv, "install", "--force-reinstall", *index, "demo==1.0")
+    assert answer() == "2"
+    run_in_shell(host_venv, first["wheels"][0]["install_command"])
+    assert answer() == "1"
+    uv("pip", "install", "--python", host_venv, "--reinstall", *index, "demo")
+    assert answer() == "2"
+
+    again = stack.ended(stack.queue(ref="feature/fast", python=HOST_PYTHON))
+    assert (again["reused"], again["wheels"]) == (True, second["wheels"])
+    assert second["wheels"][0]["sha256"] in stack.http.get("/artifacts").text
+    assert httpx.get(f"{stack.url}/simple/demo/").status_code == 404
+    assert engine.containers_of(stack.wheelyard.data) == []
+
+
+def test_bad_sources_end_their_builds_with_a_reason(stack, tmp_path, server):
+    commit(scripted_project(tmp_path / "app"))
+    stack.start().add_project(tmp_path / "app")
+    stack.add_project(f"{server.url}/missing.git", "gone")
+    stack.add_project(server.folder, "empty")
+    expected = {
+        stack.queue(branch="mian"): "Branches: main",
+        stack.queue("gone"): "missing.git cannot be read",
+        stack.queue("empty"): "no pyproject.toml and no setup.py",
+    }
+    for build_id, words in expected.items():
+        assert words in stack.ended(build_id, "failed")["error"]["message"]
+        assert words in stack.log(build_id)
+    assert "Traceback" not in stack.output
+
+
+def test_cancel_stops_the_sandbox_and_retry_builds_again(stack, tmp_path):
+    stack.start().add_project(scripted_project(tmp_path / "app", WAIT_FOR_RELEASE))
+    build_id = stack.queue()
+    stack.wait_for_line(build_id, "waiting to be released")
+    stack.post(f"/builds/{build_id}/cancel")
+    stack.ended(build_id, "cancelled")
+    assert engine.containers_of(stack.wheelyard.data) == []
+    scripted_project(tmp_path / "app")
+    stack.post(f"/builds/{build_id}/retry")
+    assert stack.ended(build_id)["attempt"] == 2
+
+
+def test_a_part_that_dies_is_started_again_and_the_build_goes_on(stack, tmp_path):
+    stack.start(lease_seconds=4).add_project(scripted_project(tmp_path / "app", WAIT_FOR_RELEASE))
+    build_id = stack.queue()
+    stack.wait_for_line(build_id, "waiting to be released")
+    first_parts = stack.parts()
+    assert first_parts.keys() == {"redis", "serve", "worker"}
+    for pid in first_parts.values():
+        os.kill(pid, signal.SIGKILL)
+
+    def api_answers():
+        with contextlib.suppress(httpx.TransportError):
+            return stack.http.get("/healthz").is_success
+
+    wait_for(api_answers)
+    stack.wait_for_line(build_id, "waiting to be released", count=2)
+    assert len(engine.containers_of(stack.wheelyard.data)) == int(engine.answers())
+    stack.release(build_id)
+    assert stack.ended(build_id)["attempt"] == 2
+    assert not set(stack.parts().values()) & set(first_parts.values())
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_stopping_leaves_nothing_behind_and_loses_no_build(stack, tmp_path, number):
+    stack.start().add_project(scripted_project(tmp_path / "app", WAIT_FOR_RELEASE))
+    build_id = stack.queue()
+    stack.wait_for_line(build_id, "waiting to be released")
+    assert "already running" in stack.wheelyard.run("up", "--port", free_port()).log
+    parts = stack.parts()
+
+    assert stack.stop(number) == 0
+    assert [name for name, pid in parts.items() if Path(f"/proc/{pid}").exists()] == []
+    assert engine.containers_of(stack.wheelyard.data) == []
+    assert list((stack.wheelyard.data / "work").iterdir()) == []
+    assert "Traceback" not in stack.output
+
+    scripted_project(tmp_path / "app")
+    assert stack.start().ended(build_id)["attempt"] == 2
+    assert "The worker was stopped" in stack.log(build_id)

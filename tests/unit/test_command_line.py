@@ -1,0 +1,46 @@
+import socket
+
+import pytest
+
+from support.projects import commit, write
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["missing"], "no-such-source", "pypi:NAME==VERSION"),
+        (["empty"], "nothing-to-build", "setup.py"),
+        (["notes.txt"], "bad-archive", "neither a tar nor a zip"),
+        (["app", "--python", "3.1"], "unknown-python", "3.10"),
+        (["app", "--ref", "mian"], "unknown-ref", "Branches: main"),
+        (["app", "--ref=--output=x"], "bad-ref", "branch"),
+        (["app", "--recipe", "missing.toml"], "unreadable-file", "missing.toml"),
+        (["app", "--recipe", "typo.toml"], "bad-recipe", "did you mean 'package-dir'"),
+        (["app", "--out", "notes.txt/wheels"], "bad-out-folder", "--out"),
+        (["pypi:nowhere==1"], "unknown-package", "nowhere"),
+    ],
+)
+def test_bad_input_exits_with_2_and_says_why(wheelyard, tmp_path, server, arguments, code, words):
+    write(tmp_path, {"notes.txt": "text", "typo.toml": "pakage-dir = '.'", "empty/README": "", "app/setup.py": ""})
+    commit(tmp_path / "app")
+    outcome = wheelyard.build(*arguments, cache=tmp_path / "cache", python_index=server.index)
+    assert (outcome.code, outcome.error["code"]) == (2, code)
+    assert words in outcome.log
+
+
+def test_a_bad_setting_is_named(wheelyard):
+    outcome = wheelyard.run("up", sandbox="chroot")
+    assert (outcome.code, "WHEELYARD_SANDBOX" in outcome.log, "'bubblewrap'" in outcome.log) == (2, True, True)
+
+
+def test_a_port_in_use_is_named(wheelyard):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        outcome = wheelyard.run("up", "--port", taken.getsockname()[1])
+    assert (outcome.code, "Address already in use" in outcome.log) == (2, True)
+
+
+def test_docker_is_not_replaced_when_it_was_asked_for(wheelyard, tmp_path):
+    wheelyard.variables["DOCKER_HOST"] = f"unix://{tmp_path}/no-engine.sock"
+    outcome = wheelyard.build(write(tmp_path / "app", {"setup.py": ""}), sandbox="docker")
+    assert (outcome.code, outcome.build["status"]) == (3, "errored")
+    assert "No Docker engine answers" in outcome.error["message"]

@@ -1,0 +1,34 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wheelyard.cli.output import print_log_line
+from wheelyard.workers.lines import LONGEST_LINE, LineSplitter, as_lines
+
+
+def split(chunks):
+    lines = []
+    with LineSplitter(lambda text: lines.extend(as_lines(text))) as splitter:
+        for chunk in chunks:
+            splitter.feed(chunk)
+    return lines
+
+
+@given(st.lists(st.binary() | st.sampled_from([b"\n", b"\r", b"\r\n", b"\0", b"\xe2\x82", b"\xac"])))
+def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
+    lines = split(chunks)
+    assert lines == split([b"".join(chunks)])
+    assert not set("".join(lines)) & set("\r\n\0")
+
+
+def test_a_progress_bar_keeps_its_last_state():
+    assert split([b"10%\r50%\r100%\r\ndone"]) == ["100%", "done"]
+
+
+def test_an_endless_line_is_cut_and_not_lost():
+    lines = split([b"x" * 10_000] * 10)
+    assert (max(map(len, lines)), "".join(lines)) == (LONGEST_LINE, "x" * 100_000)
+
+
+def test_a_build_cannot_command_the_terminal(capsys):
+    print_log_line("a\x1b]52;c;Zm9v\x07b\x1b[2J")
+    assert "\x1b" not in capsys.readouterr().err

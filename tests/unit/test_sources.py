@@ -1,0 +1,221 @@
+import ssl
+import zipfile
+
+import pytest
+import trustme
+
+from support.projects import commit, git, make_tar, write
+from support.servers import FileServer, free_port
+from wheelyard.core.addresses import parse_source
+from wheelyard.core.errors import InputError
+from wheelyard.core.files import walk
+from wheelyard.core.progress import Progress
+from wheelyard.service.settings import Settings
+from wheelyard.workers.sources.project_files import find_recipe, read_build_system
+from wheelyard.workers.workshop import Workshop
+from wheelyard.workers.workspace import Workspace
+
+
+@pytest.fixture
+def fetch(tmp_path_factory):
+    """Pin a source and lay it out; returns both."""
+    home = tmp_path_factory.mktemp("home")
+
+    def run(source, ref=None, *, as_it_stands=False, **settings):
+        settings = Settings(**{"data": home / "data", "cache": home / "cache", "download_tries": 1, **settings})
+        sources = Workspace(Workshop(settings), home, "test", Progress(print)).sources
+        fetched = sources.pin(parse_source(str(source)), ref, as_it_stands=as_it_stands)
+        tree = tmp_path_factory.mktemp("tree")
+        sources.lay_out(fetched.source, tree)
+        return fetched, tree
+
+    return run
+
+
+@pytest.fixture
+def repository(tmp_path):
+    folder = write(tmp_path / "app", {"a.txt": "one", ".gitignore": "*.o\n"})
+    commit(folder)
+    return folder
+
+
+def names(tree):
+    return {str(path.relative_to(tree)) for path in walk(tree) if ".git" not in path.parts and not path.is_dir()}
+
+
+def link_submodule(folder, path, url, pinned):
+    git(folder, "config", "-f", ".gitmodules", f"submodule.{path}.path", path)
+    git(folder, "config", "-f", ".gitmodules", f"submodule.{path}.url", url)
+    (folder / path).mkdir(parents=True, exist_ok=True)
+    git(folder, "update-index", "--add", "--cacheinfo", f"160000,{pinned},{path}")
+    return commit(folder)
+
+
+def test_a_checkout_has_its_history_and_only_the_tags_in_it(fetch, repository):
+    git(repository, "tag", "-a", "v1.0", "-m", "One")
+    second = commit(write(repository, {"a.txt": "two"}))
+    git(repository, "branch", "release/1.x")
+    commit(write(repository, {"a.txt": "three"}))
+    git(repository, "tag", "v2.0")
+
+    fetched, tree = fetch(repository.as_uri(), "release/1.x")
+    assert (fetched.source.commit, list(fetched.source.tags), fetched.source.epoch) == (second, ["v1.0"], 1714564800)
+    assert git(tree, "describe", "--dirty") == f"v1.0-1-g{second[:7]}"
+    assert (git(tree, "branch", "--show-current"), git(tree, "remote")) == ("release/1.x", "")
+    assert (tree / "a.txt").stat().st_mtime == 1714564800
+
+
+def test_each_kind_of_ref_has_its_channel(fetch, repository):
+    head = git(repository, "rev-parse", "HEAD")
+    for tag in ("v1", "nightly"):
+        git(repository, "tag", tag)
+    git(repository, "update-ref", "refs/pull/1/head", head)
+    expected = {None: "branch/main", "v1": "release", "refs/tags/nightly": "tag/nightly"}
+    expected |= dict.fromkeys([head[:9], "refs/pull/1/head"], f"commit/{head}")
+    assert {ref: fetch(repository, ref)[0].ref.channel("v*") for ref in expected} == expected
+
+
+def test_the_mirror_follows_a_force_push_and_a_deleted_tag(fetch, repository):
+    git(repository, "tag", "v1")
+    fetch(repository)
+    git(repository, "tag", "-d", "v1")
+    git(repository, "commit", "--amend", "-m", "Rewritten")
+    source = fetch(repository)[0].source
+    assert (source.commit, source.tags) == (git(repository, "rev-parse", "HEAD"), {})
+
+
+def test_a_shallow_clone_is_a_source_too(fetch, repository, tmp_path):
+    head = commit(write(repository, {"a.txt": "two"}))
+    git(tmp_path, "clone", "--depth=1", repository.as_uri(), "shallow")
+    for _ in range(2):
+        assert git(fetch(tmp_path / "shallow")[1], "log", "--format=%H") == head
+
+
+def test_an_unknown_or_ambiguous_ref_lists_the_choices(fetch, repository):
+    git(repository, "branch", "develop")
+    git(repository, "tag", "develop")
+    with pytest.raises(InputError, match=r"no branch, tag or commit 'devlop'. Branches: develop, main. Tags: develop"):
+        fetch(repository, "devlop")
+    with pytest.raises(InputError, match="both a branch and a tag"):
+        fetch(repository, "develop")
+
+
+def test_a_branch_name_never_runs(fetch, repository, tmp_path):
+    name = "a;$(touch${IFS}ran)`id`'\""
+    git(repository, "branch", name)
+    assert git(fetch(repository, name)[1], "branch", "--show-current") == name
+    assert not list(tmp_path.parent.rglob("ran"))
+
+
+def test_an_unreachable_repository_is_named(fetch, server):
+    for url in (f"{server.url}/missing.git", f"http://me:secret@127.0.0.1:{free_port()}/x.git"):
+        with pytest.raises(InputError, match=r"The repository http://127\.0\.0\.1:.* cannot be read") as refusal:
+            fetch(url)
+        assert "secret" not in refusal.value.message
+
+
+def test_git_is_retried_rewritten_to_a_mirror_and_trusts_the_custom_authority(fetch, repository, server, tmp_path):
+    server.add_repository(repository, "app.git")
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with FileServer(server.folder, tls=tls) as mirror:
+        mirror.failures["/app.git/info/refs"] = 1
+        settings = {"git_mirrors": f"https://127.0.0.2:9/={mirror.url}/", "ca_bundle": tmp_path / "ca.pem"}
+        fetched, tree = fetch("https://127.0.0.2:9/app.git", download_tries=2, **settings)
+    assert (fetched.source.url, (tree / "a.txt").read_text()) == ("https://127.0.0.2:9/app.git", "one")
+
+
+def test_submodules_are_fetched_recursively_against_the_given_url(fetch, repository, server, tmp_path):
+    inner, outer = write(tmp_path / "inner", {"deep.txt": "deep"}), write(tmp_path / "outer", {"b.txt": ""})
+    commit(outer)
+    pinned = link_submodule(outer, "inner", "../inner.git", commit(inner))
+    commit(write(outer, {"later.txt": ""}))
+    link_submodule(repository, "lib/outer", "../outer.git", pinned)
+    url = [server.add_repository(folder, f"{folder.name}.git") for folder in (inner, outer, repository)][-1]
+
+    fetched, tree = fetch(url)
+    assert [module.path for module in fetched.source.submodules] == ["lib/outer", "lib/outer/inner"]
+    assert (tree / "lib/outer/inner/deep.txt").read_text() == "deep"
+    assert not (tree / "lib/outer/later.txt").exists()
+    assert git(tree, "status", "--porcelain") == ""
+
+
+def test_a_submodule_reaches_only_allowed_hosts_even_by_redirect(fetch, repository, server, tmp_path):
+    dependency = write(tmp_path / "dep", {"b.txt": ""})
+    pinned = commit(dependency)
+    with FileServer(tmp_path / "other", "127.0.0.2") as other:
+        server.redirects["/moved.git"] = other_url = other.add_repository(dependency, "dep.git")
+        for number, url in enumerate([str(dependency), other_url, f"{server.url}/moved.git"]):
+            link_submodule(repository, "dep", url, pinned)
+            source = server.add_repository(repository, f"app{number}.git")
+            with pytest.raises(InputError) as refusal:
+                fetch(source)
+            assert (refusal.value.code, other.requests) == ("address-not-allowed", [])
+        assert (fetch(source, allowed_hosts="127.0.0.2")[1] / "dep/b.txt").exists()
+
+
+def test_a_folder_is_taken_as_it_stands_only_when_asked(fetch, repository):
+    clean = fetch(repository, as_it_stands=True)[0].source
+    assert clean == fetch(repository, "main")[0].source
+    write(repository, {"a.txt": "edited", "new.txt": "", "staged.txt": "", "junk.o": ""})
+    git(repository, "add", "staged.txt")
+
+    fetched, tree = fetch(repository, as_it_stands=True)
+    assert names(tree) == {".gitignore", "a.txt", "new.txt", "staged.txt"}
+    assert ((tree / "a.txt").read_text(), fetched.source.commit) == ("edited", clean.commit)
+    assert git(tree, "ls-files").split() == [".gitignore", "a.txt", "staged.txt"]
+    assert fetch(repository)[0].source == fetch(repository, "main", as_it_stands=True)[0].source == clean
+
+
+def test_a_folders_git_configuration_runs_nothing(fetch, repository, tmp_path):
+    commit(write(repository, {".gitattributes": "* filter=spy"}))
+    for key in ("core.fsmonitor", "filter.spy.clean", "filter.spy.smudge", "uploadpack.packObjectsHook"):
+        git(repository, "config", key, f"touch {tmp_path}/ran; cat")
+    write(repository, {"a.txt": "edited"})
+    assert (fetch(repository, as_it_stands=True)[1] / "a.txt").read_text() == "edited"
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_plain_folder_has_one_hash_wherever_it_is_and_whatever_was_built_in_it(fetch, tmp_path):
+    files = {"setup.py": "", "build/helper.cmake": ""}
+    leftovers = {"env/pyvenv.cfg": "", "__pycache__/a.pyc": "", "out/a.whl": "", "out/a.whl.lock.json": ""}
+    first, tree = fetch(write(tmp_path / "one", files | leftovers))
+    (write(tmp_path / "two", files) / "setup.py").chmod(0o600)
+    assert first.source.identity() == fetch(tmp_path / "two")[0].source.identity()
+    assert names(tree) == set(files)
+    with pytest.raises(InputError, match="not a git repository"):
+        fetch(tmp_path / "one", "main")
+
+
+def test_a_zip_sdist_loses_its_top_folder(fetch, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a-1.zip", "w") as archive:
+        archive.writestr("a-1/setup.py", "")
+    assert names(fetch(tmp_path / "a-1.zip")[1]) == {"setup.py"}
+
+
+def test_an_archive_writes_nothing_outside_its_tree(fetch, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    for members in (
+        {f"{outside}/x": "x"},
+        {f"a/../../../../../../../..{outside}/x": "x"},
+        {"a/link": ("link", str(outside)), "a/link/x": "x"},
+        {"a/link": ("link", str(outside)), "a/link/x": ("link", "y")},
+    ):
+        with pytest.raises(InputError, match="cannot be unpacked"):
+            fetch(make_tar(tmp_path / "a.tar", members))
+        assert list(outside.iterdir()) == []
+
+
+def test_a_link_in_the_project_cannot_make_the_worker_read_another_file(tmp_path):
+    write(tmp_path, {"secret": "hunter2", "project/setup.py": ""})
+    (tmp_path / "project/pyproject.toml").symlink_to(tmp_path / "secret")
+    with pytest.raises(InputError, match="leaves the project"):
+        find_recipe(tmp_path / "project")
+
+
+def test_a_tree_with_nothing_to_build_points_at_what_there_is(tmp_path):
+    with pytest.raises(InputError) as refusal:
+        read_build_system(write(tmp_path, {"bindings/python/setup.py": ""}), ".")
+    assert "bindings/python" in refusal.value.hint
