@@ -10,7 +10,7 @@ test: .venv/installed  ## Every test but the long ones
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 test-quick: .venv/installed  ## The tests that run no build
-	$(BIN)/pytest -n 2 -m "not sandbox and not long" $(ARGS)
+	$(BIN)/pytest -n 2 -m "not sandbox and not slow and not long" $(ARGS)
 
 test-long: .venv/installed  ## Builds of large real projects
 	$(BIN)/pytest -m long $(ARGS)

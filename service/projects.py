@@ -2,67 +2,160 @@
 
 import re
 from datetime import datetime
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 from sqlmodel import Session, col, select
 
-from wheelyard.core.addresses import LocalPath, hide_credentials, parse_source
+from wheelyard.core import targets
+from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, parse_source
 from wheelyard.core.errors import ConflictError, InputError, NotFoundError, list_choices
+from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.database.tables import ProjectRow
-from wheelyard.service.recipes import Text, parse_recipe
+from wheelyard.service.limits import LARGEST_MATRIX
+from wheelyard.service.recipes import parse_recipe
+from wheelyard.service.remotes import Credential
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
-
-class NewProject(BaseModel, extra="forbid"):
-    name: str
-    source: str = Field(max_length=2000)
-    recipe: Text | None = None
-    release_pattern: Text = Field(default="*", max_length=200)
+_Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=2000)]
+_Globs = Annotated[list[_Line], Field(max_length=50)]
+_Secret = Annotated[str, Field(pattern=r"^[ -~]*$", min_length=16, max_length=200)]
 
 
-class Project(BaseModel, frozen=True, from_attributes=True):
+class ProjectSettings(BaseModel, extra="forbid"):
+    recipe: str | None = Field(default=None, description="TOML text.", examples=['requires = ["cython"]'])
+    release_pattern: _Line = Field(default="*", description="The tags that publish to the release channel.")
+    pythons: list[Any] = Field(
+        default=[targets.DEFAULT_PYTHON],
+        min_length=1,
+        max_length=LARGEST_MATRIX,
+        description="With `gpu`, the default matrix.",
+        json_schema_extra={"items": {"type": "string"}},
+    )
+    gpu: list[StrictBool] = Field(default=[False], min_length=1, max_length=2)
+    push_branches: _Globs = Field(default=[], description="A push to a matching branch queues the default matrix.")
+    push_tags: _Globs = Field(default=[], description="The same for tags.")
+    public_badge: StrictBool = Field(default=False, description="Show the badge with no token.")
+    webhook_secret: _Secret | None = Field(default=None, description="Authenticates pushes. Never returned.")
+    notify_url: _Line | None = Field(default=None, description="Told of each finished build.")
+    notify_secret: _Secret | None = Field(default=None, description="Signs what `notify_url` gets. Never returned.")
+    credential: Credential | None = Field(default=None, description="For a private repository. Never returned.")
+
+
+class NewProject(ProjectSettings):
+    name: str = Field(examples=["msgpack"])
+    source: _Line = Field(
+        description="A git URL, a path on the server, or pypi:NAME==VERSION.", examples=["pypi:msgpack==1.2.4"]
+    )
+
+
+class ProjectChange(ProjectSettings):
+    """Only the fields that are sent change; null clears one."""
+
+    source: _Line = ""
+
+
+class Project(BaseModel, frozen=True):
     name: str
     source: str
     recipe: str | None
     release_pattern: str
+    pythons: list[str]
+    gpu: list[bool]
+    push_branches: list[str]
+    push_tags: list[str]
+    public_badge: bool
+    has_webhook_secret: bool
+    notify_host: str | None = Field(description="The host of `notify_url`, whose path can itself be a secret.")
+    credential_kind: Literal["token", "ssh_key"] | None
     created_at: datetime
 
 
-def add_project(session: Session, new: NewProject) -> ProjectRow:
-    if not _NAME.fullmatch(new.name):
+def describe_project(row: ProjectRow) -> Project:
+    facts = {
+        "has_webhook_secret": row.webhook_secret is not None,
+        "notify_host": host_of(row.notify_url or ""),
+        "credential_kind": ("token" if "token" in row.credential else "ssh_key") if row.credential else None,
+    }
+    return Project.model_validate(row.model_dump() | facts)
+
+
+def check_name(name: str, kind: str) -> None:
+    if not _NAME.fullmatch(name):
         raise InputError(
-            "bad-project-name",
-            f"{new.name[:80]!r} cannot be a project's name.",
+            f"bad-{kind}-name",
+            f"{name[:80]!r} cannot be a {kind}'s name.",
             "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or a digit.",
         )
-    row = ProjectRow(
-        name=new.name,
-        source=_checked_source(new.source),
-        recipe=_checked_recipe(new.recipe),
-        release_pattern=new.release_pattern,
-    )
+
+
+def add_project(session: Session, new: NewProject) -> ProjectRow:
+    check_name(new.name, "project")
     if session.exec(select(ProjectRow).where(ProjectRow.name == new.name)).first():
         raise ConflictError("project-exists", f"There is already a project {new.name!r}.", "Choose another name.")
+    row = ProjectRow(name=new.name, source=new.source)
+    _apply(row, new, set(NewProject.model_fields))
     session.add(row)
     session.flush()
     return row
 
 
-def list_projects(session: Session) -> list[ProjectRow]:
-    return list(session.exec(select(ProjectRow).order_by(col(ProjectRow.name))))
+def change_project(session: Session, who: Principal, name: str, change: ProjectChange) -> ProjectRow:
+    row = find_project(session, who, name, Role.ADMIN)
+    fields = change.model_fields_set
+    moves = "source" in fields and change.source.strip() != row.source
+    if moves or "notify_url" in fields:
+        who.require(Role.ADMIN, None)  # these reach the server's own files and network
+    if moves and "credential" not in fields and host_of(change.source.strip()) != host_of(row.source):
+        row.credential = None  # it was given for the old host
+    _apply(row, change, fields)
+    return row
 
 
-def find_project(session: Session, name: str) -> ProjectRow:
-    row = session.exec(select(ProjectRow).where(ProjectRow.name == name)).first() if _NAME.fullmatch(name) else None
-    if row is None:
-        names = (project.name for project in list_projects(session))
+def list_projects(session: Session, who: Principal, role: Role = Role.READ) -> list[ProjectRow]:
+    return [row for row in session.exec(select(ProjectRow).order_by(col(ProjectRow.name))) if who.may(role, row.id)]
+
+
+def look_up_project(session: Session, name: str) -> ProjectRow | None:
+    return session.exec(select(ProjectRow).where(ProjectRow.name == name)).first() if _NAME.fullmatch(name) else None
+
+
+def find_project(session: Session, who: Principal, name: str, role: Role = Role.READ) -> ProjectRow:
+    """A project that may not be read is, for this asker, not there."""
+    row = look_up_project(session, name)
+    if row is None or not who.may(Role.READ, row.id):
+        names = (project.name for project in list_projects(session, who))
         raise NotFoundError(
             "unknown-project",
             f"There is no project {name[:80]!r}. Projects: {list_choices(names, name[:80])}.",
             "Choose one of those, or have an admin add it.",
         )
+    who.require(role, row.id)
     return row
+
+
+def named_project(session: Session, who: Principal, name: str, role: Role) -> ProjectRow:
+    """For a name in a request's body: the route exists, and it is the request that is wrong."""
+    try:
+        return find_project(session, who, name, role)
+    except NotFoundError as error:
+        raise InputError(error.code, error.message, error.hint) from None
+
+
+def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str]) -> None:
+    row.sqlmodel_update({name: getattr(given, name) for name in fields - {"credential"}})
+    if "credential" in fields:
+        row.credential = given.credential.model_dump(exclude_none=True) if given.credential else None
+    row.source = _checked_source(row.source)
+    row.recipe = row.recipe if row.recipe and row.recipe.strip() else None
+    if "recipe" in fields and row.recipe:
+        parse_recipe(row.recipe)
+    row.pythons = list(dict.fromkeys(map(targets.parse_python, row.pythons)))
+    for gpu in row.gpu:
+        targets.parse_variant(gpu)
+    _check_credential(row)
+    _check_notification(row)
 
 
 def _checked_source(source: str) -> str:
@@ -77,13 +170,31 @@ def _checked_source(source: str) -> str:
         raise InputError(
             "credentials-in-source",
             "The source's URL holds credentials, which everyone who can read the project would see.",
-            "Leave them out, and give them to git on the worker, for example through a credential helper.",
+            "Leave them out of the URL, and give them as the project's credential.",
         )
     return source
 
 
-def _checked_recipe(text: str | None) -> str | None:
-    if text is None or not text.strip():
-        return None
-    parse_recipe(text)
-    return text
+def _check_credential(row: ProjectRow) -> None:
+    if row.credential is None:
+        return
+    address = parse_source(row.source)
+    url = address.url if isinstance(address, GitUrl) and host_of(address.url) else ""
+    if not url or url.startswith("git://") or url.startswith(("http://", "https://")) != ("token" in row.credential):
+        raise InputError(
+            "credential-does-not-fit",
+            "This kind of credential cannot be used with this source.",
+            "A token goes with an https git URL, and an SSH key with an ssh one.",
+        )
+
+
+def _check_notification(row: ProjectRow) -> None:
+    row.notify_url = row.notify_url or None
+    if row.notify_url is None:
+        return
+    if not row.notify_url.startswith(("http://", "https://")) or host_of(row.notify_url) is None:
+        raise InputError("bad-notify-url", "notify_url is not a web address.", "Give an http or https URL.")
+    if row.notify_secret is None:
+        raise InputError(
+            "no-notify-secret", "Notices are signed, so notify_url needs a secret.", "Give notify_secret as well."
+        )

@@ -1,8 +1,10 @@
 """A recipe says how a project builds. This is its format, and the one place that reads it."""
 
 import difflib
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -10,7 +12,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
 from pydantic_core import ErrorDetails
 
-from wheelyard.core.errors import InputError
+from wheelyard.core.errors import InputError, TooLargeError
+from wheelyard.service.limits import LARGEST_RECIPE
+from wheelyard.service.toml_lines import KeyLines
+
+_FAULTS_IN_MESSAGE = 5
 
 
 def _requirement(text: str) -> str:
@@ -54,23 +60,48 @@ class Recipe(_Table):
     test: WheelTest = WheelTest()
 
 
+@dataclass(frozen=True)
+class Fault:
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}" if self.line else self.message
+
+
+class RecipeError(InputError):
+    def __init__(self, code: str, origin: str, faults: Sequence[Fault], hint: str) -> None:
+        super().__init__(code, f"{origin}, {'; '.join(map(str, faults[:_FAULTS_IN_MESSAGE]))}.", hint)
+        self.faults = faults
+
+
 def parse_toml(text: str, origin: str) -> dict[str, Any]:
     try:
+        text.encode()
         return tomllib.loads(text.removeprefix("\ufeff"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError("bad-toml", f"{origin} is not valid TOML: {error}.", "Correct that line.") from None
+    except (ValueError, RecursionError) as error:
+        reason, _, place = str(error).partition(" (at ")
+        found = re.match(r"line ([0-9]+)", place)
+        fault = Fault(int(found[1]) if found else len(text.rstrip().split("\n")), f"not valid TOML: {reason}")
+        raise RecipeError("bad-toml", origin, [fault], "Correct that line.") from None
 
 
-def parse_recipe(text: str, origin: str = "The recipe") -> Recipe:
-    return recipe_from_table(parse_toml(text, origin), origin)
-
-
-def recipe_from_table(table: Mapping[str, Any], origin: str) -> Recipe:
+def parse_recipe(text: str, origin: str = "The recipe", within: tuple[str, ...] = ()) -> Recipe:
+    """`within` names the table that holds the recipe, in a file that holds more."""
+    if not within and len(text.encode(errors="replace")) > LARGEST_RECIPE:
+        raise TooLargeError(
+            "recipe-too-large", f"{origin} is larger than {LARGEST_RECIPE >> 10} KiB.", "Move scripts into the source."
+        )
+    table = parse_toml(text, origin)
+    for key in within:
+        table = table[key]
     try:
         return Recipe.model_validate(table)
     except ValidationError as error:
-        problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
-        raise InputError("bad-recipe", f"{origin}: {problems}.", "docs/recipes.md lists every key.") from None
+        lines = KeyLines(text.removeprefix("\ufeff"))
+        located = [Fault(lines.line_of((*within, *problem["loc"])), _describe(problem)) for problem in error.errors()]
+        located.sort(key=lambda fault: fault.line or 0)
+        raise RecipeError("bad-recipe", origin, located, "docs/recipes.md lists every key.") from None
 
 
 def _describe(problem: ErrorDetails) -> str:

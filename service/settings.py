@@ -2,6 +2,8 @@
 
 import json
 import os
+import socket
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +11,7 @@ from pydantic import (
     AliasChoices,
     ByteSize,
     Field,
+    IPvAnyNetwork,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -38,6 +41,9 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=1, le=65535)
     admin_token: SecretStr | None = None
     open_reads: bool = False
+    public_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[\w.~/-]*)?$")
+    host_names: Annotated[frozenset[str], NoDecode] = frozenset()
+    trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode] = (ip_network("127.0.0.0/8"), ip_network("::1"))
     redis_url: str | None = None
 
     sandbox: Literal["auto", "docker", "bubblewrap"] = "auto"
@@ -77,7 +83,7 @@ class Settings(BaseSettings):
             raise ValueError("write FROM=TO, with commas between pairs")
         return {old: new for old, _, new in pairs}
 
-    @field_validator("allowed_hosts", mode="before")
+    @field_validator("allowed_hosts", "host_names", mode="before")
     @classmethod
     def _hosts(cls, value: object) -> object:
         if not isinstance(value, str):
@@ -85,6 +91,17 @@ class Settings(BaseSettings):
         if "/" in value:
             raise ValueError("write host names with commas between them, not URLs")
         return value.lower().replace(",", " ").split()
+
+    @field_validator("trusted_proxies", mode="before")
+    @classmethod
+    def _networks(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @property
+    def own_url(self) -> str:
+        """The site's address where no request says it, with no closing slash."""
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
+        return (self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}").rstrip("/")
 
 
 def load_settings(**overrides: object) -> Settings:

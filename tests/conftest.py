@@ -10,6 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from support import engine
 from support.commands import Wheelyard
 from support.servers import FileServer
+from support.service import Site
 from support.stack import Stack
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.progress import Progress
@@ -91,3 +92,11 @@ def host_venv(tmp_path):
     """An empty environment of the Python that runs the tests; returns its interpreter."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "host-venv"], check=True)
     return tmp_path / "host-venv/bin/python"
+
+
+@pytest.fixture
+def site(tmp_path):
+    running = Site(tmp_path)
+    running.add_project()
+    yield running
+    running.service.db.engine.dispose()

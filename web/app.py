@@ -1,34 +1,53 @@
 """The ASGI application."""
 
+from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from wheelyard import __version__
 from wheelyard.core.errors import WheelyardError
-from wheelyard.service.api import builds, health, logs, projects
+from wheelyard.service.access.throttle import Throttle
+from wheelyard.service.api import builds, logs, projects, state, tokens, webhooks, wheels
+from wheelyard.service.api.description import describe_api
+from wheelyard.service.api.front_door import FrontDoor
 from wheelyard.service.api.problems import problem_of
 from wheelyard.service.context import Service
 from wheelyard.service.index import routes as index
-from wheelyard.web import pages
+from wheelyard.web.pages import access, artifacts, build, build_lists, overview, project_settings, queue, reference
+from wheelyard.web.rendering import redirect, render, site_path
+
+_FOR_PROGRAMS = ("/api/", "/simple", "/index/", "/files/", "/healthz", "/openapi.json")
 
 
 def create_app(service: Service) -> FastAPI:
-    app = FastAPI(title="Wheelyard", version=__version__, redoc_url=None)
+    app = FastAPI(openapi_url=None)  # the reference page serves the document, under a rule like any other route
+    app.openapi = cache(lambda: describe_api(app))  # type: ignore[method-assign]
     app.state.service = service
-    for router in (projects.router, builds.router, logs.router, health.router, index.router, pages.router):
-        app.include_router(router)
+    app.state.throttle = Throttle()
+    for module in (builds, logs, projects, webhooks, wheels, tokens, state, index):
+        app.include_router(module.router)
+    for module in (queue, build_lists, build, artifacts, project_settings, overview, access, reference):
+        app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.add_middleware(FrontDoor, settings=service.settings)
     for kind in (WheelyardError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)
     return app
 
 
 def _answer_error(request: Request, error: Exception) -> Response:
-    problem = problem_of(error)
-    if request.headers.get("accept", "").startswith("text/html"):
-        return pages.render(request, "problem.html", {"problem": problem}, problem.status, problem.headers)
-    return problem.response()
+    problem, path = problem_of(error), site_path(request)
+    if path.startswith(_FOR_PROGRAMS):
+        return problem.response()
+    if "text/html" not in request.headers.get("accept", ""):
+        response = problem.response()
+        del response.headers["WWW-Authenticate"]  # a page's own script must not make the browser ask for a password
+        return response
+    if problem.code == "no-token":
+        back = f"{quote(path)}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        return redirect(request, f"/sign-in?next={quote(back, safe='/')}")
+    return render(request, "problem.html", status=problem.status, problem=problem)

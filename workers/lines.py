@@ -1,10 +1,22 @@
 """Turns a sandbox's bytes into log lines."""
 
 import codecs
+import re
 from collections.abc import Callable
 from typing import Self
 
 LONGEST_LINE = 16_384
+
+# `[ 42%]` from make, and `[12/345]` from ninja.
+_PROGRESS = re.compile(r"\s*\[ {0,2}(?:([0-9]{1,3})%|([0-9]{1,7})/([0-9]{1,7}))\] ")
+
+
+def progress_in(line: str) -> float | None:
+    found = _PROGRESS.match(line)
+    if found is None:
+        return None
+    done, total = (int(found[1]), 100) if found[1] else (int(found[2]), int(found[3]))
+    return round(done / total, 3) if 0 <= done <= total and total else None
 
 
 def as_lines(text: str) -> list[str]:

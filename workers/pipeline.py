@@ -17,6 +17,7 @@ from wheelyard.images.layers import bare_image, builder_image
 from wheelyard.service.artifacts import Artifact
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.recipes import Recipe
+from wheelyard.service.remotes import Transport
 from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, PassedTest
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.requirements.provisions import Provisions
@@ -37,6 +38,7 @@ class Request:
     owner: str
     recipe: Recipe | None = None
     release_pattern: str = "*"
+    transport: Transport | None = None
     as_it_stands: bool = False
     reuse: bool = True
     refresh: bool = False
@@ -61,7 +63,9 @@ def run_build(
             scratch_folder(work, f"{request.owner}.") as root,
             _time_limit(workshop.settings.timeout_seconds, progress),
         ):
-            _Run(request, workshop, Workspace(workshop, root, request.owner, progress), recorder).run(publish)
+            _Run(
+                request, workshop, Workspace(workshop, root, request.owner, progress, request.transport), recorder
+            ).run(publish)
     finally:
         recorder.skip_the_rest()
 
@@ -108,7 +112,9 @@ class _Run:
         fetched = sources.pin(request.address, request.ref, as_it_stands=request.as_it_stands)
         source = fetched.source
         if isinstance(source, GitSource):
-            self._recorder.note(ref=request.ref or fetched.ref.name, commit=source.commit)
+            self._recorder.note(
+                ref=request.ref or fetched.ref.name, commit=source.commit, commit_subject=sources.subject_of(source)
+            )
             self._say(f"{source.url}: {fetched.ref.kind} {fetched.ref.name} is at {source.commit[:12]}")
         else:
             self._say(f"{source.url}: {source.kind} {source.sha256[:12]}")

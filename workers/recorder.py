@@ -16,6 +16,8 @@ from wheelyard.workers.lines import as_lines
 class Facts(TypedDict, total=False):
     ref: str | None
     commit: str | None
+    commit_subject: str
+    progress: float | None
     image: str
     lock_digest: str
     reused: bool

@@ -9,7 +9,6 @@ from wheelyard.service.settings import Settings
 from wheelyard.workers.kept import KeptWheels
 from wheelyard.workers.sandbox.choice import open_sandbox
 from wheelyard.workers.sandbox.interface import Sandbox
-from wheelyard.workers.sources.mirror import Remotes
 
 
 class Workshop:
@@ -19,9 +18,6 @@ class Workshop:
             settings.cache / "downloads", tries=settings.download_tries, ca_bundle=settings.ca_bundle
         )
         self.layers = LayerStore(settings.cache / "layers", self.downloader, settings.conda_channel)
-        self.remotes = Remotes(
-            settings.cache / "git", settings.git_mirrors, settings.ca_bundle, settings.download_tries, self.downloader
-        )
         self.artifacts = artifact_store(settings)
         self.kept = KeptWheels(settings.data / "kept", self.artifacts)
         self._sandbox: Sandbox | None = None

@@ -14,11 +14,13 @@ from wheelyard.core.files import normalise_tree, remove_tree, walk
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import FILE_TIME, Image
 from wheelyard.images.skeleton import USER_NAME, account_files
+from wheelyard.service.remotes import Transport
 from wheelyard.workers.lines import LineSplitter
 from wheelyard.workers.lock import Source
 from wheelyard.workers.requirements.index import PackageIndex
 from wheelyard.workers.sandbox.interface import Job, Limits, Mount, User
 from wheelyard.workers.sources.fetching import Sources
+from wheelyard.workers.sources.mirror import Remotes
 from wheelyard.workers.workshop import Workshop
 
 SCRIPTS = "/wheelyard"
@@ -41,12 +43,15 @@ _MEMORY_SHARE = 0.85
 
 
 class Workspace:
-    def __init__(self, workshop: Workshop, root: Path, owner: str, progress: Progress) -> None:
+    def __init__(
+        self, workshop: Workshop, root: Path, owner: str, progress: Progress, transport: Transport | None = None
+    ) -> None:
         self.settings = workshop.settings
         self.downloader = workshop.downloader
         self.progress = progress
         self.index = PackageIndex(self.settings.python_index, self.downloader, progress)
-        self.sources = Sources(self.settings, workshop.remotes, self.index, progress)
+        remotes = Remotes(self.settings.cache / "git", transport or Transport(self.settings), self.downloader)
+        self.sources = Sources(self.settings, remotes, self.index, progress)
         self.jobs = self.settings.jobs or len(os.sched_getaffinity(0))
         self._workshop = workshop
         self._root = root

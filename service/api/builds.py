@@ -2,66 +2,69 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Query
+from sqlmodel import Session
 
-from wheelyard.core.records import Build, BuildList, Status
-from wheelyard.service.api.access import may_read, may_write
+from wheelyard.core.records import Build, BuildList
+from wheelyard.service.access.rules import Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.api.idempotency import OnceDep
 from wheelyard.service.builds import requests, views
 
-router = APIRouter(prefix="/api/v1/builds", tags=["builds"])
+router = APIRouter(prefix="/api/v1/builds", tags=["Builds"])
 
 
 class BuildPage(BuildList, frozen=True):
     next_before: int | None
 
 
-@router.post("", status_code=202, dependencies=[Depends(may_write)])
-def queue_builds(request: requests.BuildRequest, service: ServiceDep, base_url: BaseUrl) -> BuildList:
+@router.post("", status_code=202)
+def queue_builds(
+    request: requests.BuildRequest, who: Builder, once: OnceDep, service: ServiceDep, base_url: BaseUrl
+) -> BuildList:
     """Queue one build, or one for each mix of `python` and `gpu` where they are lists."""
-    with service.db.writing() as session:
-        builds = views.describe_builds(session, requests.queue_builds(session, request), base_url)
-    service.broker.wake(len(builds))
-    return BuildList(builds=builds)
+
+    def queue(session: Session) -> BuildList:
+        return BuildList(builds=views.describe_builds(session, requests.queue_builds(session, who, request), base_url))
+
+    queued = once.run(who.name, request, BuildList, queue)
+    service.broker.wake(len(queued.builds))
+    return queued
 
 
-@router.get("", dependencies=[Depends(may_read)])
+@router.get("")
 def list_builds(
-    service: ServiceDep,
-    base_url: BaseUrl,
-    project: str | None = None,
-    status: Status | None = None,
-    ref: str | None = None,
-    python: str | None = None,
-    variant: str | None = None,
-    before: Annotated[int | None, Query(ge=1, le=views.LARGEST_ID, description="A page's `next_before`.")] = None,
-    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    wanted: Annotated[views.BuildFilter, Query()], who: Reader, service: ServiceDep, base_url: BaseUrl
 ) -> BuildPage:
     """List builds, the newest first."""
     with service.db.reading() as session:
-        rows, next_before = views.list_builds(
-            session, views.BuildFilter(project, status, ref, python, variant, before), limit
-        )
+        rows, next_before = views.list_builds(session, who, wanted)
         return BuildPage(builds=views.describe_builds(session, rows, base_url), next_before=next_before)
 
 
-@router.get("/{build_id}", dependencies=[Depends(may_read)])
-def get_build(build_id: int, service: ServiceDep, base_url: BaseUrl) -> Build:
+@router.get("/{build_id}")
+def get_build(build_id: int, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Build:
     with service.db.reading() as session:
-        return views.describe_build(session, views.find_build(session, build_id), base_url)
+        return views.describe_build(session, views.find_build(session, who, build_id), base_url)
 
 
-@router.post("/{build_id}/cancel", status_code=202, dependencies=[Depends(may_write)])
-def cancel_build(build_id: int, service: ServiceDep, base_url: BaseUrl) -> Build:
+@router.post("/{build_id}/cancel", status_code=202)
+def cancel_build(build_id: int, who: Builder, once: OnceDep, service: ServiceDep, base_url: BaseUrl) -> Build:
     """End a queued build now, and a running one within seconds."""
-    with service.db.writing() as session:
-        return views.describe_build(session, requests.cancel_build(session, build_id), base_url)
+
+    def cancel(session: Session) -> Build:
+        return views.describe_build(session, requests.cancel_build(session, service.settings, who, build_id), base_url)
+
+    return once.run(who.name, None, Build, cancel)
 
 
-@router.post("/{build_id}/retry", status_code=202, dependencies=[Depends(may_write)])
-def retry_build(build_id: int, service: ServiceDep, base_url: BaseUrl) -> Build:
+@router.post("/{build_id}/retry", status_code=202)
+def retry_build(build_id: int, who: Builder, once: OnceDep, service: ServiceDep, base_url: BaseUrl) -> Build:
     """Queue another attempt of a build that failed, errored or was cancelled."""
-    with service.db.writing() as session:
-        build = views.describe_build(session, requests.retry_build(session, build_id), base_url)
+
+    def retry(session: Session) -> Build:
+        return views.describe_build(session, requests.retry_build(session, who, build_id), base_url)
+
+    build = once.run(who.name, None, Build, retry)
     service.broker.wake()
     return build

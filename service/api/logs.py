@@ -2,65 +2,71 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query
+from fastapi import APIRouter, Header, Query
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse
 
 from wheelyard.core.records import Build
-from wheelyard.service.api.access import may_read
+from wheelyard.service.access.principals import Principal
+from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import logs, views
 from wheelyard.service.context import Service
+from wheelyard.service.limits import LARGEST_ID
 
-router = APIRouter(prefix="/api/v1/builds/{build_id}", tags=["builds"], dependencies=[Depends(may_read)])
+router = APIRouter(prefix="/api/v1/builds/{build_id}", tags=["Builds"])
 
 _POLL_SECONDS = 0.25
 _KEEP_ALIVE_SECONDS = 15
+_EVENT_CHARACTERS = 16 << 10
 
-After = Annotated[int, Query(ge=0, le=views.LARGEST_ID, description="Leave out this many lines.")]
+After = Annotated[int, Query(ge=0, le=LARGEST_ID, description="Leave out this many lines.")]
 
 
 @router.get("/log", response_class=PlainTextResponse)
-def read_log(build_id: int, service: ServiceDep, after: After = 0) -> StreamingResponse:
+def read_log(build_id: int, who: Reader, service: ServiceDep, after: After = 0) -> StreamingResponse:
     """The log as far as it goes now, every attempt included."""
     with service.db.reading() as session:
-        last = views.find_build(session, build_id).log_lines
+        last = views.find_build(session, who, build_id).log_lines
     text = ("\n".join(lines) + "\n" for lines in logs.iterate_lines(service.db, build_id, after, last))
-    return StreamingResponse(text, media_type="text/plain", headers={"X-Content-Type-Options": "nosniff"})
+    return StreamingResponse(text, media_type="text/plain")
 
 
 @router.get("/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
 def follow_build(
     build_id: int,
+    who: Reader,
     service: ServiceDep,
     base_url: BaseUrl,
     after: After = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, le=views.LARGEST_ID)] = None,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LARGEST_ID)] = None,
 ) -> EventSourceResponse:
     """`log` events carry lines, and their id is the number of the last. `build` and `end` carry the Build."""
     with service.db.reading() as session:
-        views.find_build(session, build_id)
-    events = _events(service, build_id, after if last_event_id is None else last_event_id, base_url)
+        views.find_build(session, who, build_id)
+    events = _events(service, who, build_id, after if last_event_id is None else last_event_id, base_url)
     return EventSourceResponse(events, headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
 
 
-async def _events(service: Service, build_id: int, position: int, base_url: str) -> AsyncIterator[str]:
+async def _events(service: Service, who: Principal, build_id: int, position: int, base_url: str) -> AsyncIterator[str]:
     def look() -> tuple[list[str], Build]:
         # One transaction: a build that is seen to have ended has no line beyond those seen with it.
         with service.db.reading() as session:
-            build = views.describe_build(session, views.find_build(session, build_id), base_url)
+            build = views.describe_build(session, views.find_build(session, who, build_id), base_url)
             return logs.read_lines(session, build_id, position), build
 
     known, last_sent = None, time.monotonic()
     while True:
         lines, build = await run_in_threadpool(look)
         if lines:
-            position += len(lines)
-            yield _event("log", position, lines)
+            # Small events: a connection that keeps breaking must still get whole ones through.
+            for batch in logs.in_chunks(lines, _EVENT_CHARACTERS):
+                position += len(batch)
+                yield _event("log", position, batch)
         elif build.status.ended:
             yield _event("end", position, [build.model_dump_json()])
             return
@@ -74,6 +80,6 @@ async def _events(service: Service, build_id: int, position: int, base_url: str)
             await asyncio.sleep(_POLL_SECONDS)
 
 
-def _event(name: str, position: int, lines: list[str]) -> str:
+def _event(name: str, position: int, lines: Sequence[str]) -> str:
     data = "\ndata: ".join(lines)
     return f"event: {name}\nid: {position}\ndata: {data}\n\n"

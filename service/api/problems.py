@@ -1,15 +1,27 @@
 """Turns every error into an RFC 9457 problem document with a `code` and a `hint`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import Self
 
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from wheelyard.core.errors import WheelyardError
+from wheelyard.service.access.throttle import ThrottledError
+
+
+class ProblemDocument(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="The cause.")
+    code: str = Field(description="For programs to tell causes apart.")
+    hint: str = Field(description="The next step.")
 
 
 @dataclass(frozen=True)
@@ -20,28 +32,42 @@ class HttpProblem:
     hint: str
     headers: Mapping[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def too_large(cls, limit: int) -> Self:
+        detail = f"The request is larger than {limit >> 20} MiB."
+        return cls(
+            413, "request-too-large", detail, "Send less; docs/api.md lists the limits.", {"Connection": "close"}
+        )
+
     @property
     def title(self) -> str:
         return HTTPStatus(self.status).phrase
 
     def response(self) -> Response:
-        body = {"type": "about:blank", "title": self.title, "status": self.status}
-        body |= {"detail": self.detail, "code": self.code, "hint": self.hint}
-        return Response(json.dumps(body), self.status, self.headers, "application/problem+json")
+        body = ProblemDocument(title=self.title, status=self.status, detail=self.detail, code=self.code, hint=self.hint)
+        return Response(json.dumps(body.model_dump()), self.status, self.headers, "application/problem+json")
 
 
 def problem_of(error: Exception) -> HttpProblem:
     if isinstance(error, WheelyardError):
         # Basic, so that pip and browsers know to ask for credentials.
         headers = {"WWW-Authenticate": 'Basic realm="Wheelyard"'} if error.http_status == 401 else {}
+        if isinstance(error, ThrottledError):
+            headers["Retry-After"] = str(error.seconds)
         return HttpProblem(error.http_status, error.code, error.message, error.hint, headers)
     if isinstance(error, RequestValidationError):
-        faults = "; ".join(map(_describe, error.errors()[:5]))
-        return HttpProblem(422, "malformed-request", f"{faults}.", "/docs describes each route's fields.")
+        return HttpProblem(422, "malformed-request", describe_faults(error.errors()), "/docs describes each field.")
+    if isinstance(error, HTTPException) and error.status_code == 413 and error.detail.isdecimal():
+        return HttpProblem.too_large(int(error.detail))
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
         return HttpProblem(error.status_code, code, f"{error.detail}.", "/docs lists every route.", error.headers or {})
     return HttpProblem(500, "internal-error", "Wheelyard hit a fault of its own.", "The server's log has the details.")
+
+
+def describe_faults(faults: Sequence[Mapping[str, object]]) -> str:
+    """Names the fields, and never repeats their values: one may be a secret."""
+    return "; ".join(map(_describe, faults[:5])) + "."
 
 
 def _describe(fault: Mapping[str, object]) -> str:
@@ -51,4 +77,7 @@ def _describe(fault: Mapping[str, object]) -> str:
         return f"The body is not valid JSON at character {location[-1]}"
     if tuple(location) == ("body",):
         return "The body must be a JSON object, sent with `Content-Type: application/json`"
-    return f"{str(location[1] if len(location) > 1 else location[0])[:80]}: {fault['msg']}"
+    names = [str(part)[:80] for part in location if isinstance(part, str) and "[" not in part]
+    field_name = ".".join(names[1:] if location[0] in ("body", "query", "path", "header") else names)
+    reason = "it holds characters that it may not" if fault["type"] == "string_pattern_mismatch" else str(fault["msg"])
+    return f"{field_name}: {reason.removeprefix('Value error, ')}"

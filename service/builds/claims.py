@@ -9,9 +9,12 @@ from sqlmodel import Session, col, select, update
 
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError
 from wheelyard.core.records import Status, StepStatus
+from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
+from wheelyard.service.fleet import sign_off
+from wheelyard.service.settings import Settings
 
 
 class LeaseLostError(ServiceError):
@@ -50,13 +53,13 @@ class Claim:
             return session.exec(select(BuildRow.cancel_requested).where(BuildRow.id == self.build.id)).one()
 
     def finish(self, error: WheelyardError | None) -> None:
-        with self.writing() as (_, build):
-            _end(build, error)
+        with self.writing() as (session, build):
+            end_build(session, self._service.settings, build, error)
 
     def hand_back(self) -> None:
         """For a worker that was told to stop. This does not count against the build."""
         with self.writing() as (session, build):
-            _requeue(session, build, "The worker was stopped")
+            _requeue(session, self._service.settings, build, "The worker was stopped")
 
 
 def owner_name(build: BuildRow) -> str:
@@ -76,6 +79,7 @@ def claim_next(service: Service, worker: str) -> Claim | None:
                 started_at=now(),
                 lease_expires_at=now() + timedelta(seconds=service.settings.lease_seconds),
                 commit=None,
+                commit_subject=None,
                 image=None,
                 lock_digest=None,
                 reused=False,
@@ -104,6 +108,8 @@ def expire_leases(service: Service) -> int:
 
 def release_builds_of(service: Service, worker: str) -> int:
     """For a worker that is known to be dead, whose leases nobody need wait out."""
+    with service.db.writing() as session:
+        sign_off(session, worker)
     return _take_back(service, col(BuildRow.worker) == worker)
 
 
@@ -112,29 +118,28 @@ def _take_back(service: Service, lost: ColumnElement[bool]) -> int:
         builds = session.exec(select(BuildRow).where(BuildRow.status == Status.RUNNING, lost)).all()
         for build in builds:
             build.lost_attempts += 1
-            _requeue(session, build, f"The worker {build.worker} went silent", service.settings.most_attempts)
+            _requeue(session, service.settings, build, f"The worker {build.worker} went silent")
         return len(builds)
 
 
-def _requeue(session: Session, build: BuildRow, reason: str, most_attempts: int | None = None) -> None:
+def _requeue(session: Session, settings: Settings, build: BuildRow, reason: str) -> None:
     session.exec(
         update(StepRow)
         .where(col(StepRow.build_id) == build.id, col(StepRow.status) == StepStatus.RUNNING)
         .values(status=StepStatus.ERRORED, last_line=build.log_lines)
     )
     if build.cancel_requested:
-        _end(build, CancelledError())
-    elif most_attempts is not None and build.lost_attempts >= most_attempts:
+        end_build(session, settings, build, CancelledError())
+    elif build.lost_attempts >= settings.most_attempts:
         message = f"{reason}; {build.lost_attempts} attempts have ended that way."
-        _end(build, ServiceError("worker-lost", message, "Look at the worker's memory, disk and log, then retry."))
+        end_build(
+            session,
+            settings,
+            build,
+            ServiceError("worker-lost", message, "Look at the worker's memory, disk and log, then retry."),
+        )
     else:
-        build.status, build.lease_expires_at = Status.QUEUED, None
+        build.status, build.lease_expires_at, build.started_at, build.progress = Status.QUEUED, None, None, None
     append_lines(
         session, build, [f"{reason}. The build is {'queued again' if build.status == Status.QUEUED else 'over'}."]
     )
-
-
-def _end(build: BuildRow, error: WheelyardError | None) -> None:
-    build.status = error.outcome if error else Status.SUCCEEDED
-    build.error = error.problem.model_dump() if error else None
-    build.finished_at, build.lease_expires_at = now(), None

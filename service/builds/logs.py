@@ -12,16 +12,16 @@ _CHUNKS_PER_READ = 16
 
 
 def append_lines(session: Session, build: BuildRow, lines: Sequence[str]) -> None:
-    for chunk in _in_chunks(lines):
+    for chunk in in_chunks(lines, CHUNK_CHARACTERS):
         first, build.log_lines = build.log_lines + 1, build.log_lines + len(chunk)
         session.add(LogChunkRow(build_id=build.id, first_line=first, last_line=build.log_lines, text="\n".join(chunk)))
 
 
-def _in_chunks(lines: Sequence[str]) -> Iterator[Sequence[str]]:
+def in_chunks(lines: Sequence[str], characters: int) -> Iterator[Sequence[str]]:
     start = size = 0
     for position, line in enumerate(lines, start=1):
         size += len(line) + 1
-        if size >= CHUNK_CHARACTERS or position == len(lines):
+        if size >= characters or position == len(lines):
             yield lines[start:position]
             start, size = position, 0
 

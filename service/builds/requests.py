@@ -1,5 +1,6 @@
 """What people can do to builds: queue, cancel and retry them."""
 
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StrictBool, WithJsonSchema
@@ -7,11 +8,16 @@ from sqlmodel import Session
 
 from wheelyard.core import targets
 from wheelyard.core.addresses import parse_ref
-from wheelyard.core.errors import CancelledError, ConflictError, InputError, NotFoundError
+from wheelyard.core.errors import CancelledError, ConflictError, InputError
 from wheelyard.core.records import Status
+from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.builds.ending import end_build
+from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.builds.views import find_build
-from wheelyard.service.database.tables import BuildRow, now
-from wheelyard.service.projects import find_project
+from wheelyard.service.database.tables import BuildRow
+from wheelyard.service.limits import LARGEST_MATRIX
+from wheelyard.service.projects import named_project
+from wheelyard.service.settings import Settings
 
 _TEXT = {"type": "string"}
 # Read by `parse_python`, which explains a number better than a type error would.
@@ -22,7 +28,7 @@ class BuildRequest(BaseModel, extra="forbid"):
     project: str
     branch: str | None = Field(default=None, description="A branch, tag or commit; by default, the default branch.")
     ref: str | None = Field(default=None, description="The same as `branch`.")
-    python: _Pythons
+    python: _Pythons = Field(description="A version as a string, or a list of them.")
     gpu: StrictBool | list[StrictBool] = False
     platform: str | None = None
     verify: StrictBool = False
@@ -34,6 +40,10 @@ class BuildRequest(BaseModel, extra="forbid"):
         return names.pop() if names else None
 
     def matrix(self) -> list[targets.Target]:
+        if len(_as_list(self.python)) * len(_as_list(self.gpu)) > LARGEST_MATRIX:
+            raise InputError(
+                "matrix-too-large", f"The request asks for over {LARGEST_MATRIX} builds.", "Split it into several."
+            )
         pythons = dict.fromkeys(map(targets.parse_python, _as_list(self.python)))
         variants = dict.fromkeys(map(targets.parse_variant, _as_list(self.gpu)))
         if not pythons or not variants:
@@ -50,27 +60,23 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def queue_builds(session: Session, request: BuildRequest) -> list[BuildRow]:
+def queue_builds(session: Session, who: Principal, request: BuildRequest) -> list[BuildRow]:
     ref, matrix = request.wanted_ref(), request.matrix()
     targets.refuse_verification(request.verify)
-    try:
-        project = find_project(session, request.project)
-    except NotFoundError as error:  # the route exists; it is the request that is wrong
-        raise InputError(error.code, error.message, error.hint) from None
-    rows = [
-        BuildRow(project_id=project.id, ref=ref, python=target.python, variant=target.variant, platform=target.platform)
-        for target in matrix
-    ]
+    project = named_project(session, who, request.project, Role.BUILD)
+    rows = [BuildRow(project_id=project.id, ref=ref, requested_by=who.name, **asdict(target)) for target in matrix]
     session.add_all(rows)
     session.flush()
+    for row in rows if len(rows) > 1 else []:
+        row.matrix = rows[0].id
     return rows
 
 
-def cancel_build(session: Session, build_id: int) -> BuildRow:
+def cancel_build(session: Session, settings: Settings, who: Principal, build_id: int) -> BuildRow:
     """A queued build ends now. A running one ends when its worker has stopped the sandbox."""
-    row = find_build(session, build_id)
+    row = find_build(session, who, build_id, Role.BUILD)
     if row.status == Status.QUEUED:
-        row.status, row.finished_at, row.error = Status.CANCELLED, now(), CancelledError().problem.model_dump()
+        end_build(session, settings, row, CancelledError())
     elif row.status == Status.RUNNING:
         row.cancel_requested = True
     elif row.status != Status.CANCELLED:
@@ -78,13 +84,14 @@ def cancel_build(session: Session, build_id: int) -> BuildRow:
     return row
 
 
-def retry_build(session: Session, build_id: int) -> BuildRow:
+def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
     """Queue another attempt, which reads the ref and the project's recipe anew."""
-    row = find_build(session, build_id)
+    row = find_build(session, who, build_id, Role.BUILD)
     if not Status(row.status).ended:
         raise ConflictError("build-not-ended", f"Build {row.id} is still {row.status}.", "Wait for it, or cancel it.")
     if row.status == Status.SUCCEEDED:
         raise ConflictError("build-succeeded", f"Build {row.id} has succeeded.", "Queue a new build instead.")
-    row.status, row.error, row.finished_at = Status.QUEUED, None, None
+    row.status, row.error, row.started_at, row.finished_at = Status.QUEUED, None, None, None
     row.cancel_requested, row.lost_attempts = False, 0
+    append_lines(session, row, [f"{who.name} asked for another attempt."])
     return row

@@ -2,42 +2,53 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from pydantic import BaseModel, Field, field_validator
 from sqlmodel import Session, col, select
 
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
+from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.builds.outlook import Outlook
 from wheelyard.service.channels import file_path, index_path, install_command
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow
+from wheelyard.service.limits import LARGEST_ID
 
-LARGEST_ID = 2**31 - 1
 
-
-@dataclass(frozen=True)
-class BuildFilter:
+class BuildFilter(BaseModel, frozen=True):
     project: str | None = None
     status: Status | None = None
     ref: str | None = None
     python: str | None = None
     variant: str | None = None
-    before: int | None = None
+    matrix: int | None = Field(default=None, ge=1, le=LARGEST_ID)
+    before: int | None = Field(default=None, ge=1, le=LARGEST_ID, description="A page's `next_before`.")
+    limit: int = Field(default=50, ge=1, le=200)
+
+    @field_validator("status", "matrix", "before", mode="before")
+    @classmethod
+    def _blank_is_any(cls, value: object) -> object:
+        return value or None  # as a form sends it
 
 
-def find_build(session: Session, build_id: int) -> BuildRow:
+def find_build(session: Session, who: Principal, build_id: int, role: Role = Role.READ) -> BuildRow:
     row = session.get(BuildRow, build_id) if 0 < build_id <= LARGEST_ID else None
-    if row is None:
+    if row is None or not who.may(Role.READ, row.project_id):
         raise NotFoundError("unknown-build", f"There is no build {build_id}.", "The list of builds shows every id.")
+    who.require(role, row.project_id)
     return row
 
 
-def list_builds(session: Session, wanted: BuildFilter, limit: int) -> tuple[list[BuildRow], int | None]:
+def list_builds(session: Session, who: Principal, wanted: BuildFilter) -> tuple[list[BuildRow], int | None]:
     """The newest first, and the `before` that gives the next page. Paging by id holds still while builds arrive."""
+    limit = wanted.limit
     query = select(BuildRow).order_by(col(BuildRow.id).desc()).limit(limit + 1)
+    if who.readable_project is not None:
+        query = query.where(BuildRow.project_id == who.readable_project)
     if wanted.project:
         project_id = select(ProjectRow.id).where(ProjectRow.name == wanted.project).scalar_subquery()
         query = query.where(BuildRow.project_id == project_id)
-    for name in ("status", "ref", "python", "variant"):
+    for name in ("status", "ref", "python", "variant", "matrix"):
         if value := getattr(wanted, name):
             query = query.where(getattr(BuildRow, name) == value)
     if wanted.before:
@@ -63,6 +74,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
     for wheel in session.exec(select(WheelRow).where(col(WheelRow.build_id).in_(current)).order_by(col(WheelRow.id))):
         if wheel.attempt == current[wheel.build_id]:
             wheels[wheel.build_id].append(describe_wheel(wheel, base_url))
+    outlook = Outlook(session)
     return [
         Build.model_validate(
             {
@@ -70,6 +82,8 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
                 "project": names[row.project_id],
                 "steps": [steps[row.id].get(name) or _not_run(name, row) for name in StepName],
                 "wheels": wheels[row.id],
+                "waiting_reason": outlook.waiting_reason(row),
+                "estimated_seconds": outlook.estimated_seconds(row),
                 "index_url": row.channel and base_url + index_path(row.channel, row.variant),
             }
         )
@@ -80,6 +94,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
 def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
     url = base_url + file_path(row.sha256, row.filename)
     return Wheel(
+        id=row.id,
         filename=row.filename,
         sha256=row.sha256,
         size=row.size,
@@ -87,6 +102,7 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         lock_url=f"{url}.lock.json",
         install_command=install_command(row.filename, f"{url}#sha256={row.sha256}"),
         unlisted_reason=row.unlisted_reason,
+        yanked=row.yanked,
     )
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from wheelyard.core.records import Status
+from wheelyard.core.targets import DEFAULT_PYTHON
 
 # Named constraints can be dropped and changed by later migrations.
 SQLModel.metadata.naming_convention = {
@@ -29,6 +30,17 @@ class ProjectRow(SQLModel, table=True):
     source: str
     recipe: str | None = Field(default=None, sa_type=Text)
     release_pattern: str = "*"
+    # The default matrix, and the globs of the branches and tags whose pushes queue it.
+    pythons: list[str] = Field(default_factory=lambda: [DEFAULT_PYTHON], sa_type=JSON)
+    gpu: list[bool] = Field(default_factory=lambda: [False], sa_type=JSON)
+    push_branches: list[str] = Field(default_factory=list, sa_type=JSON)
+    push_tags: list[str] = Field(default_factory=list, sa_type=JSON)
+    public_badge: bool = False
+    notify_url: str | None = None
+    # These three are needed in clear to be used, and never leave the server in a reply.
+    notify_secret: str | None = None
+    webhook_secret: str | None = None
+    credential: dict[str, str] | None = Field(default=None, sa_type=JSON)
     created_at: datetime = Field(default_factory=now)
 
 
@@ -51,6 +63,9 @@ class BuildRow(SQLModel, table=True):
     python: str
     variant: str
     platform: str
+    requested_by: str | None = None
+    # The id of the first build of a request that made several.
+    matrix: int | None = Field(default=None, index=True)
     status: str = Field(default=Status.QUEUED, sa_type=String)
 
     # Raised by every claim. A write must name the current attempt, which shuts out a worker that lost its lease.
@@ -62,6 +77,8 @@ class BuildRow(SQLModel, table=True):
     cancel_requested: bool = False
 
     commit: str | None = None
+    commit_subject: str | None = None
+    progress: float | None = None
     image: str | None = None
     lock_digest: str | None = None
     channel: str | None = None
@@ -112,13 +129,14 @@ class WheelRow(SQLModel, table=True):
     size: int = Field(sa_type=BigInteger)
     metadata_sha256: str
     lock_sha256: str
-    distribution: str
+    distribution: str = Field(index=True)
     version: str
     requires_python: str | None = None
     channel: str
     variant: str
     # Why the index refused it. One that it took and later replaced has no reason.
     unlisted_reason: str | None = None
+    yanked: str | None = None
     created_at: datetime = Field(default_factory=now)
 
 
@@ -136,3 +154,62 @@ class ListingRow(SQLModel, table=True):
     # The Python and platform that were asked for, and when the ref was read: these decide what replaces it.
     target: str
     fetched_at: datetime
+
+
+class TokenRow(SQLModel, table=True):
+    __tablename__ = "token"
+
+    id: int = Field(default=None, primary_key=True)
+    name: str = Field(unique=True)
+    sha256: str = Field(unique=True)
+    role: str
+    project_id: int | None = Field(default=None, foreign_key="project.id")
+    expires_at: datetime | None = None
+    revoked_at: datetime | None = None
+    created_at: datetime = Field(default_factory=now)
+
+
+class SignInRow(SQLModel, table=True):
+    """A dashboard session, or a one-time link that starts one. It is worth only as much as its token still is."""
+
+    __tablename__ = "sign_in"
+
+    sha256: str = Field(primary_key=True)
+    token_sha256: str
+    is_link: bool
+    expires_at: datetime
+
+
+class ReplyRow(SQLModel, table=True):
+    """What a request with an Idempotency-Key was answered."""
+
+    __tablename__ = "reply"
+
+    key: str = Field(primary_key=True)
+    request_digest: str
+    body: str = Field(sa_type=Text)
+    created_at: datetime = Field(default_factory=now, index=True)
+
+
+class WorkerRow(SQLModel, table=True):
+    __tablename__ = "worker"
+
+    name: str = Field(primary_key=True)
+    sandbox: str
+    slots: int
+    cores: int
+    disk_free: int = Field(sa_type=BigInteger)
+    disk_size: int = Field(sa_type=BigInteger)
+    seen_at: datetime
+
+
+class NoticeRow(SQLModel, table=True):
+    """A finished build that its project's webhook has yet to hear of."""
+
+    __tablename__ = "notice"
+
+    id: str = Field(primary_key=True)
+    project_id: int = Field(foreign_key="project.id")
+    body: str = Field(sa_type=Text)
+    tries: int = 0
+    due_at: datetime = Field(default_factory=now)

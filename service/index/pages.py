@@ -55,6 +55,7 @@ def project_page(name: str, wheels: Sequence[WheelRow], root: str, media_type: s
             "hashes": {"sha256": wheel.sha256},
             "requires-python": wheel.requires_python,
             "core-metadata": {"sha256": wheel.metadata_sha256},
+            "yanked": wheel.yanked or wheel.yanked is not None,
             "size": wheel.size,
             "upload-time": wheel.created_at.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
@@ -68,6 +69,7 @@ def _link(wheel: WheelRow, root: str) -> str:
     attributes = {
         "href": f"{root}{file_path(wheel.sha256, wheel.filename)}#sha256={wheel.sha256}",
         "data-requires-python": wheel.requires_python,
+        "data-yanked": wheel.yanked,
         "data-core-metadata": f"sha256={wheel.metadata_sha256}",
         "data-dist-info-metadata": f"sha256={wheel.metadata_sha256}",
     }

@@ -81,6 +81,8 @@ def _offer(session: Session, build: BuildRow, wheel: WheelRow, fetched_at: datet
         wheel.unlisted_reason = f"Build {first.build_id} published other bytes under this name, and the first stays."
     elif same is None and any(rival.fetched_at > fetched_at for rival in rivals):
         wheel.unlisted_reason = "A build that read the ref later was published first."
+    elif first:
+        wheel.yanked = first.yanked  # building it again does not take a yank back
     session.add(wheel)
     session.flush()
     if wheel.unlisted_reason:

@@ -12,13 +12,14 @@ from sqlmodel import col, select
 
 from wheelyard.core.errors import InputError, NotFoundError
 from wheelyard.core.targets import CPU
-from wheelyard.service.api.access import may_read
+from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.channels import RELEASE, channel_from_path, index_path
 from wheelyard.service.database.tables import ListingRow, WheelRow
 from wheelyard.service.index import pages
+from wheelyard.service.wheels import catalogue
 
-router = APIRouter(dependencies=[Depends(may_read)], include_in_schema=False)
+router = APIRouter(include_in_schema=False)
 
 _METHODS = ["GET", "HEAD"]
 _INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
@@ -51,19 +52,20 @@ def _index(request: Request) -> _Index:
 IndexDep = Annotated[_Index, Depends(_index)]
 
 
-def list_distributions(request: Request, index: IndexDep, service: ServiceDep) -> Response:
+def list_distributions(request: Request, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
     query = select(ListingRow.distribution).where(
         ListingRow.channel == index.channel, ListingRow.variant == index.variant
     )
     with service.db.reading() as session:
-        names = session.exec(query.distinct().order_by(ListingRow.distribution)).all()
+        offered = set(session.exec(query.distinct()))
+        names = [name for name in catalogue.list_distributions(session, who) if name in offered]
     return _page(request, pages.root_page(names, index.media_type), index.media_type)
 
 
-def list_files(request: Request, name: str, index: IndexDep, service: ServiceDep) -> Response:
+def list_files(request: Request, name: str, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
     if (normal := canonicalize_name(name)) != name:
         return RedirectResponse(f"../{quote(normal, safe='')}/", 301)
-    query = select(WheelRow).join(ListingRow).order_by(col(WheelRow.id))
+    query = catalogue.readable_wheels(who).join(ListingRow).order_by(col(WheelRow.id))
     query = query.where(
         ListingRow.channel == index.channel, ListingRow.variant == index.variant, ListingRow.distribution == name
     )
@@ -87,10 +89,10 @@ for _prefix in _INDEXES:
 
 
 @router.api_route("/files/{sha256}/{filename}", methods=_METHODS)
-def download(request: Request, sha256: str, filename: str, service: ServiceDep) -> Response:
+def download(request: Request, sha256: str, filename: str, who: Reader, service: ServiceDep) -> Response:
     """A wheel; with `.metadata` its METADATA (PEP 658); with `.lock.json` its lock."""
     stem, _, companion = filename.rpartition(".whl")
-    query = select(WheelRow).where(WheelRow.sha256 == sha256, WheelRow.filename == f"{stem}.whl")
+    query = catalogue.readable_wheels(who).where(WheelRow.sha256 == sha256, WheelRow.filename == f"{stem}.whl")
     with service.db.reading() as session:
         wheel = session.exec(query.order_by(col(WheelRow.id))).first()
     parts = wheel and {

@@ -201,3 +201,15 @@ def test_the_bare_image_has_what_manylinux_allows_and_no_more(wheelyard, tmp_pat
     """
     outcome = wheelyard.build(scripted_project(tmp_path / "app", script))
     assert (outcome.code, "import demo: ok" in outcome.log) == (0, True), outcome.log
+
+
+def test_the_wheel_under_test_meets_every_need_for_its_name(wheelyard, tmp_path, server):
+    server.add_wheel("plugin", "1.0", depends=["demo>=2"])
+    script = r"files['sample.elf'] = open(sys.executable, 'rb').read(100)"
+    recipe = "[test]\nrequires = ['demo[more]']\ncommand = 'python -c \"import plugin\"'"
+    project = scripted_project(tmp_path / "app", script, depends=["plugin; extra == 'more'"], recipe=recipe)
+    outcome = wheelyard.build(project, python_index=server.index)
+    assert ([pin["name"] for pin in outcome.lock["tested"]["requirements"]], outcome.steps["repair"]) == (
+        ["plugin"],
+        "skipped",
+    )

@@ -99,6 +99,14 @@ def commit(folder, message="Change", **options):
     return git(folder, "rev-parse", "HEAD")
 
 
+def link_submodule(folder, path, url, pinned):
+    git(folder, "config", "-f", ".gitmodules", f"submodule.{path}.path", path)
+    git(folder, "config", "-f", ".gitmodules", f"submodule.{path}.url", url)
+    (folder / path).mkdir(parents=True, exist_ok=True)
+    git(folder, "update-index", "--add", "--cacheinfo", f"160000,{pinned},{path}")
+    return commit(folder)
+
+
 def make_wheel(folder, name, version, *, depends=(), tag="py3-none-any", requires_python=None, code="", build=None):
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / ("-".join(filter(None, [name, version, build, tag])) + ".whl")

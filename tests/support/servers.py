@@ -1,5 +1,6 @@
 """A file server on loopback. Its folder listings make it a package index; it also serves git's plain HTTP."""
 
+import base64
 import socket
 import threading
 from functools import partial
@@ -19,6 +20,10 @@ class _Handler(SimpleHTTPRequestHandler):
         owner, parts = self.server.owner, urlsplit(self.path)
         owner.requests.append((self.path, dict(self.headers)))
         self.path = parts.path  # as a proxy, it is asked for whole URLs
+        if owner.password and self.headers["Authorization"] != owner.password:
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", "Basic realm=test")
+            return self.end_headers()
         if owner.failures.get(parts.path):
             owner.failures[parts.path] -= 1
             return self.send_error(503)
@@ -31,6 +36,13 @@ class _Handler(SimpleHTTPRequestHandler):
                 return self.end_headers()
         return super().do_GET()
 
+    def do_POST(self):
+        owner = self.server.owner
+        owner.posts.append((dict(self.headers), self.rfile.read(int(self.headers["Content-Length"]))))
+        failing = owner.failures.pop(self.path, 0)
+        self.send_response(503 if failing else 204)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 
@@ -40,6 +52,8 @@ class FileServer:
         folder.mkdir(exist_ok=True)
         self.folder = folder
         self.requests = []
+        self.posts = []
+        self.password = None
         self.failures = {}
         self.redirects = {}
         self._server = ThreadingHTTPServer((host, 0), partial(_Handler, directory=folder))
@@ -57,6 +71,9 @@ class FileServer:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+    def require_login(self, user, password):
+        self.password = "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
     def add_wheel(self, name, version, **options):
         return make_wheel(self.folder / "simple" / name, name, version, **options)

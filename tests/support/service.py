@@ -1,30 +1,65 @@
 """The application on a real database, with the test playing the worker."""
 
+import re
+import socket
+import tempfile
+import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 
+import uvicorn
 from fastapi.testclient import TestClient
 
+from support.commands import wait_for
 from support.stack import TOKEN
 from wheelyard.service.artifacts import Artifact
 from wheelyard.service.builds import claims
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.context import open_service
+from wheelyard.service.database.migrate import migrate
+from wheelyard.service.database.tables import BuildRow
 from wheelyard.service.index.publishing import Publication, publish
 from wheelyard.service.settings import Settings
 from wheelyard.web.app import create_app
 
 
+@cache
+def _migrated_database():
+    with tempfile.TemporaryDirectory() as folder:
+        migrate(Settings(data=folder))
+        return Path(folder, "wheelyard.db").read_bytes()
+
+
 class Site:
     def __init__(self, folder, **settings):
         self.folder = folder
+        if not (folder / "data").exists():
+            (folder / "data").mkdir()
+            (folder / "data/wheelyard.db").write_bytes(_migrated_database())
         self.service = open_service(Settings(data=folder / "data", admin_token=TOKEN, **settings))
         self.app = create_app(self.service)
         self.anonymous = self.client()
         self.admin = self.client(TOKEN)
 
-    def client(self, token=None):
+    def client(self, token=None, *, url="http://localhost:8000", address="127.0.0.1"):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        return TestClient(self.app, base_url="http://localhost:8000", headers=headers)
+        return TestClient(self.app, base_url=url, headers=headers, client=(address, 50_000))
+
+    def browser(self, token=TOKEN, **options):
+        """A client that has signed in to the dashboard; `csrf` is what its forms carry."""
+        client = self.client(**options)
+        client.headers["Accept"] = "text/html"
+        page = client.post("/sign-in", data={"token": token, "next": "/builds/new"})
+        found = re.search(r'name="csrf" value="(\w+)"', page.text)
+        client.csrf = found[1] if found else ""
+        return client
+
+    def token(self, name, role, **fields):
+        response = self.admin.post("/api/v1/tokens", json={"name": name, "role": role, **fields})
+        assert response.status_code == 201, response.text
+        return response.json()["token"]
 
     def add_project(self, name="demo", source="https://example.invalid/demo.git", **fields):
         response = self.admin.post("/api/v1/projects", json={"name": name, "source": str(source), **fields})
@@ -46,9 +81,11 @@ class Site:
         with claim.writing() as (session, build):
             append_lines(session, build, lines)
 
-    def publish(self, wheel, channel="release", fetched_at=None, **request):
+    def publish(self, wheel, channel="release", fetched_at=None, variant="cpu", **request):
         """Run a build that makes this wheel, and return the Build."""
         build_id = self.queue(**request)
+        with self.service.db.writing() as session:
+            session.get_one(BuildRow, build_id).variant = variant
         claim = self.claim()
         blob = self.service.artifacts.add_file(wheel)
         artifact = Artifact(filename=wheel.name, sha256=blob.sha256, size=blob.size)
@@ -67,3 +104,20 @@ def problem(response, status):
     assert document["status"] == status
     assert all(document[field] for field in ("title", "detail", "code", "hint"))
     return document
+
+
+@contextmanager
+def listening(site):
+    """Serve the site on a real port, and give its address."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        config = uvicorn.Config(site.app, log_level="error", proxy_headers=False, timeout_graceful_shutdown=1)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        port = listener.getsockname()[1]
+        thread.start()
+        try:
+            wait_for(lambda: server.started)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.should_exit = True
+            thread.join(10)

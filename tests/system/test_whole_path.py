@@ -11,9 +11,11 @@ import pytest
 
 from support import engine
 from support.commands import HOST_PYTHON, pip, run, run_in_shell, uv, wait_for
-from support.projects import c_project, commit, git, scripted_project
-from support.servers import free_port
+from support.projects import c_project, commit, git, link_submodule, scripted_project
+from support.relay import CuttingRelay
+from support.servers import FileServer, free_port
 from support.stack import WAIT_FOR_RELEASE
+from wheelyard.core.files import sha256_of
 
 pytestmark = pytest.mark.sandbox
 
@@ -133,3 +135,43 @@ def test_stopping_leaves_nothing_behind_and_loses_no_build(stack, tmp_path, numb
     scripted_project(tmp_path / "app")
     assert stack.start().ended(build_id)["attempt"] == 2
     assert "The worker was stopped" in stack.log(build_id)
+
+
+def test_ci_builds_a_private_repository_and_its_secret_goes_nowhere(stack, tmp_path, server):
+    secret, look = (
+        "repository-secret-0123",
+        "print(dict(os.environ), open('.git/config').read(), os.listdir('/tmp/home'))",
+    )
+    commit(scripted_project(tmp_path / "app", look))
+    url = server.add_repository(tmp_path / "app", "app.git")
+    server.require_login("x-access-token", secret)
+    with FileServer(tmp_path / "listener") as listener:
+        notify = {"notify_url": f"{listener.url}/hook", "notify_secret": "n" * 16}
+        stack.start().add_project(url, credential={"token": secret}, **notify)
+        token = stack.post("/tokens", name="ci", role="build", project="demo")["token"]
+        cuts = iter([300, 2000, 3000])
+        with CuttingRelay(stack.port, lambda request: next(cuts, None) if b"/events" in request else None) as relay:
+            outcome = stack.wheelyard.run(
+                "submit", "demo", "--wait", "--out=dist", "--json", url=relay.url, token=token
+            )
+        wait_for(lambda: listener.posts)
+
+    assert (outcome.code, outcome.build["requested_by"], relay.cuts) == (0, "ci", 3), outcome.log
+    [wheel] = outcome.build["wheels"]
+    assert sha256_of(tmp_path / "dist" / wheel["filename"]) == wheel["sha256"]
+    followed = "".join(line for line in outcome.log.splitlines(keepends=True) if not line.startswith("Lost contact"))
+    assert stack.log(1) in followed
+    lock = (tmp_path / "dist" / f"{wheel['filename']}.lock.json").read_text()
+    pages = [stack.http.get(path).text for path in ("/api/v1/projects", "/projects/demo", "/builds/1")]
+    assert not any(
+        secret in text for text in (outcome.log, outcome.stdout, lock, stack.output, str(listener.posts), *pages)
+    )
+
+    # Another project cannot get at the private copy by naming the same URL as a submodule.
+    spy = scripted_project(tmp_path / "spy", name="spy")
+    commit(spy)
+    link_submodule(spy, "loot", url, outcome.build["commit"])
+    stack.add_project(spy, "spy")
+    stack.stop()
+    stack.start(allowed_hosts="127.0.0.1")
+    assert stack.ended(stack.queue("spy"), "failed")["error"]["code"] == "unreachable-repository"

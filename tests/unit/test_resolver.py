@@ -82,3 +82,12 @@ def test_a_requirements_url_needs_an_allowed_host_every_time(server, resolve):
         with pytest.raises(InputError) as refusal:
             resolve(refused)
         assert refusal.value.code == "address-not-allowed"
+
+
+@pytest.mark.parametrize(
+    "requirement", ["a; python_version ~= 'abc'", "a @ https://[bad/a.whl", "a ==", "a @ {url}#sha256=/etc/hosts"]
+)
+def test_a_malformed_requirement_is_the_projects_fault(server, resolve, requirement):
+    with pytest.raises((BuildFailedError, InputError)) as refusal:
+        resolve(requirement.format(url=f"{server.url}/a-1-py3-none-any.whl"), hosts=["127.0.0.1"])
+    assert refusal.value.code in ("bad-requirement", "bad-url")

@@ -4,10 +4,10 @@ import zipfile
 import pytest
 import trustme
 
-from support.projects import commit, git, make_tar, write
+from support.projects import commit, git, link_submodule, make_tar, write
 from support.servers import FileServer, free_port
 from wheelyard.core.addresses import parse_source
-from wheelyard.core.errors import InputError
+from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.files import walk
 from wheelyard.core.progress import Progress
 from wheelyard.service.settings import Settings
@@ -41,14 +41,6 @@ def repository(tmp_path):
 
 def names(tree):
     return {str(path.relative_to(tree)) for path in walk(tree) if ".git" not in path.parts and not path.is_dir()}
-
-
-def link_submodule(folder, path, url, pinned):
-    git(folder, "config", "-f", ".gitmodules", f"submodule.{path}.path", path)
-    git(folder, "config", "-f", ".gitmodules", f"submodule.{path}.url", url)
-    (folder / path).mkdir(parents=True, exist_ok=True)
-    git(folder, "update-index", "--add", "--cacheinfo", f"160000,{pinned},{path}")
-    return commit(folder)
 
 
 def test_a_checkout_has_its_history_and_only_the_tags_in_it(fetch, repository):
@@ -219,3 +211,47 @@ def test_a_tree_with_nothing_to_build_points_at_what_there_is(tmp_path):
     with pytest.raises(InputError) as refusal:
         read_build_system(write(tmp_path, {"bindings/python/setup.py": ""}), ".")
     assert "bindings/python" in refusal.value.hint
+
+
+def test_a_link_cannot_steer_a_submodule_into_the_git_folder(fetch, repository, tmp_path):
+    link_submodule(repository, "dep", "../dep", commit(write(tmp_path / "dep", {"config": ""})))
+    (repository / "dep").rmdir()
+    (repository / "dep").symlink_to(".git")
+    with pytest.raises(InputError, match="a link or another file is in its place"):
+        fetch(repository, as_it_stands=True)
+
+
+def test_a_killed_fetch_does_not_break_the_mirror(fetch, repository, tmp_path):
+    fetch(repository, cache=tmp_path / "cache")
+    (next(tmp_path.glob("cache/git/*/refs/heads")) / "main.lock").touch()
+    head = commit(repository)
+    assert fetch(repository, cache=tmp_path / "cache")[0].source.commit == head
+
+
+def test_a_partial_clone_builds_as_it_stands_and_says_why_not_otherwise(fetch, repository, tmp_path):
+    commit(write(repository, {"a.txt": "two"}))
+    git(repository, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--filter=blob:none", repository.as_uri(), "partial")
+    assert (fetch(tmp_path / "partial", as_it_stands=True)[1] / "a.txt").read_text() == "two"
+    with pytest.raises(InputError, match="partial clone"):
+        fetch(tmp_path / "partial", "main")
+
+
+def test_a_failing_git_host_is_not_the_projects_fault(fetch, server):
+    server.failures["/app.git/info/refs"] = 9
+    with pytest.raises(ServiceError, match="503"):
+        fetch(f"{server.url}/app.git")
+
+
+def test_a_name_that_no_lock_can_hold_is_refused_before_building(fetch, repository):
+    (repository / "caf\udce9.txt").touch()
+    git(repository, "add", "--all")
+    with pytest.raises(InputError, match="not UTF-8"):
+        fetch(repository, as_it_stands=True)
+
+
+def test_a_branch_cannot_pose_as_a_tag(fetch, repository):
+    tagged = git(repository, "rev-parse", "HEAD")
+    git(repository, "tag", "v1")
+    git(repository, "update-ref", "refs/heads/refs/tags/v1", commit(repository))
+    assert fetch(repository, "refs/tags/v1")[0].source.commit == tagged

@@ -8,13 +8,14 @@ import tempfile
 from pathlib import Path
 
 from wheelyard.workers.inside import wheelzip
+from wheelyard.workers.inside.elf import is_native
 from wheelyard.workers.inside.licences import add_licences
 
 
 def binaries_in(folder: Path) -> list[Path]:
     def is_elf(path: Path) -> bool:
         with path.open("rb") as file:
-            return file.read(4) == b"\x7fELF"
+            return is_native(file, path.stat().st_size)
 
     return [path for path in wheelzip.files_in(folder) if is_elf(path)]
 

@@ -18,6 +18,8 @@ from wheelyard.service.channels import index_path
 from wheelyard.service.database.tables import StepRow
 from wheelyard.service.index.publishing import Publication, publish
 from wheelyard.service.recipes import parse_recipe
+from wheelyard.service.remotes import Transport
+from wheelyard.workers.lines import progress_in
 from wheelyard.workers.pipeline import Product, Request, run_build
 from wheelyard.workers.recorder import Facts, Recorder
 from wheelyard.workers.workshop import Workshop
@@ -63,6 +65,8 @@ class _StoredRecorder(Recorder):
 
     def _write(self, lines: list[str]) -> None:
         self._lines += lines
+        if "[" in lines[-1][:8] and (progress := progress_in(lines[-1])) is not None:
+            self._facts["progress"] = progress
         self._characters += sum(map(len, lines)) + len(lines)
         if self._characters > _FLUSH_CHARACTERS:
             self.flush()  # in the writer's own thread, so that a flood waits for the database
@@ -70,6 +74,7 @@ class _StoredRecorder(Recorder):
     def _step_changed(self, step: Step) -> None:
         with self._writing:
             self._changed[step.name] = step
+            self._facts["progress"] = None
 
 
 class Attempt:
@@ -109,6 +114,7 @@ class Attempt:
                 owner=self._claim.owner,
                 recipe=parse_recipe(project.recipe) if project.recipe else None,
                 release_pattern=project.release_pattern,
+                transport=Transport.of_project(self._workshop.settings, project.source, project.credential),
             )
             run_build(request, self._workshop, self._recorder, self.progress, self._publish)
         except Exception as error:

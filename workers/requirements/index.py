@@ -9,6 +9,7 @@ from packaging.utils import BuildTag, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.blobs import is_sha256
 from wheelyard.core.downloads import Downloader, NoSuchUrlError
 from wheelyard.core.errors import InputError, ServiceError, list_choices
 from wheelyard.core.progress import Progress
@@ -112,6 +113,7 @@ class PackageIndex:
         for link in page.packages:
             tags: frozenset[Tag] = frozenset()
             build: BuildTag = ()
+            sha256 = link.digests.get("sha256", "").lower()
             try:
                 if link.package_type == "wheel":
                     _, version, build, tags = parse_wheel_filename(link.filename)
@@ -126,7 +128,7 @@ class PackageIndex:
                     filename=link.filename,
                     url=self._with_credentials(link.url),
                     version=version,
-                    sha256=link.digests.get("sha256"),
+                    sha256=sha256 if is_sha256(sha256) else None,
                     requires_python=link.requires_python,
                     yanked=link.is_yanked,
                     has_metadata=bool(link.has_metadata),

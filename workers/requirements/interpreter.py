@@ -8,10 +8,10 @@ from packaging import tags
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.tags import interpreter_tags, manylinux_platforms
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import Image, Role
-
-_LEGACY_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 @dataclass(frozen=True)
@@ -36,21 +36,18 @@ class Interpreter:
             return True
 
     def needs(self, requirement: Requirement, extra: str = "") -> bool:
-        return requirement.marker is None or requirement.marker.evaluate({**self._markers, "extra": extra})
+        try:
+            return requirement.marker is None or requirement.marker.evaluate({**self._markers, "extra": extra})
+        except (ValueError, KeyError) as error:
+            raise BuildFailedError(
+                "bad-requirement",
+                f"The marker of {requirement.name} cannot be evaluated: {error}",
+                "Write it as PEP 508 does, as in python_version >= '3.10'.",
+            ) from None
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:
-        platforms = []
-        for minor in range(self.glibc_minor, 4, -1):
-            platforms.append(f"manylinux_2_{minor}_x86_64")
-            if minor in _LEGACY_ALIASES:
-                platforms.append(f"{_LEGACY_ALIASES[minor]}_x86_64")
-        platforms.append("linux_x86_64")
-        version = self.target.python_version
-        supported = [
-            *tags.cpython_tags(version, [self.target.abi], platforms),
-            *tags.compatible_tags(version, "cp{}{}".format(*version), platforms),
-        ]
+        supported = interpreter_tags(self.target.python_version, manylinux_platforms(self.glibc_minor))
         return {tag: rank for rank, tag in reversed(list(enumerate(supported)))}
 
     @cached_property

@@ -14,7 +14,7 @@ from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import digest_of, normalise_tree, scratch_folder, write_atomically
 from wheelyard.images.layers import FILE_TIME
 from wheelyard.service.artifacts import WheelMetadata, read_wheel
-from wheelyard.service.recipes import Recipe, recipe_from_table
+from wheelyard.service.recipes import Recipe, parse_recipe
 from wheelyard.workers.lock import REVISION, Pin, Source, SourcePin, WheelPin
 from wheelyard.workers.requirements.index import IndexFile
 from wheelyard.workers.requirements.interpreter import Interpreter
@@ -33,21 +33,27 @@ class Provisions:
         self._reach = reach
         self._cache = space.settings.cache
         self._oldest = time.time() - (0 if refresh else space.settings.resolution_hours * 3600)
-        self._interpreter = Interpreter.of(builder.target, builder.image)
-        self._resolver = Resolver(space.index, self._interpreter, self, space.progress)
+        self.interpreter = Interpreter.of(builder.target, builder.image)
         self._being_built: list[str] = []
 
-    def resolve(self, requirements: Iterable[str]) -> tuple[Pin, ...]:
+    def resolve(self, requirements: Iterable[str], given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
         """A resolution is kept for a set time, so a repeated request needs no network and gets the same lock."""
         wanted = sorted({str(parse_requirement(text)) for text in requirements})
-        key = digest_of([wanted, self._builder.image.digest, self._space.index.configured_url])
+        key = digest_of(
+            [
+                wanted,
+                [(wheel.name, wheel.requires) for wheel in given],
+                self._builder.image.digest,
+                self._space.index.configured_url,
+            ]
+        )
         path = self._cache / "resolutions" / f"{key}.json"
         try:
             if path.stat().st_mtime >= self._oldest:
                 return _PINS.validate_json(path.read_bytes())
         except (FileNotFoundError, ValidationError):
             pass
-        pins = self._resolver.resolve(wanted)
+        pins = Resolver(self._space.index, self.interpreter, self, self._space.progress, given).resolve(wanted)
         # What a URL gives can change at any time, and whether it may be followed depends on who asks.
         if not any(map(_comes_from_url, pins)):
             write_atomically(path, _PINS.dump_json(pins).decode())
@@ -163,7 +169,7 @@ class Provisions:
 
 
 def _recipe_for(package_dir: str) -> Recipe:
-    return recipe_from_table({"package-dir": package_dir}, "The subdirectory in a requirement's URL")
+    return parse_recipe(f"package-dir = {json.dumps(package_dir)}", "The subdirectory in a requirement's URL")
 
 
 def _comes_from_url(pin: Pin) -> bool:

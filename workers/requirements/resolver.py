@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import resolvelib
 from packaging.metadata import RawMetadata, parse_email
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -37,8 +38,10 @@ class Supplier(Protocol):
 
 def parse_requirement(text: str) -> Requirement:
     try:
-        return Requirement(text)
-    except InvalidRequirement as error:
+        requirement = Requirement(text)
+        urlsplit(requirement.url or "")
+        return requirement
+    except ValueError as error:
         raise BuildFailedError(
             "bad-requirement",
             f"{hide_credentials(text)!r} is no valid requirement: {str(error).splitlines()[0]}.",
@@ -62,17 +65,20 @@ class _Release:
 
     name: str
     version: Version
-    origin: IndexFile | Pin
+    origin: IndexFile | Pin | WheelMetadata
     url: str | None
     index: PackageIndex
     supplier: Supplier
 
     @cached_property
     def pin(self) -> Pin:
+        assert not isinstance(self.origin, WheelMetadata)
         return self.supplier.pin_file(self.name, self.origin) if isinstance(self.origin, IndexFile) else self.origin
 
     @cached_property
     def metadata(self) -> RawMetadata:
+        if isinstance(self.origin, WheelMetadata):
+            return parse_email(self.origin.content)[0]
         served = self.index.metadata(self.origin) if isinstance(self.origin, IndexFile) and self.origin.tags else None
         return parse_email(served or self.supplier.metadata(self.pin).content)[0]
 
@@ -91,12 +97,23 @@ class _Candidate:
 
 
 class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
-    def __init__(self, index: PackageIndex, interpreter: Interpreter, supplier: Supplier, progress: Progress) -> None:
+    def __init__(
+        self,
+        index: PackageIndex,
+        interpreter: Interpreter,
+        supplier: Supplier,
+        progress: Progress,
+        given: Iterable[WheelMetadata] = (),
+    ) -> None:
+        """A `given` wheel meets every need for its name, whatever its version, and is left out of the result."""
         self._index = index
         self._interpreter = interpreter
         self._supplier = supplier
         self._progress = progress
         self._releases: dict[str, _Release] = {}
+        self._given = {
+            wheel.name: _Release(wheel.name, Version(wheel.version), wheel, None, index, supplier) for wheel in given
+        }
 
     def resolve(self, requirements: Iterable[str]) -> tuple[Pin, ...]:
         needs = list(self._needs(map(parse_requirement, requirements), ""))
@@ -110,7 +127,11 @@ class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
                 f"No set of versions was found for {', '.join(map(str, needs))} in {_MOST_ROUNDS} rounds.",
                 "Give the requirements lower bounds.",
             ) from None
-        return tuple(result.mapping[key].release.pin for key in sorted(result.mapping) if not key[1])
+        return tuple(
+            result.mapping[key].release.pin
+            for key in sorted(result.mapping)
+            if not key[1] and key[0] not in self._given
+        )
 
     def identify(self, requirement_or_candidate: _Need | _Candidate) -> _Key:
         return requirement_or_candidate.key
@@ -139,7 +160,9 @@ class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
         needs = [*requirements[identifier], *(requirements.get((name, ""), ()) if extra else ())]
         specifier = SpecifierSet([clause for need in needs for clause in need.specifier])
         urls = {need.url for need in needs if need.url}
-        if urls:
+        if name in self._given:
+            releases = [self._given[name]]
+        elif urls:
             releases = [self._release_at(name, url) for url in urls]
             releases = [release for release in releases if len(urls) == 1 and release.version in specifier]
         else:
@@ -152,6 +175,8 @@ class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
         )
 
     def is_satisfied_by(self, requirement: _Need, candidate: _Candidate) -> bool:
+        if candidate.key[0] in self._given:
+            return True
         right_place = requirement.url in (None, candidate.release.url)
         return right_place and requirement.specifier.contains(candidate.release.version, prereleases=True)
 

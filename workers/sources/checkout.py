@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from wheelyard.core.git import git
 from wheelyard.core.progress import Progress
-from wheelyard.workers.sources.git import git
 
 # The tree changes owner before the build. With these, git inside still sees it as unchanged.
 _LOCAL_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"

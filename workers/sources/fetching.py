@@ -16,17 +16,18 @@ from wheelyard.core.addresses import (
     host_of,
     local_path_of,
 )
-from wheelyard.core.blobs import BlobStore
+from wheelyard.core.blobs import BlobStore, is_sha256
 from wheelyard.core.errors import InputError, ServiceError
-from wheelyard.core.files import is_inside, normalise_tree, staged_file
+from wheelyard.core.files import normalise_tree, staged_file
+from wheelyard.core.git import is_bare_repository, is_repository
 from wheelyard.core.progress import Progress
 from wheelyard.service.channels import Ref, RefKind
 from wheelyard.service.settings import Settings
 from wheelyard.workers.lock import ArchiveSource, GitSource, Source
 from wheelyard.workers.requirements.index import PackageIndex
 from wheelyard.workers.sources import archives, checkout
-from wheelyard.workers.sources.folders import Folder, is_bare_repository, is_repository
-from wheelyard.workers.sources.mirror import Mirror, Remotes
+from wheelyard.workers.sources.folders import Folder
+from wheelyard.workers.sources.mirror import Mirror, PartialCloneError, Remotes
 from wheelyard.workers.sources.submodules import pin_submodules
 
 # A zip file holds no time before 1980 or after 2107. The day's margin is for tools that use local time.
@@ -100,6 +101,10 @@ class Sources:
         if (path := local_path_of(url)) is None:
             plain, fragment = urldefrag(url)
             expected = parse_qs(fragment).get("sha256", [""])[0].lower()
+            if expected and not is_sha256(expected):
+                raise InputError(
+                    "bad-url", f"#sha256= in {hide_credentials(plain)} is no SHA-256.", "Give 64 hex digits."
+                )
             return self._remotes.downloader.fetch(plain, expected or None, self._progress, reach=reach)
         if not path.is_file():
             raise InputError("no-such-source", f"{path} is not a file.", "Check the path.")
@@ -110,6 +115,9 @@ class Sources:
             if sha256 in store:
                 return store.path(sha256)
         raise ServiceError("input-missing", f"The stored input {sha256} is gone.", "Build again with --refresh.")
+
+    def subject_of(self, source: GitSource) -> str:
+        return Mirror(self._remotes, source.url, self._progress).subject(source.commit)
 
     def lay_out(self, source: Source, folder: Path) -> None:
         repositories = []
@@ -138,10 +146,7 @@ class Sources:
         if source.added:
             checkout.mark_as_added(folder, source.added, self._progress)
         for submodule in source.submodules:
-            if not is_inside(folder, folder / submodule.path):
-                raise InputError(
-                    "bad-submodule", f"The submodule {submodule.path} lies outside the project.", "Remove the link."
-                )
+            _require_vacant(folder, submodule.path)
             checkout.check_out(
                 Mirror(self._remotes, submodule.url, self._progress).folder,
                 folder / submodule.path,
@@ -160,7 +165,13 @@ class Sources:
         origin = folder.origin()
         reach = self._reach(str(path), *([origin] if origin else []))
         mirror = Mirror(self._remotes, str(path), self._progress)
-        named, commit = mirror.resolve(ref)
+        try:
+            named, commit = mirror.resolve(ref)
+        except PartialCloneError as error:
+            if not as_it_stands:
+                raise
+            self._progress.say(f"{error.message} Its files are built without their history. {error.hint}")
+            return self._pin_plain_folder(folder)
         if not as_it_stands:
             return Fetched(self._git_source(mirror, named, commit, origin or str(path), reach), named, reach)
 
@@ -171,12 +182,12 @@ class Sources:
             self._progress.say("The folder differs from its commit, and is built as it stands")
             added = tuple(sorted((folder.tracked() - tree.keys()) & set(files)))
             source = source.model_copy(update={"snapshot": self._snapshot(folder, files), "added": added})
-        return Fetched(source, named, reach)
+        return Fetched(_require_text(source), named, reach)
 
     def _git_source(
         self, mirror: Mirror, ref: Ref, commit: str, url: str, reach: Reach, present: frozenset[str] = frozenset()
     ) -> GitSource:
-        return GitSource(
+        source = GitSource(
             url=mirror.url,
             commit=commit,
             branch=ref.name if ref.kind is RefKind.BRANCH else None,
@@ -186,8 +197,13 @@ class Sources:
             ),
             epoch=_clamp(mirror.commit_time(commit)),
         )
+        return _require_text(source)
 
     def _pin_plain_folder(self, folder: Folder) -> Fetched:
+        if top := next((parent for parent in folder.root.parents if (parent / ".git").exists()), None):
+            self._progress.say(
+                f"Only this folder is taken. If it needs its history or siblings, build {top} with package-dir"
+            )
         sha256 = self._snapshot(folder, folder.files())
         # File times differ between two copies of one folder, so they cannot be its epoch.
         source = ArchiveSource(kind="snapshot", url=str(folder.root), sha256=sha256, epoch=EARLIEST_EPOCH)
@@ -210,6 +226,32 @@ class Sources:
     def _reach(self, *own_urls: str) -> Reach:
         own_hosts = {host for url in own_urls if (host := host_of(url))}
         return Reach(self._settings.allowed_hosts | own_hosts, local_paths=any(map(local_path_of, own_urls)))
+
+
+def _require_vacant(tree: Path, path: str) -> None:
+    """Through a link, a submodule's files could land outside the tree, or replace git's configuration."""
+    target = tree / path
+    plain = target.resolve().parts == (*tree.resolve().parts, *path.split("/")) and ".git" not in path.lower().split(
+        "/"
+    )
+    if not plain or (target.exists() and (not target.is_dir() or any(target.iterdir()))):
+        raise InputError(
+            "bad-submodule",
+            f"The submodule {path} cannot be checked out: a link or another file is in its place.",
+            "Remove what is there, or run `git submodule update --init`.",
+        )
+
+
+def _require_text(source: GitSource) -> GitSource:
+    try:
+        source.model_dump_json()
+    except ValueError:
+        raise InputError(
+            "bad-name",
+            "The name of a branch, a tag, a submodule or a newly added file is not UTF-8, so no lock can record it.",
+            "Rename it, or commit the file.",
+        ) from None
+    return source
 
 
 def _clamp(epoch: int) -> int:

@@ -7,22 +7,14 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from wheelyard.core.addresses import host_of
+from wheelyard.core.git import GitError, git, split_records
 from wheelyard.core.progress import Progress
-from wheelyard.workers.sources.git import GitError, git, split_records
 from wheelyard.workers.sources.mirror import TreeEntry
 
 LOCK_SUFFIX = ".lock.json"
 
 _TOOL_FOLDERS = {".git", ".hg", ".svn", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"}
 _SIGNS_OF_OUTPUT = ("pyvenv.cfg", "CMakeCache.txt", "meson-private")
-
-
-def is_repository(folder: Path) -> bool:
-    return (folder / ".git").exists() or is_bare_repository(folder)
-
-
-def is_bare_repository(folder: Path) -> bool:
-    return (folder / "HEAD").is_file() and (folder / "objects").is_dir() and (folder / "refs").is_dir()
 
 
 class Folder:
@@ -58,7 +50,7 @@ class Folder:
         if not names or names == ["./"]:
             yield from self._walked(folder)
             return
-        for path in (folder / name for name in names):
+        for path in (folder / name for name in names if not {".git", ".."} & set(name.lower().split("/"))):
             if path.is_symlink() or path.is_file():
                 yield path
             elif (path / ".git").exists():

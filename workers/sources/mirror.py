@@ -1,17 +1,17 @@
 """Kept copies of git repositories, so that a build fetches only what is new."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheelyard.core.addresses import Reach, hide_credentials, local_path_of
 from wheelyard.core.downloads import Downloader, PassingError, retry
-from wheelyard.core.errors import InputError, list_choices
+from wheelyard.core.errors import InputError, ServiceError, list_choices
 from wheelyard.core.files import digest_of, scratch_folder
+from wheelyard.core.git import GitError, git, split_records
 from wheelyard.core.progress import Progress
 from wheelyard.service.channels import Ref, RefKind
-from wheelyard.workers.sources.git import GitError, git, split_records
+from wheelyard.service.remotes import Transport, unreachable
 
 _GREETING_SECONDS = 30
 _LASTING_FAILURE = re.compile(
@@ -21,10 +21,14 @@ _LASTING_FAILURE = re.compile(
     re.IGNORECASE,
 )
 _REDIRECT = re.compile(r"error: 30[12378]")
+_SERVER_FAULT = re.compile(r"error: (429|5[0-9][0-9])")
+_MISSING_OBJECTS = re.compile(r"lazy fetch|promisor")
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
 _ALL_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-# upload-pack is safe to run in a stranger's repository, and a worker seldom owns the folders that it builds.
-_ANY_OWNER = "--upload-pack=git -c safe.directory='*' upload-pack"
+
+
+class PartialCloneError(InputError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,8 @@ class Remotes:
     """Where mirrors are kept, and how their remotes are reached."""
 
     root: Path
-    rewrites: Mapping[str, str]
-    ca_bundle: Path | None
-    tries: int
+    transport: Transport
     downloader: Downloader
-
-    def rewritten(self, url: str) -> str:
-        prefix = max((prefix for prefix in self.rewrites if url.startswith(prefix)), key=len, default=None)
-        return url if prefix is None else self.rewrites[prefix] + url.removeprefix(prefix)
 
 
 @dataclass(frozen=True)
@@ -59,9 +57,9 @@ class Mirror:
         if reach:
             reach.check(url)
         self.url = hide_credentials(url)
-        self.folder = remotes.root / digest_of(self.url)[:32]
+        self.folder = remotes.root / digest_of([self.url, remotes.transport.privacy])[:32]
         self._remotes = remotes
-        self._remote_url = remotes.rewritten(url)
+        self._remote_url = remotes.transport.rewritten(url)
         self._reach = reach if self._remote_url == url else None  # a mirror is the admin's choice
         self._progress = progress
 
@@ -101,6 +99,9 @@ class Mirror:
     def commit_time(self, commit: str) -> int:
         return int(self._git("log", "-1", "--format=%ct", commit).strip() or 0)
 
+    def subject(self, commit: str) -> str:
+        return self._git("log", "-1", "--format=%s", commit).encode(errors="replace").decode().strip()[:200]
+
     def visible_tags(self, commit: str) -> dict[str, str]:
         """The tags in a commit's history. No other can change its version."""
         listing = self._git(
@@ -139,7 +140,12 @@ class Mirror:
             )
         for kind, prefix, names in ((RefKind.BRANCH, "refs/heads/", branches), (RefKind.TAG, "refs/tags/", tags)):
             name = ref.removeprefix(prefix)
-            if name in names and (commit := self._commit(prefix + name)):
+            # A full name means that ref, even if a branch has been called `refs/tags/v1`.
+            if (
+                name in names
+                and (name != ref or not ref.startswith("refs/"))
+                and (commit := self._commit(prefix + name))
+            ):
                 return Ref(kind, name), commit
         commit = self._commit(ref) if _COMMIT.fullmatch(ref) else None
         if commit is None and (ref.startswith("refs/") or (_COMMIT.fullmatch(ref) and len(ref) == 40)):
@@ -166,6 +172,9 @@ class Mirror:
             with scratch_folder(self._remotes.root) as scratch:
                 git(scratch, "init", "--quiet", "--bare", "--template=", "mirror", progress=self._progress)
                 (scratch / "mirror").rename(self.folder)
+        # We hold the mirror's own lock, so any of git's is from a fetch that was killed.
+        for stale in [*self.folder.glob("*.lock"), *self.folder.glob("refs/**/*.lock")]:
+            stale.unlink()
         options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head"]
         if (self.folder / "shallow").exists():
             options.append("--unshallow")  # the remote may have gained its history since
@@ -176,31 +185,39 @@ class Mirror:
 
     def _remote(self, command: str, options: list[str], refs: list[str], timeout: float | None = None) -> str:
         def attempt() -> str:
-            self._remotes.root.mkdir(parents=True, exist_ok=True)
-            local = [_ANY_OWNER] if local_path_of(self._remote_url) else []
             try:
-                return git(
-                    self._remotes.root,
-                    *(f"--git-dir={self.folder}", command, *options, *local, "--", self._remote_url, *refs),
+                return self._remotes.transport.run(
+                    self.folder,
+                    [command, *options],
+                    self._remote_url,
+                    refs,
                     progress=self._progress,
-                    user_config=True,
-                    config={"http.followRedirects": "false"} if self._reach else {},
-                    env={"GIT_SSL_CAINFO": str(self._remotes.ca_bundle)} if self._remotes.ca_bundle else {},
+                    follow_redirects=self._reach is None,
                     timeout=timeout,
                 )
             except GitError as error:
                 if _REDIRECT.search(error.reason) and self._follow_redirect():
                     return attempt()
+                if local_path_of(self._remote_url) and _MISSING_OBJECTS.search(error.reason):
+                    raise PartialCloneError(
+                        "partial-clone",
+                        f"{self.url} is a partial clone, which lacks some of its history's files.",
+                        "Clone it without --filter, or give its URL as the source.",
+                    ) from error
                 if _LASTING_FAILURE.search(error.reason):
-                    raise self._unreachable(error.reason) from error
+                    raise unreachable(self.url, error.reason) from error
                 if "No space left" in error.reason:
                     raise
                 raise PassingError(error.reason) from error
 
         try:
-            return retry(attempt, f"Fetching {self.url}", self._remotes.tries, self._progress)
+            return retry(
+                attempt, f"Fetching {self.url}", self._remotes.transport.settings.download_tries, self._progress
+            )
         except PassingError as error:
-            raise self._unreachable(str(error)) from error
+            if _SERVER_FAULT.search(str(error)):
+                raise ServiceError("git-host-down", f"The host of {self.url} fails: {error}", "Retry later.") from error
+            raise unreachable(self.url, str(error)) from error
 
     def _follow_redirect(self) -> bool:
         """git cannot be told which hosts it may be sent to, so find the final address for it."""
@@ -210,10 +227,3 @@ class Mirror:
         )
         earlier, self._remote_url = self._remote_url, str(response.url).removesuffix(greeting)
         return self._remote_url != earlier
-
-    def _unreachable(self, reason: str) -> InputError:
-        return InputError(
-            "unreachable-repository",
-            f"The repository {self.url} cannot be read: {reason}",
-            "Check the URL, that the worker can reach its host, and that it needs no credentials the worker lacks.",
-        )

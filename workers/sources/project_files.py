@@ -6,7 +6,7 @@ from typing import Any
 
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.files import is_inside
-from wheelyard.service.recipes import Recipe, parse_recipe, parse_toml, recipe_from_table
+from wheelyard.service.recipes import Recipe, parse_recipe, parse_toml
 
 _LARGEST_FILE = 1 << 20
 _BUILD_FILES = ("pyproject.toml", "setup.py")
@@ -28,7 +28,7 @@ def find_recipe(tree: Path) -> tuple[Recipe, str | None]:
     tools = _pyproject(tree, ".").get("tool")
     if isinstance(tools, dict) and "wheelyard" in tools:
         origin = "[tool.wheelyard] in pyproject.toml"
-        return recipe_from_table(tools["wheelyard"], origin), origin
+        return parse_recipe(_read(tree, "pyproject.toml") or "", "pyproject.toml", ("tool", "wheelyard")), origin
     return Recipe(), None
 
 

@@ -11,6 +11,7 @@ from wheelyard.core.targets import Target
 from wheelyard.images.layers import FILE_TIME, Image, Role
 from wheelyard.service.artifacts import read_wheel
 from wheelyard.service.recipes import Recipe
+from wheelyard.workers.inside.elf import is_native
 from wheelyard.workers.requirements.interpreter import Interpreter
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources.project_files import BuildSystem
@@ -166,7 +167,7 @@ def _project_mounts(tree: Path, environment: Path) -> list[Mount]:
 def _has_native_code(wheel: Path) -> bool:
     try:
         with zipfile.ZipFile(wheel) as archive:
-            return any(archive.open(member).read(4) == b"\x7fELF" for member in archive.infolist())
+            return any(is_native(archive.open(member), member.file_size) for member in archive.infolist())
     except Exception as error:  # zipfile passes on whatever a decompressor raises
         raise BuildFailedError(
             "invalid-wheel", f"{wheel.name} cannot be read: {error}.", "Check how the project makes its wheel."

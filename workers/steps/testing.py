@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.images.layers import Image
 from wheelyard.service.artifacts import read_wheel
 from wheelyard.service.recipes import WheelTest
 from wheelyard.workers.lock import PassedTest
 from wheelyard.workers.requirements.provisions import Provisions
-from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.workspace import SCRIPT_PACKAGE, SCRIPTS, Workspace
 
@@ -23,13 +20,14 @@ def run_test(
 ) -> PassedTest:
     """The project's source is not mounted, so nothing can be imported from it by mistake."""
     metadata = [read_wheel(path, filename) for filename, path in wheels.items()]
-    own_names = {wheel.name for wheel in metadata}
-    wanted = [*(text for wheel in metadata for text in wheel.requires), *test.requires]
-    pins = provisions.resolve(
-        text for text in wanted if canonicalize_name(parse_requirement(text).name) not in own_names
-    )
-    # A dependency may depend on the project in turn; the wheel under test is what it gets.
-    pins = tuple(pin for pin in pins if pin.name not in own_names)
+    for wheel in metadata:
+        if not provisions.interpreter.satisfies(wheel.requires_python):
+            raise BuildFailedError(
+                "wrong-python",
+                f"{wheel.name} requires Python {wheel.requires_python}, and this is {provisions.interpreter.version}.",
+                "Ask for a Python that the project supports.",
+            )
+    pins = provisions.resolve([*(wheel.name for wheel in metadata), *test.requires], given=metadata)
     if pins:
         space.progress.say("Test requirements: " + ", ".join(f"{pin.name} {pin.version}" for pin in pins))
     space.prepare(image)

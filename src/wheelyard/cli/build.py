@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
-from wheelyard.cli.output import print_build, print_json
+from wheelyard.cli.output import print_builds
+from wheelyard.cli.paths import check_out_folder, read_text_file
 from wheelyard.core import targets
 from wheelyard.core.addresses import parse_ref, parse_source
-from wheelyard.core.errors import InputError
-from wheelyard.core.records import BuildList
 
 
 def build(
@@ -43,20 +42,9 @@ def build(
     from wheelyard.service.recipes import parse_recipe
     from wheelyard.service.settings import load_settings
 
+    check_out_folder(out)
     given_recipe = parse_recipe(read_text_file(recipe), str(recipe)) if recipe else None
     run = OneShot(load_settings(), address, ref, given_recipe, out, reuse=not no_cache, refresh=refresh)
     builds = run.build_all([targets.Target(version, variant, platform) for version in pythons])
-    if as_json:
-        print_json(BuildList(builds=builds).model_dump(mode="json"))
-    for ended in [] if as_json else builds:
-        print_build(ended)
+    print_builds(builds, as_json=as_json)
     raise typer.Exit(run.exit_code)
-
-
-def read_text_file(path: Path) -> str:
-    try:
-        return path.read_text("utf-8")
-    except OSError as error:
-        raise InputError("unreadable-file", f"{path} cannot be read: {error.strerror}.", "Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError("unreadable-file", f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None

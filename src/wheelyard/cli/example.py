@@ -10,11 +10,13 @@ import typer
 from wheelyard.cli.output import print_build
 from wheelyard.core.records import StepName, StepStatus
 from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS
+from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds import requests, views
 from wheelyard.service.context import Service
 from wheelyard.service.projects import NewProject, add_project, list_projects
 
 _NAME = "hello"
+_FIRST_START = Principal("first start", Role.ADMIN)
 
 
 class Example:
@@ -28,11 +30,13 @@ class Example:
     def queue_if_first(cls, service: Service, address: str) -> Self | None:
         folder = service.settings.data / "examples" / _NAME
         with service.db.writing() as session:
-            if folder.exists() or list_projects(session):
+            if folder.exists() or list_projects(session, _FIRST_START):
                 return None
             shutil.copytree(str(resources.files("wheelyard") / "examples" / _NAME), folder)
-            add_project(session, NewProject(name=_NAME, source=str(folder)))
-            [row] = requests.queue_builds(session, requests.BuildRequest(project=_NAME, python=_own_python()))
+            add_project(session, NewProject(name=_NAME, source=str(folder), pythons=[_own_python()]))
+            [row] = requests.queue_builds(
+                session, _FIRST_START, requests.BuildRequest(project=_NAME, python=_own_python())
+            )
         service.broker.wake()
         return cls(service, row.id, address)
 
@@ -42,7 +46,9 @@ class Example:
     def report(self) -> bool:
         """Print what is new, and say whether the build has ended."""
         with self._service.db.reading() as session:
-            build = views.describe_build(session, views.find_build(session, self._build_id), self._address)
+            build = views.describe_build(
+                session, views.find_build(session, _FIRST_START, self._build_id), self._address
+            )
         for step in build.steps:
             if step.status not in (StepStatus.PENDING, StepStatus.SKIPPED) and step.name not in self._announced:
                 self._announced.add(step.name)

@@ -10,13 +10,15 @@ from typing import Annotated
 import typer
 
 from wheelyard import __version__
-from wheelyard.cli import build, image, server
+from wheelyard.cli import administer, build, image, server, submit
 from wheelyard.cli.output import print_json, print_problem
 from wheelyard.core.errors import as_wheelyard_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (server.up, server.serve, server.worker, build.build):
+for command in (server.up, server.serve, server.worker, build.build, submit.submit):
     app.command()(command)
+app.add_typer(administer.project, name="project")
+app.add_typer(administer.token, name="token")
 app.add_typer(image.app, name="image")
 
 

@@ -11,7 +11,7 @@ from typing import Unpack
 
 from wheelyard.cli.output import print_log_line
 from wheelyard.core.addresses import Address, IndexRelease, LocalPath, hide_credentials
-from wheelyard.core.errors import CancelledError, InputError, WheelyardError, as_wheelyard_error
+from wheelyard.core.errors import CancelledError, WheelyardError, as_wheelyard_error
 from wheelyard.core.files import atomic_file
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
@@ -63,7 +63,6 @@ class OneShot:
 
     def build_all(self, targets: list[Target]) -> list[Build]:
         """One failure stops nothing else, unless it is the source that is wrong."""
-        self._check_out_folder()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
         builds = []
@@ -138,14 +137,6 @@ class OneShot:
                 )
             )
         return wheels
-
-    def _check_out_folder(self) -> None:
-        """Found now, and not after an hour of compiling."""
-        nearest = next(path for path in (self._out, *self._out.parents) if path.exists())
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-            raise InputError(
-                "bad-out-folder", f"{nearest} is not a folder that can be written to.", "Choose another --out."
-            )
 
 
 def _project_name(address: Address) -> str:

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from wheelyard.core.records import Build, Problem, Status, StepStatus
+from wheelyard.core.records import Build, BuildList, Problem, Status, StepStatus
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
@@ -42,3 +42,11 @@ def print_build(build: Build) -> None:
         typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {wheel.install_command}")
     if build.error:
         print_problem(build.error)
+
+
+def print_builds(builds: list[Build], *, as_json: bool) -> None:
+    if as_json:
+        print_json(BuildList(builds=builds).model_dump(mode="json"))
+    else:
+        for build in builds:
+            print_build(build)

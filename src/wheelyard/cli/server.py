@@ -43,7 +43,7 @@ def serve(host: Host = None, port: Port = None) -> None:
     listener = _listen(settings.host, settings.port)
     logging.getLogger(__name__).info("Listening on %s, port %d", settings.host, settings.port)
     # Event streams never end by themselves, so a shutdown cannot wait for them.
-    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
+    config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([listener])
 
 

@@ -20,6 +20,7 @@ from wheelyard.core.errors import CancelledError, ConflictError, ServiceError
 from wheelyard.core.files import remove_tree
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import Role
+from wheelyard.service.access.sign_ins import make_admin_link
 from wheelyard.service.broker import redis_socket
 from wheelyard.service.builds.claims import release_builds_of
 from wheelyard.service.context import Service, open_service
@@ -122,8 +123,10 @@ class Supervisor:
             self._start(
                 api, socket.AF_INET6 if ":" in settings.host else socket.AF_INET, (settings.host, settings.port)
             )
-            example = Example.queue_if_first(service, self._address) if with_example else None
-            typer.echo(f"Dashboard:   {self._address}/")
+            example = Example.queue_if_first(service, settings.own_url) if with_example else None
+            with service.db.writing() as session:
+                link = make_admin_link(session, settings)
+            typer.echo(f"Dashboard:   {settings.own_url}/\nSign in:     {link}  (works once)")
             typer.echo(
                 f"Admin token: {'WHEELYARD_ADMIN_TOKEN' if settings.admin_token else admin_token_file(settings)}"
             )
@@ -142,11 +145,6 @@ class Supervisor:
                 part.stop()
             if settings.redis_url is None:
                 remove_tree(redis_socket(settings).parent)
-
-    @property
-    def _address(self) -> str:
-        host = socket.gethostname() if self._settings.host in ("0.0.0.0", "::") else self._settings.host
-        return f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
 
     def _start(self, part: _Part, family: socket.AddressFamily, address: str | tuple[str, int]) -> None:
         """Start a part, and wait until it takes connections."""

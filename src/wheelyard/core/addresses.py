@@ -16,9 +16,11 @@ _SOURCE_FORMS = "Give a git URL (https, ssh or git), a folder, an sdist file, or
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _USER = r"[A-Za-z0-9_][\w.+-]*"
 _HOST = r"[A-Za-z0-9_][A-Za-z0-9_.-]*|\[[0-9A-Fa-f:.]+\]"
-_SCP_LIKE = re.compile(rf"(?:{_USER}@)?(?P<host>{_HOST}):(?![:-]|//)\S+")
+# git takes `@[name]` anywhere in an ssh address for its host, so a path may hold no bracket.
+_SSH_PATH = r"(?:(?!%5[BbDd])[^\s\[\]])*"
+_SCP_LIKE = re.compile(rf"(?:{_USER}@)?(?P<host>{_HOST}):(?![:-]|//|$){_SSH_PATH}")
 _WEB_URL = re.compile(rf"https?://(?:[^\s/@?#\\]+@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?(?:[/?#]\S*)?")
-_SSH_URL = re.compile(rf"(?:ssh|git)://(?:{_USER}@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?/\S*")
+_SSH_URL = re.compile(rf"(?:ssh|git)://(?:{_USER}@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?/{_SSH_PATH}")
 _INDEX_RELEASE = re.compile(r"pypi:\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)\s*==\s*(\S+)", re.IGNORECASE)
 _USERINFO = re.compile(r"\b(https?://)[^\s/]+@")
 _BAD_REF = re.compile(r"^[-/.]|[ ~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^@$")
@@ -135,11 +137,12 @@ class Reach:
                 "Use a URL on the source's own host.",
             )
         host = host_of(url)
-        if host is None:
+        # With `..`, a URL that is rewritten to a mirror could climb out of it.
+        if host is None or ".." in re.split(r"[/:]", unquote(url)):
             raise InputError(
                 "address-not-allowed",
                 f"The project points at {shown!r}, which is no address that Wheelyard follows.",
-                "Use an https, ssh or git URL.",
+                "Use an https, ssh or git URL with no `..` in it.",
             )
         if host not in self.hosts:
             raise InputError(

@@ -2,12 +2,17 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from wheelyard.core.files import CHUNK, staged_file
+
+
+def is_sha256(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-f]{64}", text) is not None
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,8 @@ class BlobStore:
         self.root = root
 
     def path(self, sha256: str) -> Path:
+        if not is_sha256(sha256):
+            raise ValueError(f"{sha256[:80]!r} is no SHA-256")
         return self.root / sha256[:2] / sha256
 
     def __contains__(self, sha256: str) -> bool:

@@ -56,7 +56,7 @@ class Downloader:
         self._ca_bundle = ca_bundle
 
     @cached_property
-    def _client(self) -> httpx.Client:
+    def client(self) -> httpx.Client:
         trust = httpx.create_ssl_context()
         trust.load_default_certs()
         if self._ca_bundle:
@@ -118,11 +118,11 @@ class Downloader:
     @contextmanager
     def _open(self, url: str, headers: Mapping[str, str] | None, reach: Reach | None) -> Iterator[httpx.Response]:
         try:
-            request = self._client.build_request("GET", url, headers=headers)
+            request = self.client.build_request("GET", url, headers=headers)
             for _ in range(_MOST_REDIRECTS):
                 if reach:
                     reach.check(str(request.url))
-                with closing(self._client.send(request, stream=True)) as response:
+                with closing(self.client.send(request, stream=True)) as response:
                     if response.next_request is None:
                         _check_status(response)
                         yield response

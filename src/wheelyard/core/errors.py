@@ -47,6 +47,10 @@ class ConflictError(InputError):
     http_status = 409
 
 
+class TooLargeError(InputError):
+    http_status = 413
+
+
 class BuildFailedError(WheelyardError):
     """The project did not build, or its wheel does not work."""
 

@@ -42,7 +42,7 @@ def atomic_file(path: Path, mode: int = 0o644) -> Iterator[BinaryIO]:
     """Write `path` so that readers see all of it or none."""
     with staged_file(path.parent, mode) as (file, staged):
         yield file
-        file.flush()
+        file.close()  # Windows cannot rename an open file
         staged.replace(path)
 
 

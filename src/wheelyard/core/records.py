@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum, auto
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Status(StrEnum):
@@ -62,6 +62,7 @@ class Step(BaseModel, frozen=True):
 
 
 class Wheel(BaseModel, frozen=True):
+    id: int | None = None
     filename: str
     sha256: str
     size: int
@@ -69,6 +70,7 @@ class Wheel(BaseModel, frozen=True):
     lock_url: str
     install_command: str
     unlisted_reason: str | None = None
+    yanked: str | None = Field(default=None, description="Why it was yanked; null if it was not.")
 
 
 class Finding(BaseModel, frozen=True):
@@ -94,6 +96,7 @@ class Build(BaseModel, frozen=True):
     project: str
     ref: str | None
     commit: str | None = None
+    commit_subject: str | None = None
     python: str
     variant: str
     platform: str
@@ -110,6 +113,12 @@ class Build(BaseModel, frozen=True):
     findings: list[Finding] = []
     diagnosis: Diagnosis | None = None
     error: Problem | None = None
+    requested_by: str | None = None
+    matrix: int | None = Field(default=None, description="Shared by the builds of one request, if it made several.")
+    waiting_reason: str | None = Field(default=None, description="Why a queued build has not started.")
+    progress: float | None = Field(default=None, description="From 0 to 1, as make or ninja last reported it.")
+    estimated_seconds: float | None = Field(default=None, description="How long such a build has taken before.")
+    cancel_requested: bool = False
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None

@@ -11,6 +11,9 @@ LINUX = "linux_x86_64"
 PLATFORMS = (LINUX,)
 CPU = "cpu"
 
+# By CUDA's major version, for any of its minor versions.
+_MINIMUM_DRIVERS = {"11": "450.80.02", "12": "525", "13": "580"}
+
 _PYTHON_SPELLING = re.compile(r"(?:cpython|python|cp|py)?[ -]?([23])\.?([0-9]{1,2})")
 _LINUX_SPELLINGS = {"linux", "manylinux", "manylinux_x86_64", "manylinux_2_28_x86_64", LINUX}
 
@@ -65,6 +68,10 @@ def parse_variant(gpu: bool) -> str:
     if gpu:
         raise InputError("no-gpu-builder", "This version has no CUDA builder image.", "Build with GPU off.")
     return CPU
+
+
+def minimum_driver(variant: str) -> str | None:
+    return _MINIMUM_DRIVERS.get(variant[2:4])
 
 
 def refuse_verification(verify: bool) -> None:

@@ -1,4 +1,4 @@
-"""/healthz"""
+"""The service's health and overview."""
 
 from fastapi import APIRouter
 from pydantic import BaseModel
@@ -7,10 +7,12 @@ from sqlmodel import select
 
 from wheelyard import __version__
 from wheelyard.core.errors import ServiceError
+from wheelyard.service.access.rules import Anyone, Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.overview import Overview, take_overview
 
-router = APIRouter(tags=["service"])
+router = APIRouter(tags=["Service"])
 
 
 class Health(BaseModel):
@@ -19,7 +21,7 @@ class Health(BaseModel):
 
 
 @router.get("/healthz")
-def check_health(service: ServiceDep) -> Health:
+def check_health(who: Anyone, service: ServiceDep) -> Health:
     """Answers 200 while the database does. It needs no token."""
     try:
         with service.db.reading() as session:
@@ -29,3 +31,10 @@ def check_health(service: ServiceDep) -> Health:
             "database-down", "The database does not answer.", "Check its disk and permissions."
         ) from error
     return Health(status="ok", version=__version__)
+
+
+@router.get("/api/v1/overview")
+def get_overview(who: Reader, service: ServiceDep) -> Overview:
+    """The queue, the workers, the disk, and each project's last builds."""
+    with service.db.reading() as session:
+        return take_overview(session, service.settings, who)

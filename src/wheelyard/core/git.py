@@ -1,4 +1,4 @@
-"""Runs git on the worker. Nothing that a repository holds can make these calls run a command."""
+"""Runs git. Nothing that a repository holds can make these calls run a command."""
 
 import os
 import signal
@@ -64,7 +64,7 @@ def git(
             start_new_session=True,  # no terminal, so ssh cannot stop to ask
         )
     except FileNotFoundError:
-        raise ServiceError("no-git", "git is not installed on the worker.", "Install git and retry.") from None
+        raise ServiceError("no-git", "git is not installed on the server.", "Install git and retry.") from None
 
     def kill() -> None:
         if process.poll() is None:
@@ -86,3 +86,11 @@ def git(
 def split_records(output: str) -> list[str]:
     """The records of a command that was given `-z`."""
     return [record for record in output.split("\0") if record]
+
+
+def is_repository(folder: Path) -> bool:
+    return (folder / ".git").exists() or is_bare_repository(folder)
+
+
+def is_bare_repository(folder: Path) -> bool:
+    return (folder / "HEAD").is_file() and (folder / "objects").is_dir() and (folder / "refs").is_dir()

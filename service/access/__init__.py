@@ -1,0 +1,1 @@
+"""Who may do what: tokens, dashboard sessions, and the rule on each route."""

@@ -1,0 +1,75 @@
+"""Whoever is asking, and what that allows."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from wheelyard.core.errors import InputError
+
+
+class UnauthorisedError(InputError):
+    http_status = 401
+
+
+class ForbiddenError(InputError):
+    http_status = 403
+
+
+class Role(StrEnum):
+    """Each role may do all that the ones before it may."""
+
+    READ = auto()
+    BUILD = auto()
+    ADMIN = auto()
+
+    def covers(self, other: "Role") -> bool:
+        return list(Role).index(self) >= list(Role).index(other)
+
+
+@dataclass(frozen=True)
+class Principal:
+    # Both are None for someone with no token.
+    name: str | None = None
+    role: Role | None = None
+    # The one project that the token is for, if it is for one.
+    project_id: int | None = None
+    # Whether anyone could read here, with no token at all.
+    reads_open: bool = False
+    # Set when the token came by a dashboard session.
+    csrf_token: str | None = None
+
+    @property
+    def readable_project(self) -> int | None:
+        """The only project that may be read, or None for all."""
+        return None if self.reads_open else self.project_id
+
+    def has(self, role: Role) -> bool:
+        """On at least one project."""
+        return (role is Role.READ and self.reads_open) or (self.role is not None and self.role.covers(role))
+
+    def may(self, role: Role, project_id: int | None) -> bool:
+        """On this project; with None, on the service as a whole."""
+        own = self.readable_project if role is Role.READ else self.project_id
+        return self.has(role) and own in (None, project_id)
+
+    def require(self, role: Role, project_id: int | None) -> None:
+        if not self.may(role, project_id):
+            raise self.refusal(role)
+
+    def refusal(self, role: Role) -> InputError:
+        if self.name is None:
+            return UnauthorisedError(
+                "no-token",
+                f"This needs a token with the role {role}.",
+                "Send `Authorization: Bearer TOKEN`, or sign in. `wheelyard token create` makes one.",
+            )
+        if self.has(role):
+            return ForbiddenError(
+                "other-project",
+                f"The token {self.name!r} is only for its own project.",
+                "Use a token that covers this.",
+            )
+        return ForbiddenError(
+            "role-too-low",
+            f"The token {self.name!r} has the role {self.role}, and this needs {role}.",
+            f"Ask an admin for a token with the role {role}.",
+        )

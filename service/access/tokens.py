@@ -1,0 +1,96 @@
+"""Named tokens. Only a token's hash is stored; being random, it needs no slow hash."""
+
+import hashlib
+import hmac
+import secrets
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, Field
+from sqlmodel import Session, col, select
+
+from wheelyard.core.errors import ConflictError, NotFoundError, list_choices
+from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.database.tables import ProjectRow, TokenRow, now
+from wheelyard.service.installation import admin_token
+from wheelyard.service.projects import check_name, named_project
+from wheelyard.service.settings import Settings
+
+ADMIN_NAME = "admin"
+
+
+class NewToken(BaseModel, extra="forbid"):
+    name: str
+    role: Role
+    project: str | None = Field(default=None, description="Limit the token to this project.")
+    expires_in_days: float | None = Field(default=None, gt=0, le=3650)
+
+
+class Token(BaseModel, frozen=True):
+    name: str
+    role: Role
+    project: str | None
+    active: bool
+    expires_at: datetime | None
+    revoked_at: datetime | None
+    created_at: datetime
+
+
+class IssuedToken(Token, frozen=True):
+    token: str = Field(description="Shown this once.")
+
+
+def hash_secret(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def issue_token(session: Session, who: Principal, new: NewToken) -> IssuedToken:
+    check_name(new.name, "token")
+    project = named_project(session, who, new.project, Role.ADMIN) if new.project else None
+    if new.name == ADMIN_NAME or session.exec(select(TokenRow).where(TokenRow.name == new.name)).first():
+        raise ConflictError(
+            "token-exists",
+            f"There is already a token {new.name!r}.",
+            "Choose another name. A revoked token keeps its name, since builds record it.",
+        )
+    secret = f"wy_{secrets.token_urlsafe(32)}"
+    row = TokenRow(
+        name=new.name,
+        sha256=hash_secret(secret),
+        role=new.role,
+        project_id=project.id if project else None,
+        expires_at=now() + timedelta(days=new.expires_in_days) if new.expires_in_days else None,
+    )
+    session.add(row)
+    return IssuedToken(**_describe(session, row).model_dump(), token=secret)
+
+
+def list_tokens(session: Session) -> list[Token]:
+    return [_describe(session, row) for row in session.exec(select(TokenRow).order_by(col(TokenRow.name))).all()]
+
+
+def revoke_token(session: Session, name: str) -> Token:
+    rows = {row.name: row for row in session.exec(select(TokenRow))}
+    if name not in rows:
+        raise NotFoundError(
+            "unknown-token",
+            f"There is no named token {name[:80]!r}. Tokens: {list_choices(rows, name[:80])}.",
+            "To replace the admin token, change WHEELYARD_ADMIN_TOKEN or delete its file.",
+        )
+    rows[name].revoked_at = rows[name].revoked_at or now()
+    return _describe(session, rows[name])
+
+
+def holder_of(session: Session, settings: Settings, token_sha256: str) -> Principal | None:
+    if hmac.compare_digest(token_sha256, hash_secret(admin_token(settings))):
+        return Principal(ADMIN_NAME, Role.ADMIN)
+    row = session.exec(select(TokenRow).where(TokenRow.sha256 == token_sha256)).first()
+    return Principal(row.name, Role(row.role), row.project_id) if row and _is_active(row) else None
+
+
+def _is_active(row: TokenRow) -> bool:
+    return row.revoked_at is None and (row.expires_at is None or row.expires_at > now())
+
+
+def _describe(session: Session, row: TokenRow) -> Token:
+    project = session.get_one(ProjectRow, row.project_id).name if row.project_id else None
+    return Token.model_validate({**row.model_dump(), "project": project, "active": _is_active(row)})

@@ -1,0 +1,106 @@
+"""An example of each request and answer. A test checks each against its schema."""
+
+from typing import Any
+
+_SITE = "http://localhost:8000"
+_TIME = "2026-01-15T09:30:00Z"
+_SHA256 = "0123456789abcdef" * 4
+_FILE = "mylib-1.2.0-cp312-cp312-manylinux_2_28_x86_64.whl"
+_URL = f"{_SITE}/files/{_SHA256}/{_FILE}"
+
+_WHEEL = {
+    "id": 4,
+    "filename": _FILE,
+    "sha256": _SHA256,
+    "size": 482133,
+    "url": _URL,
+    "lock_url": f"{_URL}.lock.json",
+    "install_command": f"pip install --force-reinstall --no-deps {_URL} && pip install mylib==1.2.0",
+}
+_PUBLISHED = _WHEEL | {
+    "distribution": "mylib",
+    "version": "1.2.0",
+    "requires_python": ">=3.9",
+    "tags": ["cp312-cp312-manylinux_2_28_x86_64"],
+    "channel": "release",
+    "variant": "cpu",
+    "index_url": f"{_SITE}/simple/",
+    "listed": True,
+    "project": "mylib",
+    "build_id": 7,
+    "created_at": _TIME,
+}
+_QUEUED = {
+    "id": 7,
+    "project": "mylib",
+    "ref": "v1.2.0",
+    "python": "3.12",
+    "variant": "cpu",
+    "platform": "linux_x86_64",
+    "attempt": 0,
+    "status": "queued",
+    "steps": [{"name": "fetch", "status": "pending"}],
+    "requested_by": "ci",
+    "created_at": _TIME,
+}
+_BUILD = _QUEUED | {
+    "attempt": 1,
+    "status": "succeeded",
+    "steps": [{"name": "fetch", "status": "succeeded", "seconds": 0.8, "first_line": 2, "last_line": 3}],
+    "wheels": [_WHEEL],
+    "index_url": f"{_SITE}/simple/",
+}
+_NEW_PROJECT = {"name": "mylib", "source": "https://git.example.org/team/mylib.git"}
+_PROJECT = _NEW_PROJECT | {
+    "recipe": None,
+    "release_pattern": "v*",
+    "pythons": ["3.12", "3.13"],
+    "gpu": [False],
+    "push_branches": ["main"],
+    "push_tags": ["v*"],
+    "public_badge": False,
+    "has_webhook_secret": True,
+    "notify_host": None,
+    "credential_kind": None,
+    "created_at": _TIME,
+}
+_NEW_TOKEN = {"name": "ci", "role": "build", "project": "mylib"}
+_TOKEN = _NEW_TOKEN | {"active": True, "expires_at": None, "revoked_at": None, "created_at": _TIME}
+
+BY_SCHEMA: dict[str, dict[str, Any]] = {
+    "BuildRequest": {"project": "mylib", "branch": "main", "python": ["3.12", "3.13"]},
+    "Build": _BUILD,
+    "BuildList": {"builds": [_QUEUED]},
+    "BuildPage": {"builds": [_BUILD], "next_before": None},
+    "PushAnswer": {"builds": [_QUEUED], "ignored": None},
+    "NewProject": _NEW_PROJECT,
+    "ProjectChange": {"pythons": ["3.12", "3.13"], "push_branches": ["main"], "push_tags": ["v*"]},
+    "Project": _PROJECT,
+    "ProjectList": {"projects": [_PROJECT]},
+    "RemoteRefs": {"default": "main", "branches": ["main", "release/1.2"], "tags": ["v1.2.0"]},
+    "PublishedWheel": _PUBLISHED,
+    "WheelPage": {"wheels": [_PUBLISHED], "next_before": None},
+    "Yank": {"reason": "It crashes on import."},
+    "FitQuestion": {"distribution": "mylib", "python": "3.12", "system": "Ubuntu 22.04", "driver": "550.54"},
+    "Fit": {"channel": "release", "wheel": _PUBLISHED, "note": None, "misfits": []},
+    "NewToken": _NEW_TOKEN | {"expires_in_days": 90},
+    "Token": _TOKEN,
+    "IssuedToken": _TOKEN | {"token": "wy_…"},
+    "TokenList": {"tokens": [_TOKEN]},
+    "Health": {"status": "ok", "version": "0.1.0"},
+    "Overview": {
+        "queued": 0,
+        "running": 0,
+        "workers": [],
+        "disk": {"free": 80 << 30, "size": 250 << 30, "wheels": 482133},
+        "history": [{"project": "mylib", "builds": [{"id": 7, "status": "succeeded", "seconds": 41.5}]}],
+    },
+    "ProblemDocument": {
+        "type": "about:blank",
+        "title": "Unprocessable Entity",
+        "status": 422,
+        "detail": "There is no project 'mylbi'. Projects: mylib.",
+        "code": "unknown-project",
+        "hint": "Choose one of those, or have an admin add it.",
+    },
+}

@@ -1,0 +1,123 @@
+"""What every request passes first: the proxy's word, the Host check, size limits and security headers."""
+
+import ipaddress
+import re
+import socket
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wheelyard.service.api.problems import HttpProblem
+from wheelyard.service.limits import LARGEST_BODY, LARGEST_PUSH_BODY
+from wheelyard.service.settings import Settings
+
+_HOST = re.compile(r"(?P<name>[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
+_PREFIX = re.compile(r"(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)+")
+_PUSH_PATH = re.compile(r"/api/v1/projects/[^/]+/webhooks/[^/]+$")
+_SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+class FrontDoor:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+        self._public = urlsplit(settings.public_url) if settings.public_url else None
+        self._names = {"localhost", socket.gethostname().lower(), settings.host.lower(), *settings.host_names}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_SECURITY_HEADERS)
+            await send(message)
+
+        scope = dict(scope)
+        limit = LARGEST_PUSH_BODY if _PUSH_PATH.search(scope["path"]) else LARGEST_BODY
+        if problem := self._place(scope) or _check_length(scope, limit):
+            await problem.response()(scope, receive, send_with_headers)
+        else:
+            await self._app(scope, _limited(receive, limit), send_with_headers)
+
+    def _place(self, scope: Scope) -> HttpProblem | None:
+        """Rewrite the request as the client made it, so that every link built from it is right."""
+        headers = Headers(scope=scope)
+        host, scheme, prefix = headers.get("host", "localhost"), scope["scheme"], ""
+        if scope.get("client") and self._is_proxy(scope["client"][0]):
+            host = _first(headers, "x-forwarded-host") or host
+            scheme = proto if (proto := _first(headers, "x-forwarded-proto")) in ("http", "https") else scheme
+            prefix = given if _PREFIX.fullmatch(given := _first(headers, "x-forwarded-prefix").rstrip("/")) else ""
+            # Only the entries that our own proxies added can be believed.
+            chain = [part.strip() for value in headers.getlist("x-forwarded-for") for part in value.split(",")]
+            if client := next((address for address in reversed(chain) if not self._is_proxy(address)), None):
+                scope["client"] = (client, 0)
+        if not self._is_ours(host):
+            return HttpProblem(
+                400,
+                "unknown-host",
+                f"This service does not answer to the name {host[:100]!r}.",
+                "If the name is yours, add it to WHEELYARD_HOST_NAMES or set WHEELYARD_PUBLIC_URL.",
+            )
+        if self._public:
+            host, scheme, prefix = self._public.netloc, self._public.scheme, self._public.path.rstrip("/")
+        MutableHeaders(scope=scope)["host"] = host
+        # Some proxies strip their prefix and some pass it on.
+        if prefix and not f"{scope['path']}/".startswith(f"{prefix}/"):
+            scope["path"] = prefix + scope["path"]
+        scope.update(scheme=scheme, root_path=prefix)
+        return None
+
+    def _is_proxy(self, address: str) -> bool:
+        try:
+            return any(ipaddress.ip_address(address) in network for network in self._settings.trusted_proxies)
+        except ValueError:
+            return False
+
+    def _is_ours(self, host: str) -> bool:
+        """Another site's page can reach us only under a name of its own, so any plain address is safe."""
+        found = _HOST.fullmatch(host)
+        if found is None or int(found["port"] or 0) > 65535:
+            return False
+        name = found["name"].lower().strip("[]")
+        try:
+            ipaddress.IPv6Address(name) if host.startswith("[") else ipaddress.IPv4Address(name)
+        except ValueError:
+            return not host.startswith("[") and (
+                name in self._names or name == (self._public and self._public.hostname)
+            )
+        return True
+
+
+def _first(headers: Headers, name: str) -> str:
+    return headers.get(name, "").partition(",")[0].strip()
+
+
+def _check_length(scope: Scope, limit: int) -> HttpProblem | None:
+    length = Headers(scope=scope).get("content-length", "")
+    return HttpProblem.too_large(limit) if length.isdecimal() and (len(length) > 18 or int(length) > limit) else None
+
+
+def _limited(receive: Receive, limit: int) -> Receive:
+    """For a body that does not say its length."""
+    received = 0
+
+    async def receive_within_limit() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > limit:
+            raise HTTPException(413, str(limit))
+        return message
+
+    return receive_within_limit

@@ -1,0 +1,25 @@
+"""The one place where a build ends."""
+
+import json
+import uuid
+
+from sqlmodel import Session
+
+from wheelyard.core.errors import WheelyardError
+from wheelyard.core.records import Status
+from wheelyard.service.builds.views import describe_build
+from wheelyard.service.database.tables import BuildRow, NoticeRow, ProjectRow, now
+from wheelyard.service.settings import Settings
+
+
+def end_build(session: Session, settings: Settings, build: BuildRow, error: WheelyardError | None) -> None:
+    build.status = error.outcome if error else Status.SUCCEEDED
+    build.error = error.problem.model_dump() if error else None
+    build.finished_at, build.lease_expires_at, build.progress = now(), None, None
+    # In the same transaction, so that a crash cannot lose the notice.
+    if session.get_one(ProjectRow, build.project_id).notify_url:
+        described = describe_build(session, build, settings.own_url).model_dump(mode="json")
+        body = json.dumps(
+            {"event": "build.finished", "url": f"{settings.own_url}/builds/{build.id}", "build": described}
+        )
+        session.add(NoticeRow(id=str(uuid.uuid4()), project_id=build.project_id, body=body))

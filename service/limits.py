@@ -1,0 +1,7 @@
+"""How large a request may be. docs/api.md lists these."""
+
+LARGEST_BODY = 1 << 20
+LARGEST_PUSH_BODY = 8 << 20
+LARGEST_RECIPE = 64 << 10
+LARGEST_MATRIX = 64
+LARGEST_ID = 2**31 - 1

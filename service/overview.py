@@ -1,0 +1,81 @@
+"""The state of the service at a glance."""
+
+import shutil
+from datetime import datetime
+
+from pydantic import BaseModel
+from sqlmodel import Session, col, func, select
+
+from wheelyard.core.records import Status
+from wheelyard.service.access.principals import Principal
+from wheelyard.service.database.tables import BuildRow, WheelRow
+from wheelyard.service.fleet import live_workers
+from wheelyard.service.projects import list_projects
+from wheelyard.service.settings import Settings
+
+RECENT_BUILDS = 30
+
+
+class WorkerState(BaseModel, frozen=True):
+    name: str
+    sandbox: str
+    slots: int
+    running: int
+    cores: int
+    disk_free: int
+    disk_size: int
+    seen_at: datetime
+
+
+class Disk(BaseModel, frozen=True):
+    free: int
+    size: int
+    wheels: int
+
+
+class PastBuild(BaseModel, frozen=True):
+    id: int
+    status: Status
+    seconds: float
+
+
+class ProjectHistory(BaseModel, frozen=True):
+    project: str
+    builds: list[PastBuild]
+
+
+class Overview(BaseModel, frozen=True):
+    queued: int
+    running: int
+    workers: list[WorkerState]
+    disk: Disk
+    history: list[ProjectHistory]
+
+
+def take_overview(session: Session, settings: Settings, who: Principal) -> Overview:
+    busy = session.exec(select(BuildRow.worker).where(BuildRow.status == Status.RUNNING)).all()
+    usage = shutil.disk_usage(settings.data)
+    files = select(WheelRow.sha256, WheelRow.size).distinct().subquery()
+    return Overview(
+        queued=session.exec(select(func.count()).where(BuildRow.status == Status.QUEUED)).one(),
+        running=len(busy),
+        workers=[WorkerState(**row.model_dump(), running=busy.count(row.name)) for row in live_workers(session)],
+        disk=Disk(free=usage.free, size=usage.total, wheels=session.exec(select(func.sum(files.c.size))).one() or 0),
+        history=[
+            ProjectHistory(project=row.name, builds=_history(session, row.id)) for row in list_projects(session, who)
+        ],
+    )
+
+
+def _history(session: Session, project_id: int) -> list[PastBuild]:
+    rows = session.exec(
+        select(BuildRow.id, BuildRow.status, BuildRow.started_at, BuildRow.finished_at)
+        .where(BuildRow.project_id == project_id, col(BuildRow.finished_at).is_not(None))
+        .order_by(col(BuildRow.id).desc())
+        .limit(RECENT_BUILDS)
+    ).all()
+    return [
+        PastBuild(id=build_id, status=status, seconds=round((finished - started).total_seconds(), 1))
+        for build_id, status, started, finished in reversed(rows)
+        if started and finished
+    ]

@@ -1,0 +1,157 @@
+"""How git reaches a remote: mirrors, the custom CA, and a project's credential."""
+
+import re
+import shlex
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, local_path_of, parse_source
+from wheelyard.core.errors import InputError
+from wheelyard.core.files import digest_of
+from wheelyard.core.git import GitError, git, is_repository
+from wheelyard.core.progress import Progress
+from wheelyard.service.settings import Settings
+
+_LISTING_SECONDS = 15
+_ONE_LINE = r"^[^\x00-\x1f\x7f]+$"
+# upload-pack is safe to run in a stranger's repository, and a server seldom owns the folders that it builds.
+_ANY_OWNER = "--upload-pack=git -c safe.directory='*' upload-pack"
+# The secret travels in the environment, where other users cannot read it as they can a command line.
+_HELPER = '!answer() { printf "username=%s\\npassword=%s\\n" "$WHEELYARD_GIT_USER" "$WHEELYARD_GIT_TOKEN"; }; answer'
+
+
+class Credential(BaseModel, extra="forbid"):
+    """A token for an https source, or a private key with no passphrase for an ssh one."""
+
+    token: str | None = Field(default=None, pattern=_ONE_LINE, max_length=4096)
+    username: str = Field(default="x-access-token", pattern=_ONE_LINE, max_length=200)
+    ssh_key: str | None = Field(default=None, pattern=r"^[^\x00]*PRIVATE KEY-----[^\x00]*$", max_length=16_384)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.token is None) == (self.ssh_key is None):
+            raise ValueError("give either `token` or `ssh_key`")
+        return self
+
+
+@dataclass(frozen=True)
+class RemoteRefs:
+    default: str | None
+    branches: list[str]
+    tags: list[str]
+
+
+@dataclass(frozen=True)
+class Transport:
+    """`credential` goes to the host of `source`, and to no other."""
+
+    settings: Settings
+    source: str | None = None
+    credential: Credential | None = None
+
+    @classmethod
+    def of_project(cls, settings: Settings, source: str, credential: dict[str, str] | None) -> Self:
+        return cls(settings, source.removeprefix("git+"), Credential.model_validate(credential) if credential else None)
+
+    @property
+    def privacy(self) -> str:
+        """Tells apart what different credentials fetched, so that one project never reads another's private copy."""
+        return digest_of(self.credential.model_dump()) if self.credential else ""
+
+    def rewritten(self, url: str) -> str:
+        mirrors = self.settings.git_mirrors
+        prefix = max((prefix for prefix in mirrors if url.startswith(prefix)), key=len, default=None)
+        return url if prefix is None else mirrors[prefix] + url.removeprefix(prefix)
+
+    def run(
+        self,
+        repository: Path,
+        command: Sequence[str],
+        url: str,
+        refs: Sequence[str],
+        *,
+        progress: Progress,
+        follow_redirects: bool = True,
+        timeout: float | None = None,
+    ) -> str:
+        """Run `ls-remote` or `fetch`, with its options, against a URL that has been rewritten already."""
+        with self._access(url) as (config, env):
+            if not follow_redirects:
+                config["http.followRedirects"] = "false"
+            if self.settings.ca_bundle:
+                env["GIT_SSL_CAINFO"] = str(self.settings.ca_bundle)
+            owner = [_ANY_OWNER] if local_path_of(url) else []
+            arguments = [f"--git-dir={repository}", *command, *owner, "--", url, *refs]
+            try:
+                return git(
+                    Path("/"), *arguments, progress=progress, user_config=True, config=config, env=env, timeout=timeout
+                )
+            except GitError as error:
+                # A server's own words are in the message, and some repeat what they were sent.
+                token = self.credential and self.credential.token
+                raise GitError(command[0], error.reason.replace(token, "***") if token else error.reason) from None
+
+    def list_refs(self, source: str) -> RemoteRefs | None:
+        """The branches, and the tags from the highest version down. None for a source that is not in git."""
+        match parse_source(source):
+            case GitUrl(url):
+                pass
+            case LocalPath(path) if is_repository(path):
+                url = str(path)
+            case _:
+                return None
+        try:
+            listing = self.run(
+                Path("/dev/null"),
+                ["ls-remote", "--symref"],
+                self.rewritten(url),
+                ["HEAD", "refs/heads/*", "refs/tags/*"],
+                progress=Progress(lambda _: None),
+                timeout=_LISTING_SECONDS,
+            )
+        except GitError as error:
+            raise unreachable(url, error.reason) from error
+        listing = listing.encode(errors="replace").decode()
+        default = re.search(r"^ref: refs/heads/(.+)\tHEAD$", listing, re.MULTILINE)
+        branches, tags = (
+            re.findall(rf"^\w+\trefs/{kind}/([^^\n]+)$", listing, re.MULTILINE) for kind in ("heads", "tags")
+        )
+        return RemoteRefs(default[1] if default else None, branches, sorted(tags, key=_version_order, reverse=True))
+
+    @contextmanager
+    def _access(self, url: str) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
+        credential, source = self.credential, self.source or ""
+        if credential is None or host_of(url) != host_of(source):
+            yield {}, {}
+        elif credential.token:
+            # Scoped in git's own terms, which also holds after a redirect. The empty helper clears the machine's.
+            origin = "/".join(source.split("/")[:3])
+            config = {"credential.helper": "", f"credential.{origin}.helper": _HELPER}
+            yield config, {"WHEELYARD_GIT_USER": credential.username, "WHEELYARD_GIT_TOKEN": credential.token}
+        else:
+            with tempfile.NamedTemporaryFile("w", dir=self.settings.data, prefix=".ssh-key-") as key:
+                # ssh refuses a key that a browser's form has given CRLF, or that lacks its last line feed.
+                key.write((credential.ssh_key or "").replace("\r\n", "\n").strip() + "\n")
+                key.flush()
+                options = ["IdentitiesOnly=yes", "BatchMode=yes", "StrictHostKeyChecking=accept-new"]
+                options.append(f'UserKnownHostsFile="{self.settings.data / "known_hosts"}"')
+                ssh = ["ssh", "-i", key.name, *(word for option in options for word in ("-o", option))]
+                yield {}, {"GIT_SSH_COMMAND": shlex.join(ssh)}
+
+
+def unreachable(url: str, reason: str) -> InputError:
+    return InputError(
+        "unreachable-repository",
+        f"The repository {hide_credentials(url)} cannot be read: {reason}",
+        "Check the URL and that its host can be reached. A private repository needs a credential on the project.",
+    )
+
+
+def _version_order(tag: str) -> list[tuple[int, str]]:
+    return [(len(part), part) if part.isdigit() else (0, part) for part in re.findall(r"[0-9]+|[^0-9]+", tag)]

@@ -1,0 +1,95 @@
+"""Reads a push webhook of GitHub, Gitea or GitLab, after authenticating it in that forge's own way."""
+
+import hmac
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from fnmatch import fnmatchcase
+from urllib.parse import parse_qs
+
+from wheelyard.core.errors import InputError
+from wheelyard.service.access.principals import UnauthorisedError
+from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.webhooks.signatures import standard_signature
+
+_OLDEST_SIGNATURE_SECONDS = 300
+
+
+class Forge(StrEnum):
+    GITHUB = auto()
+    GITEA = auto()
+    GITLAB = auto()
+
+
+_PUSH_EVENTS = {Forge.GITHUB: ("push",), Forge.GITEA: ("push",), Forge.GITLAB: ("Push Hook", "Tag Push Hook")}
+_DELIVERY_HEADERS = {
+    Forge.GITHUB: "x-github-delivery",
+    Forge.GITEA: "x-gitea-delivery",
+    Forge.GITLAB: "idempotency-key",
+}
+
+
+@dataclass(frozen=True)
+class Push:
+    ref: str
+    # Stays the same when the forge sends this push again.
+    delivery: str | None
+
+
+@dataclass(frozen=True)
+class Ignored:
+    reason: str
+
+
+def authenticate(forge: Forge, project: ProjectRow | None, headers: Mapping[str, str], body: bytes) -> ProjectRow:
+    """An unknown project is refused like a wrong secret, so that strangers cannot list projects."""
+    if project and project.webhook_secret and _is_signed(forge, project.webhook_secret, headers, body):
+        return project
+    raise UnauthorisedError(
+        "bad-webhook-secret",
+        "The webhook is not authenticated with this project's secret.",
+        "Set the same secret on the project and in the forge, and check the project's name in the URL.",
+    )
+
+
+def _is_signed(forge: Forge, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
+    digest = hmac.digest(secret.encode(), body, "sha256").hex()
+    if forge is Forge.GITHUB:
+        return _same(headers.get("x-hub-signature-256", ""), f"sha256={digest}")
+    if forge is Forge.GITEA:
+        return _same(headers.get("x-gitea-signature", ""), digest)
+    if _same(headers.get("x-gitlab-token", ""), secret):
+        return True
+    stamp = headers.get("webhook-timestamp", "")
+    expected = standard_signature(secret, headers.get("webhook-id", ""), stamp, body)
+    fresh = stamp.isdecimal() and len(stamp) < 13 and abs(time.time() - int(stamp)) < _OLDEST_SIGNATURE_SECONDS
+    return fresh and any(_same(signature, expected) for signature in headers.get("webhook-signature", "").split())
+
+
+def _same(sent: str, expected: str) -> bool:
+    return hmac.compare_digest(sent.encode(), expected.encode())
+
+
+def read_push(forge: Forge, project: ProjectRow, headers: Mapping[str, str], body: bytes) -> Push | Ignored:
+    event = headers.get(f"x-{forge}-event", "")
+    if event not in _PUSH_EVENTS[forge]:
+        return Ignored(f"The event {event[:40]!r} is not a push.")
+    try:
+        is_form = headers.get("content-type", "").startswith("application/x-www-form-urlencoded")
+        payload = json.loads(parse_qs(body.decode())["payload"][0] if is_form else body)
+        ref, after = payload["ref"], payload["after"]
+        if not isinstance(ref, str) or not isinstance(after, str):
+            raise TypeError
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError("bad-webhook", "The push has no `ref` and `after`.", "Send the forge's own JSON.") from None
+    if not after.strip("0"):
+        return Ignored("The push deleted its ref.")
+    for prefix, globs in (("refs/heads/", project.push_branches), ("refs/tags/", project.push_tags)):
+        name = ref.removeprefix(prefix)
+        if ref.startswith(prefix) and any(fnmatchcase(name, glob) for glob in globs):
+            # A branch can be given a name that reads as another ref.
+            short = not name.startswith("refs/") and name != "HEAD"
+            return Push(name if short else ref, headers.get(_DELIVERY_HEADERS[forge]))
+    return Ignored("The ref matches neither push_branches nor push_tags of the project.")

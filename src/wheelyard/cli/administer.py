@@ -1,0 +1,118 @@
+"""`wheelyard project` and `wheelyard token`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import typer
+
+from wheelyard.cli.connection import AsJson, Token, Url, administer
+from wheelyard.cli.output import print_json
+from wheelyard.cli.paths import read_text_file
+from wheelyard.core.addresses import LocalPath, parse_source
+
+_WHERE = "On the server at WHEELYARD_URL, or without it in this machine's data folder."
+
+project = typer.Typer(no_args_is_help=True, help=f"Add, list and change projects. {_WHERE}")
+token = typer.Typer(no_args_is_help=True, help=f"Create, list and revoke tokens. {_WHERE}")
+
+Recipe = Annotated[Path | None, typer.Option(help="A recipe file to store on the project.")]
+Pythons = Annotated[list[str] | None, typer.Option(help="A Python of the default matrix; repeat it for several.")]
+Branches = Annotated[list[str] | None, typer.Option(help="A branch, or a glob, whose pushes are built.")]
+Tags = Annotated[list[str] | None, typer.Option(help="A tag, or a glob, whose pushes are built.")]
+SecretFile = Annotated[Path | None, typer.Option(help="A file with the push webhook's secret.")]
+TokenFile = Annotated[Path | None, typer.Option(help="A file with a token for a private https repository.")]
+KeyFile = Annotated[Path | None, typer.Option(help="A private key for an ssh repository.")]
+
+
+@project.command("add")
+def add_project(
+    name: str, source: str, recipe: Recipe = None, as_json: AsJson = False, url: Url = None, token: Token = None
+) -> None:
+    """Allow a source to be built."""
+    if url is None and isinstance(address := parse_source(source), LocalPath):
+        source = str(address.path.resolve())
+    body = {"name": name, "source": source, "recipe": read_text_file(recipe) if recipe else None}
+    _show(administer(url, token).call("POST", "/projects", body), as_json, f"Added the project {name}.")
+
+
+@project.command("set")
+def change_project(
+    name: str,
+    source: Annotated[str | None, typer.Option(help="A new source.")] = None,
+    recipe: Recipe = None,
+    python: Pythons = None,
+    push_branch: Branches = None,
+    push_tag: Tags = None,
+    webhook_secret_file: SecretFile = None,
+    git_token_file: TokenFile = None,
+    ssh_key_file: KeyFile = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Change what is given, and leave the rest."""
+    files = {"token": git_token_file, "ssh_key": ssh_key_file}
+    body = {
+        "source": source,
+        "recipe": read_text_file(recipe) if recipe else None,
+        "pythons": python or None,
+        "push_branches": push_branch or None,
+        "push_tags": push_tag or None,
+        "webhook_secret": read_text_file(webhook_secret_file).strip() if webhook_secret_file else None,
+        "credential": {kind: read_text_file(path).strip() for kind, path in files.items() if path} or None,
+    }
+    given = {field: value for field, value in body.items() if value is not None}
+    changed = administer(url, token).call("PATCH", f"/projects/{quote(name, safe='')}", given)
+    _show(changed, as_json, f"Changed {', '.join(given) or 'nothing'}.")
+
+
+@project.command("list")
+def list_projects(as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
+    """Print each project and its source."""
+    answer = administer(url, token).call("GET", "/projects")
+    _show(answer, as_json, _table(answer["projects"], ("name", "source")))
+
+
+@token.command("create")
+def create_token(
+    name: str,
+    role: Annotated[str, typer.Option(help="read, build or admin.")] = "build",
+    project: Annotated[str | None, typer.Option(help="Limit the token to this project.")] = None,
+    days: Annotated[float | None, typer.Option(help="Days until it expires.", show_default="never")] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    body = {"name": name, "role": role, "project": project, "expires_in_days": days}
+    issued = administer(url, token).call("POST", "/tokens", body)
+    _show(issued, as_json, issued["token"])
+
+
+@token.command("list")
+def list_tokens(as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
+    """Print each token's name and rights."""
+    answer = administer(url, token).call("GET", "/tokens")
+    _show(answer, as_json, _table(answer["tokens"], ("name", "role", "project", "active", "expires_at")))
+
+
+@token.command("revoke")
+def revoke_token(name: str, as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
+    """End a token, and the dashboard sessions that it started."""
+    _show(administer(url, token).call("DELETE", f"/tokens/{quote(name, safe='')}"), as_json, f"Revoked {name}.")
+
+
+def _show(answer: object, as_json: bool, text: str) -> None:
+    if as_json:
+        print_json(answer)
+    else:
+        typer.echo(text)
+
+
+def _table(records: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
+    rows = [[column.upper() for column in columns]]
+    rows += [["-" if record[column] is None else str(record[column]) for column in columns] for record in records]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,0 +1,32 @@
+"""A client whose server is the application itself, so that local and remote administration are one code path."""
+
+import asyncio
+
+import httpx
+
+from wheelyard.cli.output import print_log_line
+from wheelyard.client.api import Client
+from wheelyard.service.context import open_service
+from wheelyard.service.installation import admin_token
+from wheelyard.service.settings import load_settings
+from wheelyard.web.app import create_app
+
+
+class _InProcess(httpx.BaseTransport):
+    def __init__(self, transport: httpx.ASGITransport) -> None:
+        self._transport = transport
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        async def exchange() -> httpx.Response:
+            response = await self._transport.handle_async_request(request)
+            return httpx.Response(response.status_code, headers=response.headers, content=await response.aread())
+
+        return asyncio.run(exchange())
+
+
+def connect_in_process() -> Client:
+    settings = load_settings()
+    transport = _InProcess(httpx.ASGITransport(create_app(open_service(settings))))
+    return Client(
+        "http://localhost", admin_token(settings), patience_seconds=0, warn=print_log_line, transport=transport
+    )

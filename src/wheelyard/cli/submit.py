@@ -1,0 +1,69 @@
+"""`wheelyard submit`: the client for CI."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from wheelyard.cli.connection import DEFAULT_URL, AsJson, Token, Url
+from wheelyard.cli.output import print_builds, print_log_line
+from wheelyard.cli.paths import check_out_folder
+from wheelyard.client.api import Client
+from wheelyard.core.records import Build, BuildList, Status
+
+_EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
+
+
+def submit(
+    project: Annotated[str, typer.Argument(help="A project on the server.")],
+    ref: Annotated[str | None, typer.Option("--ref", "--branch", help="A branch, tag or commit.")] = None,
+    python: Annotated[
+        list[str] | None, typer.Option(help="A Python version; repeat it for several.", show_default="the project's")
+    ] = None,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
+    platform: Annotated[str | None, typer.Option(help="The wheel's platform.")] = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Follow the logs, get the wheels, and exit by the result.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the wheels. Implies --wait.", show_default="wheelhouse")
+    ] = None,
+    patience: Annotated[float, typer.Option(min=0, help="Seconds to keep trying a server that has gone silent.")] = 120,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Queue builds on a server."""
+    folder = out or Path("wheelhouse") if wait or out else None
+    if folder:
+        check_out_folder(folder)
+    client = Client(url or DEFAULT_URL, token, patience_seconds=patience, warn=print_log_line)
+    pythons = [version for text in python or [] for version in text.split(",")]
+    pythons = pythons or client.call("GET", f"/projects/{quote(project, safe='')}")["pythons"]
+    request = {"project": project, "ref": ref, "python": pythons, "gpu": gpu, "platform": platform}
+    builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
+    for build in builds:
+        print_log_line(f"Queued build {build.id}, for Python {build.python}: {client.url}/builds/{build.id}")
+    if folder:
+        builds = [_see_through(client, build, folder) for build in builds]
+    if folder or as_json:
+        print_builds(builds, as_json=as_json)
+    raise typer.Exit(max(_EXIT_CODES.get(build.status, 0) for build in builds))
+
+
+def _see_through(client: Client, build: Build, folder: Path) -> Build:
+    """One log at a time, so that they do not interleave. The other builds run meanwhile."""
+    reasons = set()
+
+    def say_why_it_waits(current: Build) -> None:
+        if current.waiting_reason and current.waiting_reason not in reasons:
+            reasons.add(current.waiting_reason)
+            print_log_line(current.waiting_reason)
+
+    print_log_line(f"==> Build {build.id}: {build.project} for Python {build.python}")
+    ended = client.follow(build.id, print_log_line, say_why_it_waits)
+    for wheel in ended.wheels if ended.status is Status.SUCCEEDED else []:
+        print_log_line(f"Downloaded {shlex.quote(str(client.download(wheel, folder)))}; its SHA-256 is right")
+    return ended

@@ -1,0 +1,183 @@
+"""Calls a Wheelyard server, and rides out its restarts and the network's faults."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from wheelyard import __version__
+from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.errors import InputError, ServiceError
+from wheelyard.core.files import atomic_file
+from wheelyard.core.records import Build, Wheel
+
+T = TypeVar("T")
+
+_PASSING_STATUSES = (408, 502, 503, 504)
+_LONGEST_PAUSE_SECONDS = 5
+# An idle event stream sends a comment every 15 seconds.
+_TIMEOUT = httpx.Timeout(45, connect=10)
+
+
+class _InterruptedError(Exception):
+    """The server could not be heard to the end."""
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    id: int
+    lines: list[str]
+
+
+class Client:
+    def __init__(
+        self,
+        url: str,
+        token: str | None,
+        *,
+        patience_seconds: float,
+        warn: Callable[[str], None],
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise InputError(
+                "bad-url",
+                f"{hide_credentials(url)!r} is not a server's address.",
+                "Start WHEELYARD_URL with http:// or https://.",
+            )
+        token = (token or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("bad-token", "The token holds characters that no token has.", "Copy it again.")
+        self.url = url.rstrip("/")
+        self._patience = patience_seconds
+        self._warn = warn
+        self._heard_at: float | None = None
+        headers = {"User-Agent": f"wheelyard/{__version__}"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        self._http = httpx.Client(base_url=self.url, headers=headers, timeout=_TIMEOUT, transport=transport)
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        """Every try has the same Idempotency-Key, so a POST whose answer was lost does not happen twice."""
+        headers = {"Idempotency-Key": uuid.uuid4().hex}
+
+        def attempt() -> Any:
+            response = self._checked(self._http.request(method, f"/api/v1{path}", json=body, headers=headers))
+            try:
+                return response.json()
+            except ValueError:
+                raise self._not_wheelyard(response) from None
+
+        return self._persist(attempt)
+
+    def follow(self, build_id: int, on_line: Callable[[str], None], on_change: Callable[[Build], None]) -> Build:
+        """Pass on each log line exactly once, however often the stream is cut, and return the ended build."""
+        position = 0
+
+        def attempt() -> Build:
+            nonlocal position
+            path, headers = f"/api/v1/builds/{build_id}/events", {"Last-Event-ID": str(position)}
+            with self._http.stream("GET", path, headers=headers) as response:
+                for event in read_events(self._while_heard(self._checked(response).iter_bytes())):
+                    position = event.id
+                    if event.name == "log":
+                        for line in event.lines:
+                            on_line(line)
+                    elif event.name == "end":
+                        return Build.model_validate_json(event.lines[0])
+                    elif event.name == "build":
+                        on_change(Build.model_validate_json(event.lines[0]))
+            raise _InterruptedError("the stream ended early")
+
+        return self._persist(attempt)
+
+    def download(self, wheel: Wheel, folder: Path) -> Path:
+        """Fetch a wheel and its lock. A wheel with the wrong hash never gets its name."""
+        if Path(wheel.filename).name != wheel.filename or "\\" in wheel.filename or not wheel.filename.endswith(".whl"):
+            raise ServiceError("bad-answer", f"The server named a wheel {wheel.filename!r}.", "Check WHEELYARD_URL.")
+        # Not wheel.url: the token must go only to the server that we were told of.
+        path = f"/files/{quote(wheel.sha256, safe='')}/{quote(wheel.filename)}"
+
+        def attempt(suffix: str, sha256: str | None) -> None:
+            digest = hashlib.sha256()
+            with (
+                self._http.stream("GET", path + suffix) as response,
+                atomic_file(folder / (wheel.filename + suffix)) as file,
+            ):
+                for chunk in self._checked(response).iter_bytes():
+                    digest.update(chunk)
+                    file.write(chunk)
+                if sha256 not in (None, digest.hexdigest()):
+                    raise ServiceError(
+                        "hash-mismatch",
+                        f"{wheel.filename} arrived with the SHA-256 {digest.hexdigest()}, not {sha256}.",
+                        "It was not kept. Check the server's store, and any proxy on the way.",
+                    )
+
+        self._persist(lambda: attempt("", wheel.sha256))
+        self._persist(lambda: attempt(".lock.json", None))
+        return folder / wheel.filename
+
+    def _while_heard(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self._heard_at = time.monotonic()
+            yield chunk
+
+    def _persist(self, attempt: Callable[[], T]) -> T:
+        """Try until the server has been silent for longer than our patience."""
+        self._heard_at, pause, warned_at = time.monotonic(), 0.1, None
+        while True:
+            try:
+                return attempt()
+            except (httpx.TransportError, _InterruptedError) as error:
+                reason = str(error) or type(error).__name__
+                if time.monotonic() - self._heard_at > self._patience or "CERTIFICATE_VERIFY_FAILED" in reason:
+                    raise ServiceError(
+                        "server-unreachable",
+                        f"{hide_credentials(self.url)} does not answer: {reason}",
+                        "Check WHEELYARD_URL, and that the service runs. SSL_CERT_FILE names a CA of your own.",
+                    ) from error
+                if warned_at != self._heard_at:
+                    self._warn(f"Lost contact with the server ({reason}); trying again")
+                    warned_at, pause = self._heard_at, 0.1
+            time.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _checked(self, response: httpx.Response) -> httpx.Response:
+        if response.is_success:
+            return response
+        if response.status_code in _PASSING_STATUSES:
+            raise _InterruptedError(f"HTTP {response.status_code}")
+        response.read()
+        try:
+            problem = response.json()
+            kind = InputError if response.is_client_error else ServiceError
+            hint = "Set WHEELYARD_TOKEN." if problem["code"] == "no-token" else problem["hint"]
+            raise kind(problem["code"], problem["detail"], hint)
+        except (ValueError, KeyError, TypeError):
+            raise self._not_wheelyard(response) from None
+
+    def _not_wheelyard(self, response: httpx.Response) -> ServiceError:
+        moved = f", and points to {response.headers['location']}" if "location" in response.headers else ""
+        return ServiceError(
+            "bad-answer",
+            f"{hide_credentials(self.url)} answered HTTP {response.status_code} not as Wheelyard does{moved}.",
+            "Check WHEELYARD_URL, with its path prefix if it has one.",
+        )
+
+
+def read_events(chunks: Iterable[bytes]) -> Iterator[Event]:
+    """An event that was cut short is never given out. Only a line feed ends a line: logs hold other separators."""
+    pending = b""
+    for chunk in chunks:
+        *blocks, pending = (pending + chunk).split(b"\n\n")
+        for block in blocks:
+            fields = [line.partition(": ") for line in block.decode().split("\n")]
+            single = {name: value for name, _, value in fields if name != "data"}
+            if "event" in single:
+                yield Event(single["event"], int(single["id"]), [value for name, _, value in fields if name == "data"])

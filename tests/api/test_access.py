@@ -1,0 +1,210 @@
+from datetime import timedelta
+
+import pytest
+from sqlmodel import select
+
+from support.projects import commit, make_wheel, write
+from support.service import Site, problem
+from support.stack import TOKEN
+from wheelyard.service.access.sign_ins import make_admin_link
+from wheelyard.service.access.throttle import MOST_FAILURES, WINDOW_SECONDS, Throttle, ThrottledError
+from wheelyard.service.access.tokens import hash_secret
+from wheelyard.service.api.description import rules_of
+from wheelyard.service.database.connection import database_file
+from wheelyard.service.database.tables import TokenRow, now
+
+# Written out, and not read from the routes: a new route fails the walk until someone decides who may use it.
+ALLOWED = {
+    "anyone": """
+        GET /healthz, GET /docs, GET /openapi.json, GET /static/{path},
+        GET /sign-in, POST /sign-in, GET /sign-in/link, POST /sign-out
+    """,
+    "the forge's secret": "POST /api/v1/projects/{name}/webhooks/{forge}",
+    "read": """
+        GET /api/v1/builds, GET /api/v1/builds/{build_id}, GET /api/v1/builds/{build_id}/log,
+        GET /api/v1/builds/{build_id}/events, GET /api/v1/projects, GET /api/v1/projects/{name},
+        GET /api/v1/projects/{name}/badge.svg, GET /api/v1/wheels, GET /api/v1/wheels/{wheel_id},
+        POST /api/v1/wheels/fit, GET /api/v1/overview, GET /files/{sha256}/{filename}, GET /simple/,
+        GET /simple/{name}/, GET /index/release/{variant}/simple/, GET /index/release/{variant}/simple/{name}/,
+        GET /index/{kind}/{ref}/{variant}/simple/, GET /index/{kind}/{ref}/{variant}/simple/{name}/,
+        GET /, GET /matrices/{matrix}, GET /builds/{build_id}, GET /builds/{build_id}/state,
+        GET /builds/{build_id}/lines, GET /artifacts, GET /artifacts/{name}, GET /wheels/{wheel_id},
+        GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
+    """,
+    "build": """
+        POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,
+        GET /api/v1/projects/{name}/refs, GET /builds/new, POST /builds, POST /builds/{build_id}/cancel,
+        POST /builds/{build_id}/retry
+    """,
+    "project admin": """
+        PATCH /api/v1/projects/{name}, POST /api/v1/wheels/{wheel_id}/yank, POST /api/v1/wheels/{wheel_id}/unyank,
+        POST /projects/{name}/{section}, POST /wheels/{wheel_id}/yank, POST /wheels/{wheel_id}/unyank
+    """,
+    "admin": """
+        POST /api/v1/projects, GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name},
+        POST /projects, GET /tokens, POST /tokens, POST /tokens/{name}/revoke
+    """,
+}
+NEEDS = {" ".join(route.split()): level for level, routes in ALLOWED.items() for route in routes.split(",")}
+LEVELS = ["anyone", "read", "build", "project admin", "admin", "the forge's secret"]
+
+
+@pytest.fixture
+def closed(tmp_path):
+    """A site where reading needs a token, with something of the project `demo` behind every route."""
+    site = Site(tmp_path, host="0.0.0.0")
+    commit(write(tmp_path / "app", {"setup.py": ""}))
+    site.add_project(source=tmp_path / "app")
+    site.add_project("other", source=tmp_path / "app")
+    [wheel] = site.publish(make_wheel(tmp_path, "demo", "1.0"))["wheels"]
+    site.publish(make_wheel(tmp_path, "demo", "1.0"), "branch/main")
+    site.queue(python=["3.9", "3.10"])
+    site.path_values = wheel | {"build_id": 1, "wheel_id": 1, "matrix": 3, "name": "demo", "forge": "github"}
+    site.path_values |= {"kind": "branch", "ref": "main", "variant": "cpu", "section": "recipe", "path": "site.css"}
+    return site
+
+
+def ask(site, client, method, path, **options):
+    fields = {"project": "demo", "python": "3.12"} if path.endswith("/builds") else {}
+    fields = {"distribution": "demo", "python": "3.12", "system": "Debian 12"} if path.endswith("/fit") else fields
+    body = {} if method in ("GET", "HEAD") else {"json" if path.startswith("/api") else "data": fields}
+    url = path.format(**site.path_values) + ("?first=1&last=9" if path.endswith("/lines") else "")
+    return client.request(method, url, follow_redirects=False, **body, **options)
+
+
+def routes(site):
+    return [(method, path, NEEDS[f"{method.replace('HEAD', 'GET')} {path}"]) for method, path, _ in rules_of(site.app)]
+
+
+def test_every_route_has_a_rule(site):
+    found = {f"{method} {path}": rule for method, path, rule in rules_of(site.app) if method != "HEAD"}
+    assert found.keys() == NEEDS.keys()
+    assert [route for route, rule in found.items() if rule is None] == ["GET /static/{path}"]
+
+
+@pytest.mark.parametrize("level", LEVELS[:-1])
+@pytest.mark.parametrize("by", ["token", "session"])
+def test_each_role_gets_exactly_its_routes(closed, level, by):
+    scope = {"project": "demo"} if level == "project admin" else {}
+    token = None if level == "anyone" else closed.token("walker", level.split()[-1], **scope)
+    for method, path, needed in routes(closed):
+        if by == "token" or token is None:
+            response = ask(closed, closed.client(token), method, path)
+        elif not path.startswith("/sign-"):
+            browser = closed.browser(token)
+            cookie = next(iter(browser.cookies.values()))
+            headers = {"X-CSRF-Token": hash_secret(f"csrf {cookie}"), "Accept": "*/*"}
+            response = ask(closed, browser, method, path, headers=headers)
+        else:
+            continue
+        # With no token in its form, signing in is refused for a reason of its own.
+        refused = response.status_code in (401, 403) and not path.startswith("/sign-in")
+        assert refused == (LEVELS.index(level) < LEVELS.index(needed)), (method, path, response.text)
+        assert response.status_code < 500
+
+
+def test_open_reading_opens_nothing_else(closed, tmp_path):
+    anonymous = Site(tmp_path).anonymous
+    for method, path, needed in routes(closed):
+        if needed != "anyone":
+            assert (ask(closed, anonymous, method, path).status_code == 401) == (needed != "read"), (method, path)
+
+
+def test_a_token_for_one_project_sees_and_changes_nothing_of_another(closed):
+    stranger, before = (
+        closed.client(closed.token("stranger", "admin", project="other")),
+        closed.admin.get("/api/v1/builds").text,
+    )
+    for method, path, needed in routes(closed):
+        if needed in ("read", "build", "project admin"):
+            response = ask(closed, stranger, method, path)
+            about_demo = "{" in path.replace("{variant}/simple/", "").replace("{kind}/{ref}", "") or method == "POST"
+            assert response.is_client_error == about_demo, (method, path)
+            assert about_demo or "demo" not in response.text, (method, path)
+    assert closed.admin.get("/api/v1/builds").text == before
+    for change in ({"source": "/etc"}, {"notify_url": "http://127.0.0.1:9/", "notify_secret": "s" * 16}):
+        problem(stranger.patch("/api/v1/projects/other", json=change), 403)
+
+
+def test_a_token_is_stored_hashed_and_ends_by_revocation_or_expiry(site):
+    revoked, expiring = site.token("one", "build"), site.token("two", "build", expires_in_days=1)
+    browser, body = site.browser(revoked), {"project": "demo", "python": "3.12"}
+    assert site.client(revoked).post("/api/v1/builds", json=body).json()["builds"][0]["requested_by"] == "one"
+    stored = b"".join(
+        path.read_bytes() for path in site.folder.glob(f"data/{database_file(site.service.settings).name}*")
+    )
+    assert b"two" in stored
+    assert not any(secret.encode() in stored for secret in (revoked, *browser.cookies.values()))
+
+    site.admin.delete("/api/v1/tokens/one")
+    with site.service.db.writing() as session:
+        session.exec(select(TokenRow).where(TokenRow.name == "two")).one().expires_at = now() - timedelta(seconds=1)
+    for token in (revoked, expiring):
+        assert problem(site.client(token).post("/api/v1/builds", json=body), 401)["code"] == "bad-token"
+    assert browser.get("/builds/new").url.path == "/sign-in"
+    assert [token["active"] for token in site.admin.get("/api/v1/tokens").json()["tokens"]] == [False, False]
+
+
+def test_a_session_needs_its_csrf_token_and_its_own_site(site):
+    browser, form = site.browser(), {"project": "demo", "python": "3.12", "gpu": "off"}
+    assert browser.post("/builds", data=form).status_code == 403
+    assert browser.post("/builds", data={**form, "csrf": site.browser().csrf}).status_code == 403
+    problem(browser.post("/api/v1/builds", json={"project": "demo", "python": "3.12"}), 403)
+    for foreign in ({"Origin": "http://localhost:9000"}, {"Sec-Fetch-Site": "same-site"}):
+        assert browser.post("/builds", data={**form, "csrf": browser.csrf}, headers=foreign).status_code == 403
+        assert site.client().post("/sign-in", data={"token": TOKEN}, headers=foreign).status_code == 403
+    problem(site.anonymous.post("/api/v1/builds", json={}, auth=("x", TOKEN)), 401)
+    assert site.admin.get("/api/v1/builds").json()["builds"] == []
+    assert browser.post("/builds", data={**form, "csrf": browser.csrf}).url.path == "/builds/1"
+
+
+def test_signing_out_ends_the_session_on_the_server(site):
+    browser, thief = site.browser(), site.client()
+    thief.cookies = dict(browser.cookies)
+    assert thief.get("/tokens").status_code == 200
+    browser.post("/sign-out")
+    assert thief.get("/tokens").status_code == 401
+
+
+@pytest.mark.parametrize(
+    ("back", "expected"),
+    [("/fit?a=b", "/fit?a=b"), ("//x.invalid", "/"), ("/\\x.invalid", "/"), ("https://x.invalid", "/"), ("/\t/x", "/")],
+)
+def test_signing_in_leads_only_to_this_site(site, back, expected):
+    response = site.client().post("/sign-in", data={"token": TOKEN, "next": back}, follow_redirects=False)
+    assert response.headers["location"] == expected
+    assert {"httponly", "samesite=lax"} <= set(response.headers["set-cookie"].lower().split("; "))
+
+
+def test_the_sign_in_link_works_once(site):
+    with site.service.db.writing() as session:
+        link = make_admin_link(session, site.service.settings)
+    first, second = site.client(url="http://127.0.0.1:8000"), site.client(url="http://127.0.0.1:8000")
+    first.get(link)
+    assert (first.get("/tokens").status_code, second.get(link).status_code, second.get("/tokens").status_code) == (
+        200,
+        401,
+        401,
+    )
+
+
+def test_guessing_is_stopped_for_one_address_even_when_the_guess_is_right(site):
+    guesser, stale_job = site.client(address="127.0.0.7"), site.client("expired", address="127.0.0.8")
+    for _ in range(MOST_FAILURES):
+        assert guesser.post("/sign-in", data={"token": "guess"}).status_code == 401
+        assert stale_job.get("/api/v1/builds").status_code == 401
+    assert guesser.post("/sign-in", data={"token": TOKEN}).status_code == 429
+    refusal = site.client(TOKEN, address="127.0.0.7").get("/api/v1/builds")
+    assert (refusal.status_code, 0 < int(refusal.headers["retry-after"]) <= WINDOW_SECONDS) == (429, True)
+    assert site.client(TOKEN, address="127.0.0.8").get("/api/v1/builds").status_code == 200
+
+
+def test_the_limit_lapses():
+    clock = [0.0]
+    throttle = Throttle(lambda: clock[0])
+    for guess in range(MOST_FAILURES):
+        throttle.record("a", guess)
+    with pytest.raises(ThrottledError):
+        throttle.check("a")
+    clock[0] += WINDOW_SECONDS
+    assert throttle.check("a") is None

@@ -1,0 +1,135 @@
+import random
+import sys
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.commands import run, wait_for
+from support.projects import make_wheel
+from support.relay import CuttingRelay
+from support.servers import free_port
+from support.service import listening
+from support.stack import TOKEN
+from wheelyard.client.api import Client, read_events
+from wheelyard.core.errors import BuildFailedError, ServiceError
+from wheelyard.core.records import Wheel
+from wheelyard.service.api.logs import _event
+
+
+def connect(url):
+    return Client(url, TOKEN, patience_seconds=20, warn=print)
+
+
+@given(st.lists(st.lists(st.text().map(lambda text: text.replace("\n", "")), min_size=1), max_size=4), st.data())
+def test_only_whole_events_are_read_however_the_stream_is_split(batches, data):
+    texts = [_event("log", number, lines).encode() for number, lines in enumerate(batches)]
+    stream = b"".join(texts)
+    split, cut = sorted(data.draw(st.integers(0, len(stream))) for _ in range(2))
+    whole = [lines for count, lines in enumerate(batches, 1) if len(b"".join(texts[:count])) <= cut]
+    assert [event.lines for event in read_events([stream[:split], stream[split:cut]])] == whole
+
+
+@pytest.mark.slow
+def test_a_stream_that_is_cut_and_resumed_loses_and_repeats_no_line(site):
+    build_id, chance = site.queue(), random.Random(3)
+    claim, lines = site.claim(), [f"line {number} \u2028\x0c: é" if number % 7 else "" for number in range(6000)]
+    received = []
+
+    def write_while_it_is_read():
+        for start in range(0, len(lines), 300):
+            site.say(claim, *lines[start : start + 300])
+            wait_for(lambda: len(received) >= start - 300, seconds=60)  # noqa: B023
+        claim.finish(None)
+
+    writer = threading.Thread(target=write_while_it_is_read)
+    with (
+        listening(site) as url,
+        CuttingRelay(int(url.rpartition(":")[2]), lambda _: chance.randint(1, 40_000)) as relay,
+    ):
+        writer.start()
+        ended = connect(relay.url).follow(build_id, received.append, print)
+        writer.join()
+    assert (received, ended.status, relay.cuts >= 5) == (lines, "succeeded", True)
+
+
+def test_a_long_log_gets_through_a_network_that_drops_every_connection_early(site):
+    build_id, lines, received = site.queue(), [f"{number:0100}" for number in range(8000)], []
+    claim = site.claim()
+    site.say(claim, *lines)
+    claim.finish(None)
+    with listening(site) as url, CuttingRelay(int(url.rpartition(":")[2]), lambda _: 200_000) as relay:
+        connect(relay.url).follow(build_id, received.append, print)
+    assert received == lines
+
+
+def test_a_request_whose_answer_was_lost_queues_once(site):
+    budgets = iter([1, 1])
+    with listening(site) as url, CuttingRelay(int(url.rpartition(":")[2]), lambda _: next(budgets, None)) as relay:
+        connect(relay.url).call("POST", "/builds", {"project": "demo", "python": "3.12"})
+    assert (relay.cuts, len(site.admin.get("/api/v1/builds").json()["builds"])) == (2, 1)
+
+
+def test_a_wheel_with_the_wrong_hash_is_not_kept(site, tmp_path):
+    wheel = Wheel(**site.publish(make_wheel(tmp_path, "demo", "1.0"))["wheels"][0])
+    site.service.artifacts.path(wheel.sha256).write_bytes(b"damaged")
+    with listening(site) as url, pytest.raises(ServiceError, match="arrived with the SHA-256"):
+        connect(url).download(wheel, tmp_path / "out")
+    assert list((tmp_path / "out").iterdir()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "code"), [(BuildFailedError, 1), (ServiceError, 3)])
+def test_submit_exits_by_the_worst_result(site, wheelyard, kind, code):
+    with (
+        listening(site) as url,
+        wheelyard.start("submit", "demo", "--python=3.9,3.10", "--wait", url=url, token=TOKEN) as process,
+    ):
+        wait_for(site.claim).finish(kind("x", "It broke.", "Mend it."))
+        site.claim().finish(None)
+        stdout, log = process.communicate()
+    assert (process.returncode, "Python 3.10: succeeded" in stdout, "It broke." in log) == (code, True, True)
+
+
+@pytest.mark.slow
+def test_submit_says_what_is_wrong(site, wheelyard):
+    with listening(site) as url:
+        typo, no_token = wheelyard.run("submit", "dem", url=url, token=TOKEN), wheelyard.run("submit", "demo", url=url)
+        queued = wheelyard.run("submit", "demo", "--json", url=url, token=TOKEN)
+    assert (typo.code, "Projects: demo" in typo.log, no_token.code, "WHEELYARD_TOKEN" in no_token.log) == (
+        2,
+        True,
+        2,
+        True,
+    )
+    assert (queued.code, queued.build["status"], queued.build["python"]) == (0, "queued", "3.12")
+    away = wheelyard.run("submit", "demo", "--patience=0", url=f"http://127.0.0.1:{free_port()}")
+    assert (away.code, "does not answer" in away.log) == (3, True)
+
+
+@pytest.mark.slow
+def test_projects_and_tokens_are_managed_with_no_server(site, wheelyard, tmp_path):
+    (tmp_path / "secret").write_text("s" * 20 + "\n")
+    assert wheelyard.run("project", "add", "local", ".").code == 0
+    assert wheelyard.run("project", "set", "local", "--push-branch=main", "--webhook-secret-file=secret").code == 0
+    token = wheelyard.run("token", "create", "ci", "--project=local", "--days=2").stdout.strip()
+    project = site.client(token).get("/api/v1/projects/local").json()
+    assert (project["source"], project["push_branches"], project["has_webhook_secret"]) == (
+        str(tmp_path),
+        ["main"],
+        True,
+    )
+    with listening(site) as url:
+        assert wheelyard.run("token", "revoke", "ci", url=url, token=TOKEN).code == 0
+        assert wheelyard.run("token", "list", url=url, token=TOKEN).stdout.split("\n")[1].split()[:4] == [
+            "ci",
+            "build",
+            "local",
+            "False",
+        ]
+
+
+def test_the_client_loads_nothing_of_the_server():
+    loaded = run(sys.executable, "-c", "import sys, wheelyard.cli.main; print(*sys.modules)").split()
+    assert {name.split(".")[1] for name in loaded if name.startswith("wheelyard.")} == {"cli", "client", "core"}

@@ -1,0 +1,119 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.projects import make_wheel
+from support.service import Site, problem
+from support.stack import TOKEN
+from wheelyard.service.limits import LARGEST_BODY, LARGEST_MATRIX, LARGEST_RECIPE
+
+FORWARDED = {"X-Forwarded-Host": "wheels.example.org", "X-Forwarded-Proto": "https", "X-Forwarded-Prefix": "/yard"}
+PAGES = [
+    "/",
+    "/builds/new",
+    "/builds/1",
+    "/artifacts",
+    "/artifacts/demo",
+    "/wheels/1",
+    "/fit",
+    "/projects",
+    "/projects/demo",
+    "/overview",
+    "/tokens",
+    "/docs",
+]
+
+
+def with_a_wheel(tmp_path, **settings):
+    site = Site(tmp_path, **settings)
+    site.add_project(source=tmp_path)
+    site.publish(make_wheel(tmp_path, "demo", "1.0"))
+    return site
+
+
+@pytest.mark.parametrize(
+    ("settings", "headers", "base"),
+    [
+        ({"host_names": "wheels.example.org"}, FORWARDED, "https://wheels.example.org/yard"),
+        ({"public_url": "https://wheels.example.org/yard/"}, {}, "https://wheels.example.org/yard"),
+        ({"host": "0.0.0.0"}, {"Host": "192.0.2.7:8000"}, "http://192.0.2.7:8000"),
+        ({}, {"Host": "[2001:db8::1]:81"}, "http://[2001:db8::1]:81"),
+    ],
+)
+def test_every_link_is_right_however_the_site_is_reached(tmp_path, settings, headers, base):
+    site = with_a_wheel(tmp_path, **settings)
+    prefix = "/yard" if base.endswith("/yard") else ""
+    for passed_on in {"", prefix}:
+        build = site.admin.get(f"{passed_on}/api/v1/builds/1", headers=headers).json()
+        assert (build["index_url"], build["wheels"][0]["url"].partition("/files/")[0]) == (f"{base}/simple/", base)
+        assert site.admin.get(f"{passed_on}/static/site.css", headers=headers).status_code == 200
+    for page in PAGES:
+        links = re.findall(r'(?:href|src|action|data-url)="([^"#?][^"]*)"', site.admin.get(page, headers=headers).text)
+        assert [link for link in links if not link.startswith((f"{prefix}/", f"{base}/"))] == []
+        assert len(links) > 5
+    assert (
+        site.admin.get("/simple/demo", headers=headers, follow_redirects=False).headers["location"]
+        == f"{base}/simple/demo/"
+    )
+    assert site.admin.get("/openapi.json", headers=headers).json()["servers"] == [{"url": base}]
+    signed_in = site.client().post("/sign-in", data={"token": TOKEN}, headers=headers, follow_redirects=False)
+    assert (signed_in.headers["location"], "Secure" in signed_in.headers["set-cookie"]) == (
+        f"{prefix}/",
+        "https" in base,
+    )
+    # Reached from afar, even a service on loopback is not open to read.
+    problem(site.anonymous.get("/api/v1/builds", headers=headers), 401)
+
+
+def test_only_a_trusted_proxy_is_believed(tmp_path):
+    site = with_a_wheel(tmp_path, host_names="wheels.example.org")
+    build = site.client(TOKEN, address="192.0.2.9").get("/api/v1/builds/1", headers=FORWARDED).json()
+    assert build["index_url"] == "http://localhost:8000/simple/"
+
+
+@pytest.mark.parametrize(
+    "host", ["rebound.example.org", "localhost.example.org", "localhost/x", "[localhost]", "127.0.0.1:99999"]
+)
+def test_a_foreign_host_name_is_refused(site, host):
+    assert problem(site.admin.get("/", headers={"Host": host}), 400)["code"] == "unknown-host"
+
+
+def test_every_answer_carries_the_security_headers(site):
+    for path in ("/", "/api/v1/builds", "/missing", "/static/site.js"):
+        headers = site.anonymous.get(path).headers
+        assert ("script-src 'self';" in headers["content-security-policy"], headers["x-content-type-options"]) == (
+            True,
+            "nosniff",
+        )
+
+
+def test_what_is_too_large_is_refused_at_its_limit(site):
+    body, kind = json.dumps({"project": "demo", "python": "3.12"}).encode(), {"Content-Type": "application/json"}
+    assert site.admin.post("/api/v1/builds", content=body.ljust(LARGEST_BODY), headers=kind).status_code == 202
+    for content in (body.ljust(LARGEST_BODY + 1), iter([body, b" " * LARGEST_BODY])):
+        assert (
+            problem(site.admin.post("/api/v1/builds", content=content, headers=kind), 413)["code"]
+            == "request-too-large"
+        )
+    assert site.admin.patch("/api/v1/projects/demo", json={"recipe": "#" * LARGEST_RECIPE}).status_code == 200
+    problem(site.admin.patch("/api/v1/projects/demo", json={"recipe": "#" * (LARGEST_RECIPE + 1)}), 413)
+    huge = {"project": "demo", "python": ["3.12"] * (LARGEST_MATRIX + 1)}
+    assert problem(site.admin.post("/api/v1/builds", json=huge), 422)["code"] == "matrix-too-large"
+
+
+def test_a_repeated_post_is_done_once(site):
+    body, key = {"project": "demo", "python": ["3.9", "3.10"]}, {"Idempotency-Key": "k"}
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda _: site.admin.post("/api/v1/builds", json=body, headers=key), range(6)))
+    assert {(answer.status_code, answer.text) for answer in answers} == {(202, answers[0].text)}
+    assert len(site.admin.get("/api/v1/builds").json()["builds"]) == 2
+    changed = site.admin.post("/api/v1/builds", json={**body, "ref": "x"}, headers=key)
+    assert problem(changed, 422)["code"] == "idempotency-key-reused"
+    someone_else = site.client(site.token("ci", "build")).post("/api/v1/builds", json=body, headers=key)
+    assert someone_else.json()["builds"][0]["id"] == 3
+    new = {"name": "two", "source": "/srv/two"}
+    assert [
+        site.admin.post("/api/v1/projects", json=new, headers={"Idempotency-Key": "p"}).status_code for _ in "ab"
+    ] == [201, 201]

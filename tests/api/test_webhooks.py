@@ -1,0 +1,112 @@
+import base64
+import hmac
+import json
+import time
+from urllib.parse import urlencode
+from xml.etree import ElementTree
+
+import httpx
+import pytest
+from sqlmodel import update
+
+from support.service import Site, problem
+from wheelyard.core.errors import BuildFailedError
+from wheelyard.service.database.tables import NoticeRow, now
+from wheelyard.service.webhooks.notices import send_due_notices
+
+KEY = bytes(range(32))
+SECRET = "whsec_" + base64.b64encode(KEY).decode()
+
+
+def standard(message_id, stamp, body, key=KEY):
+    return "v1," + base64.b64encode(hmac.digest(key, f"{message_id}.{stamp}.".encode() + body, "sha256")).decode()
+
+
+def push(site, style, ref="refs/heads/main", *, secret=SECRET, after="a" * 40, delivery="1", age=0, project="demo"):
+    body, kind = json.dumps({"ref": ref, "after": after}).encode(), "application/json"
+    if style == "github form":
+        body, kind = urlencode({"payload": body}).encode(), "application/x-www-form-urlencoded"
+    digest, stamp = hmac.digest(secret.encode(), body, "sha256").hex(), str(int(time.time()) - age)
+    gitlab = {"X-Gitlab-Event": "Tag Push Hook" if "tags" in ref else "Push Hook", "Idempotency-Key": delivery}
+    signature = standard(delivery, stamp, body, KEY if secret == SECRET else b"other")
+    headers = {
+        "github": {"X-GitHub-Event": "push", "X-GitHub-Delivery": delivery, "X-Hub-Signature-256": f"sha256={digest}"},
+        "gitea": {"X-Gitea-Event": "push", "X-Gitea-Delivery": delivery, "X-Gitea-Signature": digest},
+        "gitlab": gitlab | {"X-Gitlab-Token": secret},
+        "gitlab signed": gitlab | {"webhook-id": delivery, "webhook-timestamp": stamp, "webhook-signature": signature},
+    }[style.removesuffix(" form")]
+    url = f"/api/v1/projects/{project}/webhooks/{style.split()[0]}"
+    return site.anonymous.post(url, content=body, headers={**headers, "Content-Type": kind})
+
+
+@pytest.fixture
+def hooked(site):
+    settings = {
+        "webhook_secret": SECRET,
+        "push_branches": ["main", "release/*"],
+        "push_tags": ["v*"],
+        "pythons": ["3.9", "3.13"],
+    }
+    assert SECRET not in site.admin.patch("/api/v1/projects/demo", json=settings).text
+    return site
+
+
+@pytest.mark.parametrize("style", ["github", "github form", "gitea", "gitlab", "gitlab signed"])
+def test_a_push_queues_the_default_matrix_once(hooked, style):
+    problem(push(hooked, style, secret="wrong"), 401)
+    problem(push(hooked, style, project="unknown"), 401)
+    for ignored in (push(hooked, style, "refs/heads/v1"), push(hooked, style, after="0" * 40)):
+        assert (ignored.status_code, ignored.json()["builds"]) == (200, [])
+    assert push(hooked, style, "refs/heads/release/1.2").json() == push(hooked, style, "refs/heads/release/1.2").json()
+    push(hooked, style, "refs/tags/v1.0", delivery="2")
+    builds = hooked.admin.get("/api/v1/builds").json()["builds"][::-1]
+    assert [(build["ref"], build["python"]) for build in builds] == [
+        (ref, python) for ref in ("release/1.2", "v1.0") for python in ("3.9", "3.13")
+    ]
+    assert builds[0]["requested_by"] == f"{style.split()[0]} push"
+
+
+def test_a_replayed_signature_and_a_project_without_a_secret_are_refused(hooked):
+    problem(push(hooked, "gitlab signed", age=3600), 401)
+    hooked.admin.patch("/api/v1/projects/demo", json={"webhook_secret": None})
+    problem(push(hooked, "gitlab", secret=""), 401)
+
+
+def test_a_finished_build_is_announced_signed_until_it_is_heard(site, server):
+    problem(site.admin.patch("/api/v1/projects/demo", json={"notify_url": f"{server.url}/hook"}), 422)
+    changed = site.admin.patch(
+        "/api/v1/projects/demo", json={"notify_url": f"{server.url}/hook", "notify_secret": SECRET}
+    )
+    assert ("/hook" in changed.text, changed.json()["notify_host"]) == (False, "127.0.0.1")
+    site.queue()
+    site.claim().finish(BuildFailedError("build-failed", "It broke.", "Mend it."))
+    server.failures["/hook"] = 1
+    with httpx.Client() as client:
+        for expected_posts in (1, 2, 2):
+            send_due_notices(site.service, client)
+            assert len(server.posts) == expected_posts
+            with site.service.db.writing() as session:
+                session.exec(update(NoticeRow).values(due_at=now()))
+    (first, _), (headers, body) = server.posts
+    assert headers["webhook-signature"] == standard(first["webhook-id"], headers["webhook-timestamp"], body)
+    assert (json.loads(body)["event"], json.loads(body)["build"]["status"]) == ("build.finished", "failed")
+
+
+def test_the_badge_follows_the_newest_matrix_and_is_public_only_by_choice(tmp_path):
+    site = Site(tmp_path, host="0.0.0.0")
+    site.add_project()
+    problem(site.anonymous.get("/api/v1/projects/demo/badge.svg"), 401)
+    site.admin.patch("/api/v1/projects/demo", json={"public_badge": True})
+
+    def state(**query):
+        badge = site.anonymous.get("/api/v1/projects/demo/badge.svg", params=query)
+        return ElementTree.fromstring(badge.text).get("aria-label").removeprefix("wheels: ")
+
+    assert state() == "no builds"
+    site.queue(ref="main")
+    site.claim().finish(None)
+    site.queue(ref="next", python=["3.9", "3.10"])
+    assert state() == "building"
+    site.claim().finish(BuildFailedError("build-failed", "It broke.", "Mend it."))
+    site.claim().finish(None)
+    assert (state(), state(ref="main")) == ("failing", "passing")

@@ -1,0 +1,90 @@
+"""A person's whole way through the dashboard, against the real stack."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import check_page, watched_page
+from support.commands import HOST_PYTHON, pip, run, run_in_shell
+from support.projects import commit, git, scripted_project
+from support.stack import WAIT_FOR_RELEASE
+from wheelyard.core.files import sha256_of
+
+pytestmark = pytest.mark.sandbox
+
+SCRIPT = f"""
+files["six.py"] = "import idna; origin = 'ours'"
+print("[ 40%] Building", flush=True)
+{WAIT_FOR_RELEASE}
+print("\\x1b[32mreleased, and going on\\x1b[0m", flush=True)
+"""
+
+
+def test_from_signing_in_to_an_installed_wheel(stack, page, browser, tmp_path, host_venv):
+    # The package index has a `six` of this very version, and it is installed already.
+    pip(host_venv, "install", "six==1.16.0")
+    repository = scripted_project(tmp_path / "namesake", name="six", version="1.16.0")
+    commit(repository)
+    git(repository, "switch", "-c", "feature/x")
+    commit(scripted_project(repository, SCRIPT, name="six", version="1.16.0", depends=["idna"]), "Say <b>hello</b>")
+    git(repository, "switch", "main")
+    other_python = "3.13" if HOST_PYTHON == "3.12" else "3.12"
+    stack.start(slots=2)
+
+    page.goto(re.search(r"Sign in: +(\S+)", stack.output)[1])
+    check_page(page)
+    page.get_by_role("link", name="Add a project").click()
+    page.get_by_label("Source").fill(repository.as_uri())
+    page.keyboard.press("Enter")
+    page.get_by_label("Recipe text").fill("[test]\ncomand = 'true'")
+    page.get_by_role("button", name="Save recipe").click()
+    expect(page.get_by_role("alert")).to_contain_text("Line 2: unknown key")
+    check_page(page)
+    page.get_by_label("Recipe text").fill("[test]\ncommand = 'python -c \"import six\"'")
+    page.get_by_role("button", name="Save recipe").click()
+    expect(page.get_by_text("saved", exact=True)).to_be_visible()
+
+    page.get_by_role("link", name="Queue a build").click()
+    page.get_by_label("Branch or tag").select_option("feature/x")
+    for python in (HOST_PYTHON, other_python):
+        page.get_by_label(python, exact=True).set_checked(True)
+    check_page(page)
+    page.get_by_role("button", name="Queue").click()
+    expect(page.locator("td .status.running")).to_have_count(2)
+    check_page(page)
+    ids = {build["python"]: build["id"] for build in stack.http.get("/api/v1/builds").json()["builds"]}
+
+    page.get_by_role("link", name=f"#{ids[other_python]}").click()
+    expect(page.get_by_text("waiting to be released")).to_be_visible()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("h1")).to_contain_text("cancelled")
+    page.get_by_role("link", name="matrix").click()
+    page.get_by_role("link", name=f"#{ids[HOST_PYTHON]}").click()
+    expect(page.get_by_text("waiting to be released")).to_be_in_viewport()
+    expect(page.locator(".outlook")).to_contain_text("build, 40%")
+    expect(page.get_by_text("Say <b>hello</b>")).to_be_visible()
+    check_page(page)
+    page.evaluate("window.notReloaded = true")
+    stack.release(ids[HOST_PYTHON])
+    expect(page.locator(".line .c2")).to_have_text("released, and going on")
+    expect(page.locator("h1")).to_contain_text("succeeded")
+    assert page.evaluate("window.notReloaded")
+    shown = page.locator(".line > a").all_text_contents()
+    assert shown == [str(number) for number in range(1, stack.log(ids[HOST_PYTHON]).count("\n") + 1)]
+
+    page.get_by_role("link", name="Artifacts").click()
+    check_page(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert sha256_of(download.value.path()) == page.locator("dt:text('SHA-256') + dd code").text_content()
+    page.get_by_role("button", name="Copy the install command").click()
+    run_in_shell(host_venv, page.evaluate("navigator.clipboard.readText()"))
+    assert run(host_venv, "-c", "import six; print(six.origin, six.idna.__name__)") == "ours idna"
+
+    with watched_page(browser, java_script_enabled=False, storage_state=page.context.storage_state()) as plain:
+        plain.goto(f"{stack.url}/builds/new")
+        plain.get_by_role("button", name="Queue").click()
+        expect(plain.locator("h1")).to_contain_text("succeeded")
+        plain.locator("summary", has_text="publish").click()
+        expect(plain.get_by_text("Published six-1.16.0")).to_be_visible()

@@ -1,0 +1,42 @@
+"""A page in the system's Chromium that fails its test on any console error."""
+
+import shutil
+from contextlib import contextmanager
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=90_000)
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert program, "The browser tests need Chromium. On Debian: apt install chromium"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def watched_page(browser, **options):
+    page, errors = browser.new_context(**options).new_page(), []
+    page.on("console", lambda message: message.type == "error" and errors.append(f"{message.text} {message.location}"))
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    try:
+        yield page
+    finally:
+        page.context.close()
+    # The browser notes the status of a form that was refused on purpose.
+    assert [error for error in errors if "status of 422" not in error] == []
+
+
+def check_page(page):
+    """No serious axe finding, and nothing wider than the window."""
+    found = Axe().run(page).response["violations"]
+    serious = [
+        (entry["id"], entry["nodes"][0]["html"]) for entry in found if entry["impact"] in ("serious", "critical")
+    ]
+    assert serious == [], page.url
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url

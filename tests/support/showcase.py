@@ -1,0 +1,82 @@
+"""A site with something on every page, made without running a build."""
+
+import random
+from datetime import timedelta
+
+from support.projects import commit, git, make_wheel, write
+from support.service import Site
+from wheelyard.core.errors import BuildFailedError, CancelledError
+from wheelyard.core.records import StepName
+from wheelyard.service import fleet
+from wheelyard.service.builds.logs import append_lines
+from wheelyard.service.database.tables import BuildRow, StepRow, WorkerRow, now
+
+_ERROR = "\x1b[01msrc/tide.cc:21:10:\x1b[m \x1b[01;31mfatal error:\x1b[m cblas.h: No such file or directory"
+
+
+def add_steps(site, build_id, until=None, status="succeeded", seconds=90.0, lines=12):
+    """Record the steps up to `until`, which gets `status`."""
+    with site.service.db.writing() as session:
+        build = session.get_one(BuildRow, build_id)
+        build.commit, build.commit_subject = f"{build_id:x}4be91c07".ljust(40, "a"), "Vectorise the harmonic solver"
+        build.started_at = build.created_at = (build.finished_at or now()) - timedelta(seconds=seconds)
+        for name in StepName:
+            first, text = build.log_lines + 1, [f"==> {name}"]
+            if name is StepName.BUILD:
+                text += [
+                    f"[{n * 100 // lines:3}%] \x1b[32mBuilding CXX object src/part{n}.cc.o\x1b[0m" for n in range(lines)
+                ]
+            append_lines(session, build, text + [_ERROR] * (name == until and status == "failed"))
+            step = StepRow(build_id=build_id, attempt=build.attempt, name=name, status="succeeded", first_line=first)
+            step.status = status if name == until else "succeeded"
+            if step.status != "running":
+                step.last_line, step.seconds = build.log_lines, seconds * (0.8 if name is StepName.BUILD else 0.03)
+            session.add(step)
+            if name == until:
+                build.progress = 0.62 if status == "running" else None
+                break
+
+
+def showcase(folder):
+    """Returns the site, and the paths of its pages by name."""
+    site, chance = Site(folder), random.Random(1)
+    commit(write(folder / "tidewater", {"setup.py": ""}))
+    git(folder / "tidewater", "tag", "v1.2.0")
+    site.add_project("tidewater", folder / "tidewater", recipe='requires = ["numpy"]\n', push_branches=["main"])
+    site.add_project("fernlog", "pypi:fernlog==0.4")
+    site.token("ci", "build", project="tidewater", expires_in_days=90)
+    releases = [(version, python, "cpu") for version in ("1.1.0", "1.2.0") for python in ("3.11", "3.12", "3.13")]
+    for version, python, variant in [*releases, ("1.2.0", "3.12", "cu129")]:
+        tag = "cp{0}-cp{0}-manylinux_2_28_x86_64".format(python.replace(".", ""))
+        wheel = make_wheel(folder, "tidewater", version, tag=tag, code="#" * chance.randint(300_000, 900_000))
+        build = site.publish(wheel, project="tidewater", python=python, ref=f"v{version}", variant=variant)
+        add_steps(site, build["id"], seconds=chance.uniform(150, 260))
+    site.admin.post("/api/v1/wheels/1/yank", json={"reason": "It crashes on import."})
+    add_steps(site, site.publish(make_wheel(folder, "fernlog", "0.4"), project="fernlog")["id"], seconds=7)
+
+    first = site.queue("tidewater", ["3.10", "3.11", "3.12", "3.13"], ref="feature/simd")
+    message = "scikit_build_core.build did not build a wheel (exit code 1)."
+    site.claim("yard-1").finish(
+        BuildFailedError("build-failed", message, "The first error in the log names the cause.")
+    )
+    add_steps(site, first, "build", "failed", 48)
+    site.claim("yard-1").finish(CancelledError())
+    add_steps(site, first + 1, "build", "cancelled", 20)
+    site.claim("yard-1")
+    add_steps(site, first + 2, "build", "running", 95)
+    with site.service.db.writing() as session:
+        disk = {"disk_free": 80 << 30, "disk_size": 250 << 30}
+        fleet.report_in(session, WorkerRow(name="yard-1", sandbox="docker", slots=1, cores=8, seen_at=now(), **disk))
+    paths = {name: f"/{name}" for name in ("artifacts", "fit", "projects", "overview", "tokens", "docs", "sign-in")}
+    paths |= {
+        "builds": "/",
+        "queue": "/builds/new?project=tidewater",
+        "matrix": f"/matrices/{first}",
+        "built": "/builds/5",
+    }
+    paths |= {"failed": f"/builds/{first}?q=error", "running": f"/builds/{first + 2}", "queued": f"/builds/{first + 3}"}
+    return site, paths | {
+        "distribution": "/artifacts/tidewater",
+        "wheel": "/wheels/7",
+        "project": "/projects/tidewater",
+    }

@@ -1,0 +1,60 @@
+"""Reading forms, and showing a refused one again with all that was typed."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+from pydantic import ValidationError
+from starlette.datastructures import FormData
+
+from wheelyard.core.errors import InputError
+from wheelyard.service.access.principals import ForbiddenError, UnauthorisedError
+from wheelyard.service.api.problems import describe_faults
+
+
+class Form:
+    def __init__(self, data: FormData | None = None) -> None:
+        self._data = data or FormData()
+
+    def text(self, name: str) -> str:
+        return next(iter(self.all(name)), "")
+
+    def all(self, name: str) -> list[str]:
+        """Browsers send every line break as CRLF."""
+        return [value.replace("\r\n", "\n") for value in self._data.getlist(name) if isinstance(value, str)]
+
+    def words(self, name: str) -> list[str]:
+        return self.text(name).replace(",", " ").split()
+
+
+async def _form(request: Request) -> AsyncIterator[Form]:
+    async with request.form() as data:
+        yield Form(data)
+
+
+FormDep = Annotated[Form, Depends(_form)]
+
+
+@dataclass
+class Refusal:
+    error: InputError | None = None
+
+    @property
+    def status(self) -> int:
+        return self.error.http_status if self.error else 200
+
+
+@contextmanager
+def catching_refusal() -> Iterator[Refusal]:
+    """Catch what the person can correct in the form."""
+    refusal = Refusal()
+    try:
+        yield refusal
+    except (ForbiddenError, UnauthorisedError):
+        raise
+    except InputError as error:
+        refusal.error = error
+    except ValidationError as error:
+        refusal.error = InputError("malformed-request", describe_faults(error.errors()), "Correct that field.")

@@ -1,0 +1,99 @@
+"""What a page shows of a log: a fold for each step, and a window of lines in each fold."""
+
+from dataclasses import dataclass
+
+from markupsafe import Markup
+from sqlmodel import Session, col, select
+
+from wheelyard.core.records import Status, StepStatus
+from wheelyard.service.builds.logs import iterate_lines
+from wheelyard.service.database.connection import Database
+from wheelyard.service.database.tables import BuildRow, StepRow
+from wheelyard.web.ansi import line_html, plain_text
+
+WINDOW = 500
+MOST_MATCHES = 100
+_MATCH_CONTEXT = 120
+
+
+@dataclass
+class Fold:
+    name: str
+    attempt: int
+    status: str
+    seconds: float | None
+    first: int
+    last: int
+    current: bool
+
+    @property
+    def id(self) -> str:
+        return f"step-{self.attempt}-{self.name}"
+
+    @property
+    def open(self) -> bool:
+        return self.current and self.status != StepStatus.SUCCEEDED
+
+
+@dataclass(frozen=True)
+class Window:
+    """Some lines of a range, and the ranges before and after them that are left out."""
+
+    lines: list[tuple[int, Markup]]
+    before: tuple[int, int] | None
+    after: tuple[int, int] | None
+
+
+@dataclass(frozen=True)
+class Match:
+    number: int
+    before: str
+    found: str
+    after: str
+
+
+def folds_of(session: Session, build: BuildRow) -> list[Fold]:
+    """Together they hold every line: what was said between two steps goes with the later one."""
+    query = select(StepRow).where(StepRow.build_id == build.id, col(StepRow.first_line).is_not(None))
+    folds: list[Fold] = []
+    for step in session.exec(query.order_by(col(StepRow.first_line))):
+        first, last = folds[-1].last + 1 if folds else 1, step.last_line or build.log_lines
+        current = step.attempt == build.attempt and build.status != Status.QUEUED
+        folds.append(Fold(step.name, step.attempt, step.status, step.seconds, first, last, current))
+    if folds:
+        folds[-1].last = build.log_lines
+    elif build.log_lines:
+        folds.append(Fold("start", 0, build.status, None, 1, build.log_lines, current=True))
+    return folds
+
+
+def window(db: Database, build_id: int, first: int, last: int, around: int | None = None, size: int = WINDOW) -> Window:
+    """The lines about `around`; without it, the last ones."""
+    start = last - size + 1 if around is None else min(around - size // 2, last - size + 1)
+    start = max(start, first)
+    end = min(start + size - 1, last)
+    lines = [line for batch in iterate_lines(db, build_id, start - 1, end) for line in batch]
+    return Window(
+        lines=[(number, line_html(line)) for number, line in enumerate(lines, start)],
+        before=(first, start - 1) if start > first else None,
+        after=(end + 1, last) if end < last else None,
+    )
+
+
+def search(db: Database, build: BuildRow, text: str, after: int) -> list[Match]:
+    """The first matches that follow line `after`, whatever their case or colour."""
+    wanted, matches = text.lower(), []
+    for batch in iterate_lines(db, build.id, after, build.log_lines):
+        joined = "\n".join(batch)
+        if wanted in joined.lower() or "\x1b" in joined:
+            for number, line in enumerate(batch, after + 1):
+                line = plain_text(line) if "\x1b" in line else line
+                if (at := line.lower().find(wanted)) >= 0:
+                    end = at + len(wanted)
+                    matches.append(
+                        Match(number, line[:at][-_MATCH_CONTEXT:], line[at:end], line[end:][:_MATCH_CONTEXT])
+                    )
+                    if len(matches) == MOST_MATCHES:
+                        return matches
+        after += len(batch)
+    return matches

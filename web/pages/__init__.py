@@ -1,0 +1,1 @@
+"""The routes of the dashboard, a module for each subject."""

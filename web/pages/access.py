@@ -1,0 +1,115 @@
+"""Signing in and out, and the page of tokens."""
+
+import re
+from collections.abc import Callable
+
+from fastapi import APIRouter, Request, Response
+from sqlmodel import Session
+
+from wheelyard.core.errors import InputError
+from wheelyard.service.access import sign_ins, tokens
+from wheelyard.service.access.principals import Principal
+from wheelyard.service.access.rules import Anyone, Owner, client_address, cookie_name
+from wheelyard.service.access.throttle import Throttle
+from wheelyard.service.api.dependencies import ServiceDep
+from wheelyard.service.context import Service
+from wheelyard.service.projects import list_projects
+from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
+from wheelyard.web.rendering import redirect, render
+
+router = APIRouter()
+
+# A path on this site. Browsers read `//host` and `/\host` as other sites.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+@router.get("/sign-in")
+def show_sign_in(request: Request, who: Anyone, next: str = "/") -> Response:  # noqa: A002
+    return render(request, "sign_in.html", error=None, next=next)
+
+
+@router.post("/sign-in")
+def sign_in(request: Request, who: Anyone, form: FormDep, service: ServiceDep) -> Response:
+    token_sha256 = tokens.hash_secret(form.text("token").strip())
+    refusal = InputError("bad-token", "That token is unknown, expired or revoked.", "Check it, or ask an admin.")
+    return _start_session(request, service, lambda _: token_sha256, form.text("next"), refusal)
+
+
+@router.get("/sign-in/link")
+def sign_in_by_link(request: Request, who: Anyone, service: ServiceDep, code: str = "") -> Response:
+    refusal = InputError(
+        "bad-link", "That link was used already, or is over an hour old.", "Sign in with a token instead."
+    )
+    return _start_session(request, service, lambda session: sign_ins.spend_link(session, code), "/", refusal)
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, who: Anyone, service: ServiceDep) -> Response:
+    with service.db.writing() as session:
+        sign_ins.end_session(session, request.cookies.get(cookie_name(request), ""))
+    response = redirect(request, "/sign-in")
+    response.delete_cookie(cookie_name(request), path=request.scope["root_path"] or "/")
+    return response
+
+
+def _start_session(
+    request: Request, service: Service, find_token: Callable[[Session], str | None], back: str, refusal: InputError
+) -> Response:
+    throttle: Throttle = request.app.state.throttle
+    throttle.check(client_address(request))
+    with service.db.writing() as session:
+        token_sha256 = find_token(session)
+        if token_sha256 is None or tokens.holder_of(session, service.settings, token_sha256) is None:
+            throttle.record(client_address(request), object())
+            return render(request, "sign_in.html", status=401, error=refusal, next=back)
+        cookie = sign_ins.start_session(session, token_sha256)
+    response = redirect(request, back if _OWN_PATH.fullmatch(back) else "/")
+    response.set_cookie(
+        cookie_name(request),
+        cookie,
+        max_age=int(sign_ins.SESSION_LIFE.total_seconds()),
+        path=request.scope["root_path"] or "/",
+        secure=request.url.scheme == "https",
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+@router.get("/tokens")
+def show_tokens(request: Request, who: Owner, service: ServiceDep) -> Response:
+    return _tokens_page(request, who, service, Form(), Refusal(), None)
+
+
+@router.post("/tokens")
+def create_token(request: Request, who: Owner, form: FormDep, service: ServiceDep) -> Response:
+    issued = None
+    with catching_refusal() as refusal:
+        given = {name: value for name in tokens.NewToken.model_fields if (value := form.text(name).strip())}
+        with service.db.writing() as session:
+            issued = tokens.issue_token(session, who, tokens.NewToken.model_validate(given))
+    return _tokens_page(request, who, service, Form() if issued else form, refusal, issued)
+
+
+@router.post("/tokens/{name}/revoke")
+def revoke_token(request: Request, name: str, who: Owner, service: ServiceDep) -> Response:
+    with service.db.writing() as session:
+        tokens.revoke_token(session, name)
+    return redirect(request, "/tokens")
+
+
+def _tokens_page(
+    request: Request, who: Principal, service: Service, form: Form, refusal: Refusal, issued: tokens.IssuedToken | None
+) -> Response:
+    with service.db.reading() as session:
+        known, projects = tokens.list_tokens(session), [project.name for project in list_projects(session, who)]
+    return render(
+        request,
+        "tokens.html",
+        status=refusal.status,
+        error=refusal.error,
+        form=form,
+        issued=issued,
+        tokens=known,
+        projects=projects,
+    )

@@ -1,0 +1,97 @@
+"""One build's page, and the parts of it that its script fetches."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import JSONResponse
+
+from wheelyard.service.access.rules import Builder, Reader
+from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.builds import requests, views
+from wheelyard.service.limits import LARGEST_ID
+from wheelyard.web import log_view
+from wheelyard.web.rendering import fragment, redirect, render
+
+router = APIRouter(prefix="/builds/{build_id:int}")
+
+_CLOSED_WINDOW = 100
+
+Line = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+
+
+@router.get("")
+def show_build(
+    request: Request,
+    build_id: int,
+    who: Reader,
+    service: ServiceDep,
+    base_url: BaseUrl,
+    line: Line = 0,
+    q: Annotated[str, Query(max_length=200)] = "",
+    after: Line = 0,
+) -> Response:
+    with service.db.reading() as session:
+        row = views.find_build(session, who, build_id)
+        build, folds = views.describe_build(session, row, base_url), log_view.folds_of(session, row)
+    windows = {}
+    for fold in folds:
+        around = line if fold.first <= line <= fold.last else None
+        size = log_view.WINDOW if around or fold.open else _CLOSED_WINDOW if fold.current else 0
+        windows[fold.id] = log_view.window(service.db, build_id, fold.first, fold.last, around, size)
+    return render(
+        request,
+        "build.html",
+        build=build,
+        project_id=row.project_id,
+        folds=folds,
+        windows=windows,
+        line=line,
+        q=q,
+        matches=log_view.search(service.db, row, q, after) if q else [],
+        most_matches=log_view.MOST_MATCHES,
+    )
+
+
+@router.get("/state")
+def read_state(request: Request, build_id: int, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Response:
+    with service.db.reading() as session:
+        row = views.find_build(session, who, build_id)
+        build, folds = views.describe_build(session, row, base_url), log_view.folds_of(session, row)
+    state = {
+        "ended": build.status.ended,
+        "summary": fragment(request, "parts/build_summary.html", build=build, project_id=row.project_id),
+        "folds": fragment(request, "parts/folds.html", build=build, folds=folds, windows={}, line=0),
+    }
+    return JSONResponse(state, headers={"Cache-Control": "no-store"})
+
+
+@router.get("/lines")
+def read_lines(
+    request: Request,
+    build_id: int,
+    first: Line,
+    last: Line,
+    who: Reader,
+    service: ServiceDep,
+    around: Line = 0,
+    size: Annotated[int, Query(ge=0, le=log_view.WINDOW)] = log_view.WINDOW,
+) -> Response:
+    with service.db.reading() as session:
+        row = views.find_build(session, who, build_id)
+    window = log_view.window(service.db, build_id, max(first, 1), min(last, row.log_lines), around or None, size)
+    return render(request, "parts/lines.html", window=window, line=0)
+
+
+@router.post("/cancel")
+def cancel_build(request: Request, build_id: int, who: Builder, service: ServiceDep) -> Response:
+    with service.db.writing() as session:
+        requests.cancel_build(session, service.settings, who, build_id)
+    return redirect(request, f"/builds/{build_id}")
+
+
+@router.post("/retry")
+def retry_build(request: Request, build_id: int, who: Builder, service: ServiceDep) -> Response:
+    with service.db.writing() as session:
+        requests.retry_build(session, who, build_id)
+    service.broker.wake()
+    return redirect(request, f"/builds/{build_id}")

@@ -1,0 +1,55 @@
+"""The list of builds, and a matrix of them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+
+from wheelyard.core.errors import NotFoundError
+from wheelyard.core.records import Status
+from wheelyard.core.targets import PYTHONS
+from wheelyard.service.access.rules import Reader
+from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.builds import views
+from wheelyard.service.limits import LARGEST_ID, LARGEST_MATRIX
+from wheelyard.service.projects import list_projects
+from wheelyard.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/")
+def list_builds(
+    request: Request, wanted: Annotated[views.BuildFilter, Query()], who: Reader, service: ServiceDep, base_url: BaseUrl
+) -> Response:
+    with service.db.reading() as session:
+        rows, next_before = views.list_builds(session, who, wanted)
+        builds, projects = views.describe_builds(session, rows, base_url), list_projects(session, who)
+    return render(
+        request,
+        "builds.html",
+        builds=builds,
+        next_before=next_before,
+        wanted=wanted,
+        filtered=any(wanted.model_dump(exclude={"limit"}).values()),
+        projects=[project.name for project in projects],
+        statuses=list(Status),
+        pythons=PYTHONS,
+    )
+
+
+@router.get("/matrices/{matrix}")
+def show_matrix(
+    request: Request,
+    matrix: Annotated[int, Path(ge=1, le=LARGEST_ID)],
+    who: Reader,
+    service: ServiceDep,
+    base_url: BaseUrl,
+) -> Response:
+    with service.db.reading() as session:
+        rows, _ = views.list_builds(session, who, views.BuildFilter(matrix=matrix, limit=LARGEST_MATRIX))
+        builds = views.describe_builds(session, rows[::-1], base_url)
+    if not builds:
+        raise NotFoundError("unknown-matrix", f"There is no matrix {matrix}.", "A build's page links to its matrix.")
+    return render(
+        request, "matrix.html", builds=builds, cells={(build.python, build.variant): build for build in builds}
+    )

@@ -1,0 +1,133 @@
+"""Projects: the list, the form that adds one, and each one's settings."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+
+from wheelyard.core.errors import InputError
+from wheelyard.core.targets import PYTHONS
+from wheelyard.service import projects
+from wheelyard.service.access.principals import Principal
+from wheelyard.service.access.rules import Admin, Owner, Reader
+from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.builds import views
+from wheelyard.service.context import Service
+from wheelyard.service.recipes import RecipeError
+from wheelyard.service.webhooks.pushes import Forge
+from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
+from wheelyard.web.rendering import redirect, render
+
+router = APIRouter(prefix="/projects")
+
+Section = Literal["recipe", "builds", "source", "webhook", "notify"]
+
+
+@router.get("")
+def list_projects(request: Request, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Response:
+    return _list_page(request, who, service, base_url, Form(), Refusal())
+
+
+@router.post("")
+def add_project(request: Request, who: Owner, form: FormDep, service: ServiceDep, base_url: BaseUrl) -> Response:
+    with catching_refusal() as refusal:
+        source = form.text("source").strip()
+        new = projects.NewProject(name=form.text("name").strip() or _name_from(source), source=source)
+        with service.db.writing() as session:
+            projects.add_project(session, new)
+        return redirect(request, f"/projects/{new.name}")
+    return _list_page(request, who, service, base_url, form, refusal)
+
+
+@router.get("/{name}")
+def show_project(request: Request, name: str, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Response:
+    return _project_page(request, who, service, base_url, name, None, Form(), Refusal())
+
+
+@router.post("/{name}/{section}")
+def change_project(
+    request: Request, name: str, section: Section, who: Admin, form: FormDep, service: ServiceDep, base_url: BaseUrl
+) -> Response:
+    with catching_refusal() as refusal:
+        change = projects.ProjectChange.model_validate(_CHANGES[section](form))
+        with service.db.writing() as session:
+            projects.change_project(session, who, name, change)
+        return redirect(request, f"/projects/{name}?saved={section}#{section}")
+    return _project_page(request, who, service, base_url, name, section, form, refusal)
+
+
+def _source_change(form: Form) -> dict[str, Any]:
+    """A secret is never shown, so an empty field leaves it as it is."""
+    change: dict[str, Any] = {"source": form.text("source")}
+    if form.text("forget"):
+        return change | {"credential": None}
+    given = {name: value for name in ("token", "username", "ssh_key") if (value := form.text(name).strip())}
+    return change | ({"credential": given} if given.keys() - {"username"} else {})
+
+
+def _secrets_change(form: Form, *names: str) -> dict[str, Any]:
+    if form.text("forget"):
+        return dict.fromkeys(names)
+    return {name: value for name in names if (value := form.text(name).strip())}
+
+
+_CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
+    "recipe": lambda form: {"recipe": form.text("recipe")},
+    "builds": lambda form: {
+        "pythons": form.all("python"),
+        "gpu": [choice == "on" for choice in form.all("gpu")],
+        "push_branches": form.words("push_branches"),
+        "push_tags": form.words("push_tags"),
+        "release_pattern": form.text("release_pattern").strip(),
+        "public_badge": bool(form.text("public_badge")),
+    },
+    "source": _source_change,
+    "webhook": lambda form: _secrets_change(form, "webhook_secret"),
+    "notify": lambda form: _secrets_change(form, "notify_url", "notify_secret"),
+}
+
+
+def _name_from(source: str) -> str:
+    last = re.split(r"[/:]", source.partition("==")[0].rstrip("/").removesuffix("/.git"))[-1]
+    return last.removesuffix(".git").removesuffix(".tar.gz").strip()
+
+
+def _list_page(
+    request: Request, who: Principal, service: Service, base_url: str, form: Form, refusal: Refusal
+) -> Response:
+    entries = []
+    with service.db.reading() as session:
+        for project in projects.list_projects(session, who):
+            rows, _ = views.list_builds(session, who, views.BuildFilter(project=project.name, limit=1))
+            entries.append((projects.describe_project(project), views.describe_builds(session, rows, base_url)))
+    return render(request, "projects.html", status=refusal.status, error=refusal.error, form=form, entries=entries)
+
+
+def _project_page(
+    request: Request,
+    who: Principal,
+    service: Service,
+    base_url: str,
+    name: str,
+    refused_section: Section | None,
+    form: Form,
+    refusal: Refusal,
+) -> Response:
+    with service.db.reading() as session:
+        row = projects.find_project(session, who, name)
+    error: InputError | None = refusal.error
+    return render(
+        request,
+        "project.html",
+        status=refusal.status,
+        project=projects.describe_project(row),
+        project_id=row.id,
+        refused=refused_section,
+        error=error,
+        faults=error.faults if isinstance(error, RecipeError) else [],
+        form=form,
+        pythons=PYTHONS,
+        forges=dict(zip(Forge, ("GitHub", "Gitea", "GitLab"), strict=True)),
+        base_url=base_url,
+    )

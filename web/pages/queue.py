@@ -1,0 +1,82 @@
+"""The form that queues builds."""
+
+import uuid
+
+from fastapi import APIRouter, Request, Response
+from sqlmodel import Session
+
+from wheelyard.core.errors import InputError, WheelyardError
+from wheelyard.core.records import BuildList
+from wheelyard.core.targets import PYTHONS
+from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.access.rules import Builder
+from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.api.idempotency import Once
+from wheelyard.service.builds import requests, views
+from wheelyard.service.context import Service
+from wheelyard.service.projects import list_projects
+from wheelyard.service.remotes import Transport
+from wheelyard.web.forms import Form, FormDep, catching_refusal
+from wheelyard.web.rendering import redirect, render
+
+router = APIRouter()
+
+
+@router.get("/builds/new")
+def show_form(request: Request, who: Builder, service: ServiceDep, project: str = "") -> Response:
+    return _form_page(request, who, service, project)
+
+
+@router.post("/builds")
+def queue_builds(request: Request, who: Builder, form: FormDep, service: ServiceDep, base_url: BaseUrl) -> Response:
+    with catching_refusal() as refusal:
+        wanted = requests.BuildRequest(
+            project=form.text("project"),
+            ref=form.text("commit").strip() or form.text("ref"),
+            python=form.all("python"),
+            gpu=[choice == "on" for choice in form.all("gpu")],
+        )
+
+        def queue(session: Session) -> BuildList:
+            return BuildList(
+                builds=views.describe_builds(session, requests.queue_builds(session, who, wanted), base_url)
+            )
+
+        # The form's own key makes a double click queue once.
+        key = form.text("key") and f"{form.text('key')} {wanted!r}"
+        builds = Once(service.db, key or None, "form").run(who.name, wanted, BuildList, queue).builds
+        service.broker.wake(len(builds))
+        return redirect(request, f"/matrices/{builds[0].matrix}" if builds[0].matrix else f"/builds/{builds[0].id}")
+    return _form_page(request, who, service, form.text("project"), form, refusal.error)
+
+
+def _form_page(
+    request: Request,
+    who: Principal,
+    service: Service,
+    name: str,
+    form: Form | None = None,
+    error: InputError | None = None,
+) -> Response:
+    with service.db.reading() as session:
+        projects = list_projects(session, who, Role.BUILD)
+    project = next((project for project in projects if project.name == name), projects[0] if projects else None)
+    refs = refs_error = None
+    try:
+        if project:
+            refs = Transport.of_project(service.settings, project.source, project.credential).list_refs(project.source)
+    except WheelyardError as unreadable:
+        refs_error = unreadable
+    return render(
+        request,
+        "queue.html",
+        status=error.http_status if error else 200,
+        error=error,
+        projects=projects,
+        project=project,
+        refs=refs,
+        refs_error=refs_error,
+        pythons=PYTHONS,
+        form=form,
+        key=uuid.uuid4().hex,
+    )

@@ -1,0 +1,59 @@
+// Every page works without this. It adds live regions, copy buttons, and forms that change part of a page.
+
+import { announce, get, parse, patch, poll, sleep } from "./page.js";
+
+const fetchPage = async (url) => parse(await (await get(url)).text());
+
+const live = document.querySelector("[data-live]");
+if (live) poll(async () => patch(live, (await fetchPage(location.href)).getElementById(live.id)), 2000);
+
+async function copy(button) {
+  const code = button.previousElementSibling;
+  // The clipboard API exists only on https and localhost, and a VM's address is neither.
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+  } catch {
+    getSelection().selectAllChildren(code);
+    document.execCommand("copy");
+  }
+  button.textContent = "Copied";
+  announce("Copied");
+  await sleep(1500);
+  button.textContent = "Copy";
+}
+
+function selectLine(link) {
+  const editor = document.querySelector(link.hash);
+  const lines = editor.value.split("\n").slice(0, Number(link.dataset.line));
+  const end = lines.join("\n").length;
+  editor.focus();
+  editor.setSelectionRange(end - lines.at(-1).length, end);
+}
+
+document.addEventListener("click", (event) => {
+  if (event.target.matches("[data-copy]")) copy(event.target);
+  if (event.target.matches("[data-line]")) {
+    event.preventDefault();
+    selectLine(event.target);
+  }
+});
+
+for (const form of document.querySelectorAll("form[data-swap]")) {
+  let latest;
+  const swap = async (event) => {
+    event.preventDefault();
+    const url = (latest = `${new URL(form.action).pathname}?${new URLSearchParams(new FormData(form))}`);
+    // Until the answer is here, the old part stands for another choice and must not be used.
+    document.getElementById(form.dataset.swap).inert = true;
+    try {
+      const fresh = (await fetchPage(url)).getElementById(form.dataset.swap);
+      if (url !== latest) return;
+      document.getElementById(form.dataset.swap).replaceWith(fresh);
+      history.replaceState(null, "", url);
+    } catch {
+      form.submit();
+    }
+  };
+  form.addEventListener("submit", swap);
+  form.querySelector("select")?.addEventListener("change", swap);
+}
