@@ -5,6 +5,7 @@ import json
 import shlex
 import threading
 
+import shutil
 import asyncssh
 import pytest
 
@@ -89,6 +90,7 @@ def ssh_server():
     thread.join()
 
 
+@pytest.mark.skipif(not shutil.which("ssh"), reason="ssh is not installed")
 def test_an_ssh_key_opens_its_repository_and_leaves_no_file(site, repository, ssh_server):
     port, key = ssh_server
     git(repository, "tag", "v1")
