@@ -3,9 +3,9 @@
 import asyncio
 import json
 import shlex
+import shutil
 import threading
 
-import shutil
 import asyncssh
 import pytest
 

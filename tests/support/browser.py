@@ -35,10 +35,11 @@ def watched_page(browser, **options):
 
 
 def check_page(page):
-    """No serious axe finding, and nothing wider than the window."""
+    """No serious axe finding, no broken image, and nothing wider than the window."""
     found = Axe().run(page).response["violations"]
     serious = [
         (entry["id"], entry["nodes"][0]["html"]) for entry in found if entry["impact"] in ("serious", "critical")
     ]
     assert serious == [], page.url
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)"), page.url
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url

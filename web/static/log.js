@@ -11,6 +11,13 @@ const follow = document.getElementById("follow");
 
 const holds = (element, number) => Number(element.dataset.first) <= number && number <= Number(element.dataset.last);
 
+// The newest line is at the bottom of the box, so while it is followed the box must end inside the window.
+function showEnd() {
+  const room = innerHeight - folds.getBoundingClientRect().top - 16;
+  if (follow?.checked) folds.style.maxHeight = `clamp(12rem, ${room}px, 78vh)`;
+  folds.scrollTop = folds.scrollHeight;
+}
+
 async function fetchLines(first, last, around = 0) {
   return parse(await (await get(`${url}/lines?${new URLSearchParams({ first, last, around })}`)).text());
 }
@@ -91,9 +98,11 @@ async function update() {
   for (const stale of [...folds.children]) if (!fresh.some(({ id }) => id === stale.id)) stale.remove();
   for (const fold of fresh) if (fold.matches("details")) await updateFold(fold);
   patch(document.getElementById("summary"), parse(state.summary));
-  if (follow.checked) folds.scrollTop = folds.scrollHeight;
+  if (follow.checked) showEnd();
+  else folds.style.maxHeight = "";
   if (state.ended) {
     follow.parentElement.remove();
+    folds.style.maxHeight = "";
     announce(`The build ${document.querySelector("h1 .status").textContent}`);
   }
   return state.ended;
@@ -103,7 +112,7 @@ if (running !== undefined) {
   follow.checked = localStorage.getItem(FOLLOW_KEY) !== "no";
   follow.addEventListener("change", () => {
     localStorage.setItem(FOLLOW_KEY, follow.checked ? "yes" : "no");
-    if (follow.checked) folds.scrollTop = folds.scrollHeight;
+    if (follow.checked) showEnd();
   });
   // Scrolling up means "let me read". Our own changes also scroll, so it takes a person's hand.
   for (const gesture of ["wheel", "touchmove", "keyup", "pointerup"]) {
@@ -114,4 +123,4 @@ if (running !== undefined) {
 }
 
 if (chosenLine(location)) showLine(chosenLine(location));
-else folds.scrollTop = folds.scrollHeight;
+else showEnd();
