@@ -99,13 +99,16 @@ class Transport:
 
     def list_refs(self, source: str) -> RemoteRefs | None:
         """The branches, and the tags from the highest version down. None for a source that is not in git."""
-        match parse_source(source):
-            case GitUrl(url):
-                pass
-            case LocalPath(path) if is_repository(path):
-                url = str(path)
-            case _:
-                return None
+        try:
+            match parse_source(source):
+                case GitUrl(url):
+                    pass
+                case LocalPath(path) if is_repository(path):
+                    url = str(path)
+                case _:
+                    return None
+        except OSError as error:
+            raise unreachable(source, error.strerror or "") from error
         try:
             listing = self.run(
                 Path("/dev/null"),

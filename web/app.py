@@ -28,12 +28,13 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(lambda: describe_api(app))  # type: ignore[method-assign]
     app.state.service = service
     app.state.throttle = Throttle()
-    for module in (builds, logs, projects, webhooks, wheels, tokens, state, index):
-        app.include_router(module.router)
-    for module in (queue, build_lists, build, artifacts, project_settings, overview, access, reference):
-        app.include_router(module.router, include_in_schema=False)
+    api = (builds, logs, projects, webhooks, wheels, tokens, state, index)
+    pages = (queue, build_lists, build, artifacts, project_settings, overview, access, reference)
+    for module in (*api, *pages):
+        app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
-    app.add_middleware(FrontDoor, settings=service.settings)
+    sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}
+    app.add_middleware(FrontDoor, settings=service.settings, sections=sections | {"static"})
     for kind in (WheelyardError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer_error)
     return app

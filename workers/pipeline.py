@@ -112,9 +112,9 @@ class _Run:
         fetched = sources.pin(request.address, request.ref, as_it_stands=request.as_it_stands)
         source = fetched.source
         if isinstance(source, GitSource):
-            self._recorder.note(
-                ref=request.ref or fetched.ref.name, commit=source.commit, commit_subject=sources.subject_of(source)
-            )
+            self._recorder.note(commit=source.commit, commit_subject=sources.subject_of(source))
+            if request.ref is None:
+                self._recorder.note(ref=fetched.ref.name)
             self._say(f"{source.url}: {fetched.ref.kind} {fetched.ref.name} is at {source.commit[:12]}")
         else:
             self._say(f"{source.url}: {source.kind} {source.sha256[:12]}")

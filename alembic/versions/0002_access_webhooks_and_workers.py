@@ -23,6 +23,7 @@ def upgrade() -> None:
         op.add_column("project", column)
     op.add_column("build", sa.Column("requested_by", sa.String()))
     op.add_column("build", sa.Column("matrix", sa.Integer()))
+    op.add_column("build", sa.Column("ref_namespace", sa.String()))
     op.add_column("build", sa.Column("commit_subject", sa.String()))
     op.add_column("build", sa.Column("progress", sa.Float()))
     op.create_index("ix_build_matrix", "build", ["matrix"])

@@ -11,11 +11,12 @@ from fastapi.concurrency import run_in_threadpool
 
 from wheelyard.service.access.principals import ForbiddenError, Principal, Role, UnauthorisedError
 from wheelyard.service.access.sign_ins import session_holder
-from wheelyard.service.access.throttle import Throttle
+from wheelyard.service.access.throttle import Throttle, ThrottledError
 from wheelyard.service.access.tokens import hash_secret, holder_of
 from wheelyard.service.context import Service
 
 _SAFE_METHODS = ("GET", "HEAD")
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Rule:
         request.state.principal = principal
         if self.role and not (principal.may(self.role, None) if self.whole_service else principal.has(self.role)):
             raise principal.refusal(self.role)
-        if writes and "authorization" not in request.headers:
+        if writes and not _is_bearer(request):
             _require_own_site(request)
         if writes and principal.csrf_token and self.role:
             await _require_csrf_token(request, principal.csrf_token)
@@ -61,10 +62,24 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def may_still_read(request: Request) -> bool:
+    """For an answer that outlasts its request: the token may have ended since."""
+    try:
+        return _identify(request, writes=False).has(Role.READ)
+    except UnauthorisedError:
+        return False
+    except ThrottledError:
+        return True  # someone else's guesses say nothing of a token that was right
+
+
 def _identify(request: Request, writes: bool) -> Principal:
     service: Service = request.app.state.service
     settings, holder = service.settings, None
-    if token := _sent_token(request, writes):
+    # A browser repeats basic credentials by itself; its session is what its forms belong to.
+    if not _is_bearer(request) and (cookie := request.cookies.get(cookie_name(request))):
+        with service.db.reading() as session:
+            holder = session_holder(session, settings, cookie)
+    if holder is None and (token := _sent_token(request, writes)):
         throttle: Throttle = request.app.state.throttle
         throttle.check(client_address(request))
         with service.db.reading() as session:
@@ -74,12 +89,14 @@ def _identify(request: Request, writes: bool) -> Principal:
             raise UnauthorisedError(
                 "bad-token", "The token is unknown, expired or revoked.", "Ask an admin for a new one."
             )
-    elif cookie := request.cookies.get(cookie_name(request)):
-        with service.db.reading() as session:
-            holder = session_holder(session, settings, cookie)
     # A proxy makes a loopback service public, so how the client reached us counts as well as where we listen.
-    local = is_loopback(settings.host) and is_loopback(request.url.hostname or "")
+    proxied = any(name.startswith(_PROXY_HEADERS) for name in request.headers)
+    local = not proxied and all(map(is_loopback, (settings.host, request.url.hostname or "", client_address(request))))
     return replace(holder or Principal(), reads_open=settings.open_reads or local)
+
+
+def _is_bearer(request: Request) -> bool:
+    return request.headers.get("authorization", "").lower().startswith("bearer ")
 
 
 def _sent_token(request: Request, writes: bool) -> str:

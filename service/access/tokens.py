@@ -45,7 +45,7 @@ def hash_secret(secret: str) -> str:
 
 def issue_token(session: Session, who: Principal, new: NewToken) -> IssuedToken:
     check_name(new.name, "token")
-    project = named_project(session, who, new.project, Role.ADMIN) if new.project else None
+    project = named_project(session, who, new.project, Role.ADMIN) if new.project is not None else None
     if new.name == ADMIN_NAME or session.exec(select(TokenRow).where(TokenRow.name == new.name)).first():
         raise ConflictError(
             "token-exists",

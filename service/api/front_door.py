@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import socket
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -27,7 +28,9 @@ _SECURITY_HEADERS = {
 
 
 class FrontDoor:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, sections: Collection[str]) -> None:
+        """`sections` are the first segments of the site's paths."""
+        self._sections = sections
         self._app = app
         self._settings = settings
         self._public = urlsplit(settings.public_url) if settings.public_url else None
@@ -72,11 +75,16 @@ class FrontDoor:
         if self._public:
             host, scheme, prefix = self._public.netloc, self._public.scheme, self._public.path.rstrip("/")
         MutableHeaders(scope=scope)["host"] = host
-        # Some proxies strip their prefix and some pass it on.
-        if prefix and not f"{scope['path']}/".startswith(f"{prefix}/"):
+        if prefix and not self._carries(scope["path"], prefix):
             scope["path"] = prefix + scope["path"]
         scope.update(scheme=scheme, root_path=prefix)
         return None
+
+    def _carries(self, path: str, prefix: str) -> bool:
+        """Some proxies strip their prefix and some pass it on, and a prefix such as /wheels is also a path of ours."""
+        if path == prefix:
+            return prefix[1:] not in self._sections
+        return path.startswith(f"{prefix}/") and path.removeprefix(prefix).split("/")[1] in self._sections
 
     def _is_proxy(self, address: str) -> bool:
         try:

@@ -5,14 +5,14 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query
+from fastapi import APIRouter, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse
 
 from wheelyard.core.records import Build
 from wheelyard.service.access.principals import Principal
-from wheelyard.service.access.rules import Reader
+from wheelyard.service.access.rules import Reader, may_still_read
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import logs, views
 from wheelyard.service.context import Service
@@ -22,6 +22,7 @@ router = APIRouter(prefix="/api/v1/builds/{build_id}", tags=["Builds"])
 
 _POLL_SECONDS = 0.25
 _KEEP_ALIVE_SECONDS = 15
+_TOKEN_CHECK_SECONDS = 2
 _EVENT_CHARACTERS = 16 << 10
 
 After = Annotated[int, Query(ge=0, le=LARGEST_ID, description="Leave out this many lines.")]
@@ -38,6 +39,7 @@ def read_log(build_id: int, who: Reader, service: ServiceDep, after: After = 0) 
 
 @router.get("/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
 def follow_build(
+    request: Request,
     build_id: int,
     who: Reader,
     service: ServiceDep,
@@ -49,7 +51,19 @@ def follow_build(
     with service.db.reading() as session:
         views.find_build(session, who, build_id)
     events = _events(service, who, build_id, after if last_event_id is None else last_event_id, base_url)
-    return EventSourceResponse(events, headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
+    return EventSourceResponse(
+        _while_allowed(request, events), headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    )
+
+
+async def _while_allowed(request: Request, events: AsyncIterator[str]) -> AsyncIterator[str]:
+    checked = time.monotonic()
+    async for event in events:
+        if time.monotonic() - checked > _TOKEN_CHECK_SECONDS:
+            if not await run_in_threadpool(may_still_read, request):
+                return
+            checked = time.monotonic()
+        yield event
 
 
 async def _events(service: Service, who: Principal, build_id: int, position: int, base_url: str) -> AsyncIterator[str]:

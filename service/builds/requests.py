@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StrictBool, WithJsonSchema
 from sqlmodel import Session
 
 from wheelyard.core import targets
-from wheelyard.core.addresses import parse_ref
+from wheelyard.core.addresses import parse_ref, split_ref
 from wheelyard.core.errors import CancelledError, ConflictError, InputError
 from wheelyard.core.records import Status
 from wheelyard.service.access.principals import Principal, Role
@@ -64,7 +64,11 @@ def queue_builds(session: Session, who: Principal, request: BuildRequest) -> lis
     ref, matrix = request.wanted_ref(), request.matrix()
     targets.refuse_verification(request.verify)
     project = named_project(session, who, request.project, Role.BUILD)
-    rows = [BuildRow(project_id=project.id, ref=ref, requested_by=who.name, **asdict(target)) for target in matrix]
+    namespace, name = split_ref(ref) if ref else (None, None)
+    rows = [
+        BuildRow(project_id=project.id, ref=name, ref_namespace=namespace, requested_by=who.name, **asdict(target))
+        for target in matrix
+    ]
     session.add_all(rows)
     session.flush()
     for row in rows if len(rows) > 1 else []:

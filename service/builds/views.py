@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field, field_validator
 from sqlmodel import Session, col, select
 
+from wheelyard.core.addresses import split_ref
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
 from wheelyard.service.access.principals import Principal, Role
@@ -48,7 +49,9 @@ def list_builds(session: Session, who: Principal, wanted: BuildFilter) -> tuple[
     if wanted.project:
         project_id = select(ProjectRow.id).where(ProjectRow.name == wanted.project).scalar_subquery()
         query = query.where(BuildRow.project_id == project_id)
-    for name in ("status", "ref", "python", "variant", "matrix"):
+    if wanted.ref:
+        query = query.where(BuildRow.ref == split_ref(wanted.ref)[1])
+    for name in ("status", "python", "variant", "matrix"):
         if value := getattr(wanted, name):
             query = query.where(getattr(BuildRow, name) == value)
     if wanted.before:

@@ -60,6 +60,8 @@ class BuildRow(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     project_id: int = Field(foreign_key="project.id")
     ref: str | None = None
+    # `refs/heads/` or `refs/tags/`, where the request said which: a branch and a tag can share a name.
+    ref_namespace: str | None = None
     python: str
     variant: str
     platform: str

@@ -2,6 +2,7 @@
 
 from sqlmodel import Session, col, select
 
+from wheelyard.core.addresses import split_ref
 from wheelyard.core.records import Status
 from wheelyard.service.database.tables import BuildRow
 
@@ -13,7 +14,7 @@ _PADDING = 12
 def badge_state(session: Session, project_id: int, ref: str | None) -> str:
     """Of the newest request as a whole: one failure in a matrix fails it."""
     query = select(BuildRow).where(BuildRow.project_id == project_id, BuildRow.status != Status.CANCELLED)
-    query = query.where(BuildRow.ref == ref) if ref else query
+    query = query.where(BuildRow.ref == split_ref(ref)[1]) if ref else query
     newest = session.exec(query.order_by(col(BuildRow.id).desc()).limit(1)).first()
     if newest is None:
         return "no builds"

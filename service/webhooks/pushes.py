@@ -89,7 +89,5 @@ def read_push(forge: Forge, project: ProjectRow, headers: Mapping[str, str], bod
     for prefix, globs in (("refs/heads/", project.push_branches), ("refs/tags/", project.push_tags)):
         name = ref.removeprefix(prefix)
         if ref.startswith(prefix) and any(fnmatchcase(name, glob) for glob in globs):
-            # A branch can be given a name that reads as another ref.
-            short = not name.startswith("refs/") and name != "HEAD"
-            return Push(name if short else ref, headers.get(_DELIVERY_HEADERS[forge]))
+            return Push(ref, headers.get(_DELIVERY_HEADERS[forge]))
     return Ignored("The ref matches neither push_branches nor push_tags of the project.")

@@ -18,12 +18,13 @@ from wheelyard.service.wheels.catalogue import PublishedWheel, WheelFilter
 from wheelyard.service.wheels.machines import Machine, MachineDescription, read_machine
 
 _MOST_CANDIDATES = 2000
+_MOST_CHANNELS = 10
 _MOST_MISFITS = 20
 
 
 class FitQuestion(MachineDescription):
     distribution: str = Field(max_length=200, examples=["msgpack"])
-    channel: str = Field(default="", max_length=300, description="By default releases, else the latest channel.")
+    channel: str = Field(default="", max_length=300, description="By default releases, else the latest that fits.")
 
 
 class Misfit(BaseModel, frozen=True):
@@ -54,9 +55,18 @@ def answer(session: Session, who: Principal, question: FitQuestion, base_url: st
         raise InputError(
             "unknown-channel", f"{name} is not in {channel!r}.", f"Choose one of: {list_choices(channels, channel)}."
         )
-    wanted = WheelFilter(distribution=name, channel=channel, listed_only=True)
-    rows, _ = catalogue.search_wheels(session, who, wanted, _MOST_CANDIDATES)
-    return choose(catalogue.describe_published(session, rows, base_url), machine, channel)
+
+    def fit_in(channel: str) -> Fit:
+        wanted = WheelFilter(distribution=name, channel=channel, listed_only=True)
+        rows, _ = catalogue.search_wheels(session, who, wanted, _MOST_CANDIDATES)
+        return choose(catalogue.describe_published(session, rows, base_url), machine, channel)
+
+    first = fit_in(channel)
+    others = [] if first.wheel or question.channel else channels[1:_MOST_CHANNELS]
+    if elsewhere := next((found for found in map(fit_in, others) if found.wheel), None):
+        note = f"No wheel in {channel} fits; this one is from {elsewhere.channel}. {elsewhere.note or ''}"
+        return elsewhere.model_copy(update={"note": note.strip()})
+    return first
 
 
 def choose(wheels: Sequence[PublishedWheel], machine: Machine, channel: str) -> Fit:

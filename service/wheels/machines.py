@@ -31,6 +31,16 @@ SYSTEMS = {
 OTHER_SYSTEMS = ("Windows", "macOS", "Alpine Linux")
 
 _RHEL_FAMILY = re.compile(r"centos(?: stream)?(?: linux)?|rocky(?: linux)?|alma ?linux|red hat(?: enterprise linux)?")
+_FILLER = re.compile(r"\b(gnu/linux|release|server)\b")
+_ARCHITECTURES = {
+    "aarch64": r"aarch64|arm64|\barm\b",
+    "armv7l": r"\barm(v[67]|hf|el)",
+    "i686": r"\bi[3-6]86\b|\b32[ -]?bit",
+    "ppc64le": r"ppc64|\bpower",
+    "s390x": r"s390",
+    "riscv64": r"risc-?v",
+    "loongarch64": r"loong",
+}
 _TAG_LINE = re.compile(r"^[ \t]*((?:cp|py|pp|graalpy)[0-9]+-\w+-\w+)[ \t\r]*$", re.MULTILINE)
 _Short = Annotated[str, Field(max_length=200)]
 
@@ -82,15 +92,15 @@ def _read_pip_debug(text: str) -> tuple[tuple[tags.Tag, ...], str]:
 
 
 def _read_system(text: str) -> list[str]:
-    words = _RHEL_FAMILY.sub("rhel", " ".join(text.lower().split()))
-    architecture = "aarch64" if re.search(r"aarch64|arm64", words) else "x86_64"
+    words = " ".join(_RHEL_FAMILY.sub("rhel", _FILLER.sub(" ", " ".join(text.lower().split()))).split())
+    architecture = next((name for name, said in _ARCHITECTURES.items() if re.search(said, words)), "x86_64")
     known = (glibc for name, glibc in SYSTEMS.items() if re.search(rf"{re.escape(name.lower())}(?![0-9])", words))
-    stated = re.search(r"(?:^|libc\b[^0-9]*)(2\.[0-9]{1,2})\b|\) (2\.[0-9]{1,2})$", words)
+    stated = re.search(r"(?:^|libc[^0-9]*)(2\.[0-9]{1,2})\b|\) (2\.[0-9]{1,2})$", words)
     if glibc := (stated[1] or stated[2]) if stated else next(known, None):
         return manylinux_platforms(int(glibc.split(".")[1]), architecture)
     if "windows" in words:
-        return ["win_arm64" if architecture == "aarch64" else "win_amd64"]
-    if re.search(r"mac|darwin|os x", words):
+        return [{"aarch64": "win_arm64", "i686": "win32"}.get(architecture, "win_amd64")]
+    if re.search(r"\b(mac|macos|macosx|macbook|darwin|os x)\b", words):
         return ["macosx_11_0_arm64", "macosx_10_9_x86_64"]
     if re.search(r"alpine|musl", words):
         return [f"musllinux_1_2_{architecture}"]

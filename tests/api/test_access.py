@@ -1,10 +1,11 @@
 from datetime import timedelta
 
+import httpx
 import pytest
 from sqlmodel import select
 
 from support.projects import commit, make_wheel, write
-from support.service import Site, problem
+from support.service import Site, listening, problem
 from support.stack import TOKEN
 from wheelyard.service.access.sign_ins import make_admin_link
 from wheelyard.service.access.throttle import MOST_FAILURES, WINDOW_SECONDS, Throttle, ThrottledError
@@ -158,6 +159,29 @@ def test_a_session_needs_its_csrf_token_and_its_own_site(site):
     assert browser.post("/builds", data={**form, "csrf": browser.csrf}).url.path == "/builds/1"
 
 
+def test_basic_credentials_change_nothing_for_a_browser(site):
+    browser, basic = site.browser(), ("x", TOKEN)
+    assert f'value="{browser.csrf}"' in browser.get("/builds/new", auth=basic).text
+    forged = site.client().post("/sign-in", data={"token": TOKEN}, auth=basic, headers={"Sec-Fetch-Site": "cross-site"})
+    assert forged.status_code == 403
+
+
+def test_an_empty_project_name_does_not_mean_every_project(site):
+    problem(site.admin.post("/api/v1/tokens", json={"name": "ci", "role": "admin", "project": ""}), 422)
+
+
+def test_an_event_stream_ends_with_its_token(site, monkeypatch):
+    monkeypatch.setattr("wheelyard.service.api.logs._TOKEN_CHECK_SECONDS", 0)
+    site.queue()
+    claim, headers = site.claim(), {"Authorization": f"Bearer {site.token('reader', 'read')}"}
+    with listening(site) as url, httpx.stream("GET", f"{url}/api/v1/builds/1/events", headers=headers) as stream:
+        lines = stream.iter_lines()
+        assert next(lines) == "event: build"
+        site.admin.delete("/api/v1/tokens/reader")
+        site.say(claim, "too late")
+        assert "data: too late" not in list(lines)
+
+
 def test_signing_out_ends_the_session_on_the_server(site):
     browser, thief = site.browser(), site.client()
     thief.cookies = dict(browser.cookies)
@@ -190,8 +214,10 @@ def test_the_sign_in_link_works_once(site):
 
 def test_guessing_is_stopped_for_one_address_even_when_the_guess_is_right(site):
     guesser, stale_job = site.client(address="127.0.0.7"), site.client("expired", address="127.0.0.8")
-    for _ in range(MOST_FAILURES):
-        assert guesser.post("/sign-in", data={"token": "guess"}).status_code == 401
+    for number in range(MOST_FAILURES):
+        assert guesser.post("/sign-in", data={"token": f"guess {number}"}).status_code == 401
+        assert stale_job.post("/sign-in", data={"token": "expired"}).status_code == 401
+        assert stale_job.get(f"/sign-in/link?code={number}").status_code == 401
         assert stale_job.get("/api/v1/builds").status_code == 401
     assert guesser.post("/sign-in", data={"token": TOKEN}).status_code == 429
     refusal = site.client(TOKEN, address="127.0.0.7").get("/api/v1/builds")

@@ -106,6 +106,8 @@ def test_submit_says_what_is_wrong(site, wheelyard):
     assert (queued.code, queued.build["status"], queued.build["python"]) == (0, "queued", "3.12")
     away = wheelyard.run("submit", "demo", "--patience=0", url=f"http://127.0.0.1:{free_port()}")
     assert (away.code, "does not answer" in away.log) == (3, True)
+    for project, bad_url in [(".", url), ("demo", "http://127.0.0.1:abc"), ("demo", url.replace("//", "//me:pw@"))]:
+        assert wheelyard.run("submit", project, "--patience=0", url=bad_url).code == 2
 
 
 @pytest.mark.slow

@@ -67,6 +67,31 @@ def test_every_link_is_right_however_the_site_is_reached(tmp_path, settings, hea
     problem(site.anonymous.get("/api/v1/builds", headers=headers), 401)
 
 
+@pytest.mark.parametrize("passed_on", ["", "/wheels"])
+def test_a_prefix_may_be_one_of_our_own_paths(tmp_path, passed_on):
+    site = with_a_wheel(tmp_path, public_url="https://example.org/wheels")
+    assert [site.admin.get(passed_on + page).status_code for page in ("/", "/wheels/1", "/builds/1")] == [200] * 3
+
+
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Forwarded"])
+def test_what_came_through_a_proxy_is_not_local(site, header):
+    problem(site.anonymous.get("/api/v1/projects", headers={header: "127.0.0.1"}), 401)
+
+
+def test_absurd_values_are_the_askers_fault(site):
+    site.add_project("a-long-one", "/" + "x" * 300)
+    problem(site.admin.get("/api/v1/projects/a-long-one/refs"), 422)
+    assert site.admin.get("/builds/new").status_code == 200
+    assert site.admin.get("/builds/" + "9" * 5000).is_client_error
+
+
+@pytest.mark.parametrize(
+    "source", ["https://host/a.tar.gz?private_token=SECRET", "ssh://git:SECRET@host/a", "https://me:SECRET/x@host/a"]
+)
+def test_a_secret_in_a_source_is_refused_and_not_repeated(site, source):
+    assert "SECRET" not in str(problem(site.admin.post("/api/v1/projects", json={"name": "a", "source": source}), 422))
+
+
 def test_only_a_trusted_proxy_is_believed(tmp_path):
     site = with_a_wheel(tmp_path, host_names="wheels.example.org")
     build = site.client(TOKEN, address="192.0.2.9").get("/api/v1/builds/1", headers=FORWARDED).json()

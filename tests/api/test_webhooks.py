@@ -66,6 +66,14 @@ def test_a_push_queues_the_default_matrix_once(hooked, style):
     assert builds[0]["requested_by"] == f"{style.split()[0]} push"
 
 
+def test_a_full_ref_is_built_as_given_and_found_by_its_short_name(hooked):
+    push(hooked, "github", "refs/tags/v1.0")
+    assert hooked.claim().build.ref_namespace == "refs/tags/"
+    for ref in ("v1.0", "refs/tags/v1.0"):
+        assert len(hooked.admin.get("/api/v1/builds", params={"ref": ref}).json()["builds"]) == 2
+        assert "building" in hooked.admin.get("/api/v1/projects/demo/badge.svg", params={"ref": ref}).text
+
+
 def test_a_replayed_signature_and_a_project_without_a_secret_are_refused(hooked):
     problem(push(hooked, "gitlab signed", age=3600), 401)
     hooked.admin.patch("/api/v1/projects/demo", json={"webhook_secret": None})

@@ -28,6 +28,8 @@ def fit(site, tmp_path):
     [
         ({"python": "3.12", "system": "Ubuntu 22.04"}, "2.0", "cpu"),
         ({"python": "Python 3.10.4", "system": "Rocky Linux 8.9"}, "1.0", "cpu"),
+        ({"python": "3.12", "system": "Debian GNU/Linux 12 (bookworm)"}, "2.0", "cpu"),
+        ({"python": "3.12", "system": "Linux-5.15.0-x86_64-with-glibc2.35"}, "2.0", "cpu"),
         ({"python": "3.12", "system": "glibc 2.28", "driver": "Driver Version: 535.104.05"}, "2.0", "cu129"),
         ({"python": "3.12", "system": "ldd (Debian GLIBC 2.36-9) 2.36", "driver": "580"}, "2.0", "cu130"),
         ({"python": "3.12", "system": "debian 12", "driver": "470.57"}, "2.0", "cpu"),
@@ -45,6 +47,9 @@ def test_the_wheel_that_fits_is_named(fit, machine, version, variant):
         ("3.11", "Debian 12", "It is for Python 3.12, and you have Python 3.11."),
         ("3.12", "CentOS 7", "glibc 2.28 or newer, and you have x86_64 Linux with glibc 2.17."),
         ("3.12", "Ubuntu 24.04 aarch64", "you have aarch64 Linux"),
+        ("3.12", "Ubuntu 22.04 ppc64le", "you have ppc64le Linux"),
+        ("3.12", "Debian 12 armv7l", "you have armv7l Linux"),
+        ("3.12", "CentOS Linux release 7.9.2009 (Core)", "you have x86_64 Linux with glibc 2.17."),
         ("3.12", "Windows 11", "you have Windows"),
         ("3.12", "Alpine 3.20", "musl"),
     ],
@@ -55,10 +60,20 @@ def test_when_none_fits_the_reason_is_given(fit, python, system, reason):
 
 
 @pytest.mark.parametrize(
-    "machine", [{"python": "three"}, {"system": "Plan 9"}, {"driver": "12.4"}, {"pip_debug": "pip version: 25"}]
+    "machine", [{"python": "three"}, {"system": "Plan 9 machine"}, {"driver": "12.4"}, {"pip_debug": "pip version: 25"}]
 )
 def test_an_unclear_machine_is_not_guessed_at(fit, machine):
     assert problem(fit(**{"python": "3.12", "system": "Debian 12", **machine}), 422)["code"] == "bad-machine"
+
+
+def test_another_channel_is_tried_unless_one_was_named(site, fit, tmp_path):
+    site.publish(make_wheel(tmp_path, "demo", "3.0", tag=f"cp313-cp313-{LINUX}"), channel="branch/main")
+    answer = fit(python="3.13", system="Debian 12").json()
+    assert (answer["wheel"]["version"], answer["note"]) == (
+        "3.0",
+        "No wheel in release fits; this one is from branch/main.",
+    )
+    assert fit(python="3.13", system="Debian 12", channel="release").json()["wheel"] is None
 
 
 def test_real_pip_debug_output_is_understood(site, fit, tmp_path):

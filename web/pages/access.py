@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from http import HTTPStatus
 
 from fastapi import APIRouter, Request, Response
 from sqlmodel import Session
@@ -32,11 +33,17 @@ def show_sign_in(request: Request, who: Anyone, next: str = "/") -> Response:  #
 def sign_in(request: Request, who: Anyone, form: FormDep, service: ServiceDep) -> Response:
     token_sha256 = tokens.hash_secret(form.text("token").strip())
     refusal = InputError("bad-token", "That token is unknown, expired or revoked.", "Check it, or ask an admin.")
-    return _start_session(request, service, lambda _: token_sha256, form.text("next"), refusal)
+    throttle: Throttle = request.app.state.throttle
+    throttle.check(client_address(request))
+    response = _start_session(request, service, lambda _: token_sha256, form.text("next"), refusal)
+    if response.status_code == HTTPStatus.UNAUTHORIZED:
+        throttle.record(client_address(request), token_sha256)
+    return response
 
 
 @router.get("/sign-in/link")
 def sign_in_by_link(request: Request, who: Anyone, service: ServiceDep, code: str = "") -> Response:
+    # Not throttled: a code cannot be guessed, and any page could make a browser try many.
     refusal = InputError(
         "bad-link", "That link was used already, or is over an hour old.", "Sign in with a token instead."
     )
@@ -55,12 +62,9 @@ def sign_out(request: Request, who: Anyone, service: ServiceDep) -> Response:
 def _start_session(
     request: Request, service: Service, find_token: Callable[[Session], str | None], back: str, refusal: InputError
 ) -> Response:
-    throttle: Throttle = request.app.state.throttle
-    throttle.check(client_address(request))
     with service.db.writing() as session:
         token_sha256 = find_token(session)
         if token_sha256 is None or tokens.holder_of(session, service.settings, token_sha256) is None:
-            throttle.record(client_address(request), object())
             return render(request, "sign_in.html", status=401, error=refusal, next=back)
         cookie = sign_ins.start_session(session, token_sha256)
     response = redirect(request, back if _OWN_PATH.fullmatch(back) else "/")

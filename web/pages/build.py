@@ -12,7 +12,7 @@ from wheelyard.service.limits import LARGEST_ID
 from wheelyard.web import log_view
 from wheelyard.web.rendering import fragment, redirect, render
 
-router = APIRouter(prefix="/builds/{build_id:int}")
+router = APIRouter(prefix="/builds/{build_id}")
 
 _CLOSED_WINDOW = 100
 

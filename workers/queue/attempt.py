@@ -109,7 +109,7 @@ class Attempt:
             self._recorder.say(f"Attempt {build.attempt}, on {build.worker}")
             request = Request(
                 address=parse_source(project.source),
-                ref=build.ref,
+                ref=build.ref and (build.ref_namespace or "") + build.ref,
                 target=Target(build.python, build.variant, build.platform),
                 owner=self._claim.owner,
                 recipe=parse_recipe(project.recipe) if project.recipe else None,

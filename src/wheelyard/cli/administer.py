@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import typer
 
 from wheelyard.cli.connection import AsJson, Token, Url, administer
 from wheelyard.cli.output import print_json
 from wheelyard.cli.paths import read_text_file
+from wheelyard.client.api import path_segment
 from wheelyard.core.addresses import LocalPath, parse_source
 
 _WHERE = "On the server at WHEELYARD_URL, or without it in this machine's data folder."
@@ -31,9 +31,7 @@ def add_project(
     name: str, source: str, recipe: Recipe = None, as_json: AsJson = False, url: Url = None, token: Token = None
 ) -> None:
     """Allow a source to be built."""
-    if url is None and isinstance(address := parse_source(source), LocalPath):
-        source = str(address.path.resolve())
-    body = {"name": name, "source": source, "recipe": read_text_file(recipe) if recipe else None}
+    body = {"name": name, "source": _source_for(url, source), "recipe": read_text_file(recipe) if recipe else None}
     _show(administer(url, token).call("POST", "/projects", body), as_json, f"Added the project {name}.")
 
 
@@ -55,7 +53,7 @@ def change_project(
     """Change what is given, and leave the rest."""
     files = {"token": git_token_file, "ssh_key": ssh_key_file}
     body = {
-        "source": source,
+        "source": source and _source_for(url, source),
         "recipe": read_text_file(recipe) if recipe else None,
         "pythons": python or None,
         "push_branches": push_branch or None,
@@ -64,7 +62,7 @@ def change_project(
         "credential": {kind: read_text_file(path).strip() for kind, path in files.items() if path} or None,
     }
     given = {field: value for field, value in body.items() if value is not None}
-    changed = administer(url, token).call("PATCH", f"/projects/{quote(name, safe='')}", given)
+    changed = administer(url, token).call("PATCH", f"/projects/{path_segment(name)}", given)
     _show(changed, as_json, f"Changed {', '.join(given) or 'nothing'}.")
 
 
@@ -101,7 +99,13 @@ def list_tokens(as_json: AsJson = False, url: Url = None, token: Token = None) -
 @token.command("revoke")
 def revoke_token(name: str, as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
     """End a token, and the dashboard sessions that it started."""
-    _show(administer(url, token).call("DELETE", f"/tokens/{quote(name, safe='')}"), as_json, f"Revoked {name}.")
+    _show(administer(url, token).call("DELETE", f"/tokens/{path_segment(name)}"), as_json, f"Revoked {name}.")
+
+
+def _source_for(url: str | None, source: str) -> str:
+    """A relative path means something only when the server is this machine."""
+    address = None if url else parse_source(source)
+    return str(address.path.resolve()) if isinstance(address, LocalPath) else source
 
 
 def _show(answer: object, as_json: bool, text: str) -> None:

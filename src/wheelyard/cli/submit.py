@@ -3,14 +3,13 @@
 import shlex
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
 from wheelyard.cli.connection import DEFAULT_URL, AsJson, Token, Url
 from wheelyard.cli.output import print_builds, print_log_line
 from wheelyard.cli.paths import check_out_folder
-from wheelyard.client.api import Client
+from wheelyard.client.api import Client, path_segment
 from wheelyard.core.records import Build, BuildList, Status
 
 _EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
@@ -41,7 +40,7 @@ def submit(
         check_out_folder(folder)
     client = Client(url or DEFAULT_URL, token, patience_seconds=patience, warn=print_log_line)
     pythons = [version for text in python or [] for version in text.split(",")]
-    pythons = pythons or client.call("GET", f"/projects/{quote(project, safe='')}")["pythons"]
+    pythons = pythons or client.call("GET", f"/projects/{path_segment(project)}")["pythons"]
     request = {"project": project, "ref": ref, "python": pythons, "gpu": gpu, "platform": platform}
     builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
     for build in builds:

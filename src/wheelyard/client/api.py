@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 
 from wheelyard import __version__
-from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.addresses import hide_credentials, host_of
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.files import atomic_file
 from wheelyard.core.records import Build, Wheel
@@ -46,12 +46,14 @@ class Client:
         warn: Callable[[str], None],
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        if not url.startswith(("http://", "https://")):
+        if not url.startswith(("http://", "https://")) or host_of(url) is None:
             raise InputError(
                 "bad-url",
                 f"{hide_credentials(url)!r} is not a server's address.",
-                "Start WHEELYARD_URL with http:// or https://.",
+                "Write WHEELYARD_URL as in https://wheels.example.org or http://127.0.0.1:8000.",
             )
+        if hide_credentials(url) != url:
+            raise InputError("bad-url", "The server's address holds credentials.", "Give the token in WHEELYARD_TOKEN.")
         token = (token or "").strip()
         if not (token.isascii() and token.isprintable()):
             raise InputError("bad-token", "The token holds characters that no token has.", "Copy it again.")
@@ -169,6 +171,13 @@ class Client:
             f"{hide_credentials(self.url)} answered HTTP {response.status_code} not as Wheelyard does{moved}.",
             "Check WHEELYARD_URL, with its path prefix if it has one.",
         )
+
+
+def path_segment(name: str) -> str:
+    """A project's or a token's name, for a URL in which `.` or nothing at all would lead elsewhere."""
+    if not name.strip("."):
+        raise InputError("bad-name", f"{name!r} is not a name.", "Give the name as the server lists it.")
+    return quote(name, safe="")
 
 
 def read_events(chunks: Iterable[bytes]) -> Iterator[Event]:

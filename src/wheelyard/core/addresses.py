@@ -23,6 +23,9 @@ _WEB_URL = re.compile(rf"https?://(?:[^\s/@?#\\]+@)?(?P<host>{_HOST})(?::[0-9]{{
 _SSH_URL = re.compile(rf"(?:ssh|git)://(?:{_USER}@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?/{_SSH_PATH}")
 _INDEX_RELEASE = re.compile(r"pypi:\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)\s*==\s*(\S+)", re.IGNORECASE)
 _USERINFO = re.compile(r"\b(https?://)[^\s/]+@")
+_SECRET_PARAMETER = re.compile(
+    r"([?&][\w-]{0,40}(?:token|key|secret|sig|signature|password)=)[^\s&#'\"]+", re.IGNORECASE
+)
 _BAD_REF = re.compile(r"^[-/.]|[ ~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^@$")
 
 
@@ -87,7 +90,8 @@ def _parse_index_release(text: str) -> IndexRelease:
 
 
 def _bad_source(text: str) -> InputError:
-    return InputError("bad-source", f"{hide_credentials(text)[:200]!r} is not a source.", _SOURCE_FORMS)
+    shown = re.sub(r"://.*@", "://", hide_credentials(text))
+    return InputError("bad-source", f"{shown[:200]!r} is not a source.", _SOURCE_FORMS)
 
 
 def parse_ref(text: str) -> str:
@@ -100,6 +104,12 @@ def parse_ref(text: str) -> str:
             "Give the name as `git branch` or `git tag` prints it, or a commit's hash.",
         )
     return ref
+
+
+def split_ref(ref: str) -> tuple[str, str]:
+    """`refs/heads/main` as its namespace and the name that people use; any other ref has no namespace."""
+    found = re.fullmatch(r"(refs/(?:heads|tags)/)(.+)", ref)
+    return (found[1], found[2]) if found else ("", ref)
 
 
 def host_of(url: str) -> str | None:
@@ -115,8 +125,8 @@ def local_path_of(url: str) -> Path | None:
 
 
 def hide_credentials(text: str) -> str:
-    """Drop the user name and password of every web URL in `text`."""
-    return _USERINFO.sub(r"\1", text)
+    """Drop the user name, the password and any secret in the query of every web URL in `text`."""
+    return _SECRET_PARAMETER.sub(r"\1***", _USERINFO.sub(r"\1", text))
 
 
 @dataclass(frozen=True)
