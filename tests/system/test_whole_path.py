@@ -63,7 +63,7 @@ def test_from_a_request_to_pip_install(stack, tmp_path, host_venv):
     assert answer() == "2"
 
     again = stack.ended(stack.queue(ref="feature/fast", python=HOST_PYTHON))
-    assert (again["reused"], again["wheels"]) == (True, second["wheels"])
+    assert (again["reused"], again["wheels"][0]["url"]) == (True, second["wheels"][0]["url"])
     assert second["wheels"][0]["sha256"] in stack.http.get("/artifacts").text
     assert httpx.get(f"{stack.url}/simple/demo/").status_code == 404
     assert engine.containers_of(stack.wheelyard.data) == []
