@@ -6,7 +6,8 @@ import sys
 from types import CodeType
 
 
-def hashes_by_address(value: object) -> bool:
+def hashes_by_address(value):
+    # type: (object) -> bool
     """A set that holds None or `...` is written in an order that changes from run to run."""
     if isinstance(value, CodeType):
         return any(map(hashes_by_address, value.co_consts))
@@ -21,7 +22,7 @@ for folder, subfolders, names in os.walk("lib"):
             continue
         try:
             with open(path, "rb") as source:
-                if sys.version_info < (3, 11) and hashes_by_address(compile(source.read(), path, "exec")):
+                if (3,) < sys.version_info < (3, 11) and hashes_by_address(compile(source.read(), path, "exec")):
                     continue
             py_compile.compile(path, dfile=os.path.join(sys.argv[1], path), doraise=True)
         except (SyntaxError, py_compile.PyCompileError):

@@ -1,7 +1,8 @@
 """Solving and unpacking conda packages, with py-rattler. No package's scripts are run."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -27,44 +28,74 @@ def channel_url(channel: str) -> str:
     return channel.rstrip("/") + "/" if "://" in channel else str(rattler.Channel(channel).base_url)
 
 
-def solve(specs: Sequence[str], glibc: str, channel: str, repodata_cache: Path) -> tuple[Package, ...]:
-    system = [
-        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in (("__glibc", glibc), ("__linux", "4.18"), ("__unix", "0"))
-    ]
-    solving = rattler.solve(
-        [channel],
-        specs,
-        gateway=rattler.Gateway(cache_dir=repodata_cache),
-        platforms=["linux-64", "noarch"],
-        virtual_packages=system,
-    )
-    try:
-        records = asyncio.run(solving)
-    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-        raise InputError(
-            "unsolvable-packages",
-            f"No set of conda packages satisfies {', '.join(specs)}: {error}",
-            "Check the names and versions against conda-forge.",
-        ) from error
-    except exceptions.GatewayError as error:
-        raise ServiceError(
-            "download-failed",
-            hide_credentials(f"The conda channel {channel} could not be read: {error}"),
-            "Check the network, the proxy variables and WHEELYARD_CONDA_CHANNEL.",
-        ) from error
-    packages = (
-        Package(
-            name=record.name.normalized,
-            version=str(record.version),
-            subdir=record.subdir,
-            filename=record.file_name,
-            sha256=(record.sha256 or b"").hex(),
-            size=record.size or 0,
+def name_in(spec: str) -> str:
+    return re.split(r"[\s=<>!~\[]", spec)[0]
+
+
+@dataclass(frozen=True)
+class Solution:
+    packages: dict[str, Package]
+    depends: dict[str, set[str]]
+
+    def needed_by(self, names: Iterable[str]) -> list[Package]:
+        """These packages, and all that they depend on."""
+        found, pending = {}, list(names)
+        while pending:
+            if (name := pending.pop()) in self.packages and name not in found:
+                found[name] = self.packages[name]
+                pending += self.depends[name]
+        return list(found.values())
+
+
+class Solver:
+    def __init__(self, channel: str, repodata_cache: Path) -> None:
+        self._channel = channel
+        self._gateway = rattler.Gateway(cache_dir=repodata_cache)
+
+    def solve(self, specs: Sequence[str], glibc: str, limits: Sequence[str] = (), cuda: str | None = None) -> Solution:
+        """`limits` hold for a package only if something needs it."""
+        system = {"__glibc": glibc, "__linux": "4.18", "__unix": "0"} | ({"__cuda": cuda} if cuda else {})
+        virtual = [
+            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+            for name, version in system.items()
+        ]
+        solving = rattler.solve(
+            [self._channel],
+            specs,
+            gateway=self._gateway,
+            platforms=["linux-64", "noarch"],
+            virtual_packages=virtual,
+            constraints=limits,
         )
-        for record in records
+        try:
+            records = asyncio.run(solving)
+        except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+            raise InputError(
+                "unsolvable-packages",
+                f"No set of conda packages for glibc {glibc} satisfies {', '.join(specs)}: {str(error).strip()[:1500]}",
+                "Check the names and versions against conda-forge; a library has no -dev or -devel in its name there.",
+            ) from error
+        except exceptions.GatewayError as error:
+            raise ServiceError(
+                "download-failed",
+                hide_credentials(f"The conda channel {self._channel} could not be read: {error}"),
+                "Check the network, the proxy variables and WHEELYARD_CONDA_CHANNEL.",
+            ) from error
+        return Solution(
+            {record.name.normalized: _package_of(record) for record in records},
+            {record.name.normalized: set(map(name_in, record.depends)) for record in records},
+        )
+
+
+def _package_of(record: rattler.RepoDataRecord) -> Package:
+    return Package(
+        name=record.name.normalized,
+        version=str(record.version),
+        subdir=record.subdir,
+        filename=record.file_name,
+        sha256=(record.sha256 or b"").hex(),
+        size=record.size or 0,
     )
-    return tuple(sorted(packages, key=lambda package: package.name))
 
 
 def install(

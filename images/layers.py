@@ -1,25 +1,32 @@
 """Layers and images as values: which packages, at which path. Nothing here touches a disk but to read a lock."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
 from wheelyard.core.files import digest_of
 from wheelyard.core.targets import Target
+from wheelyard.core.toolchains import DEFAULT_GCC, DEFAULT_GLIBC
 
 LOCKS = Path(__file__).parent / "locks"
 
 # Raise this when assembly gives other files for the same packages.
-ASSEMBLY_REVISION = 1
+ASSEMBLY_REVISION = 2
 
 # The time of every file in an image. Bytecode records it, so it must not vary.
 FILE_TIME = 1_700_000_000
 
 TRIPLET = "x86_64-conda-linux-gnu"
+BASH = "/opt/wheelyard/shell/bin/bash"
+# Below the CUDA layer's prefix: stand-ins for the driver's libraries, under the names that the loader asks for.
+DRIVER_STUBS = "driver-stubs"
+# The layer's nvcc hands over to this, where a build has written it.
+NVCC_WRAPPER = "/tmp/wheelyard/nvcc"
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 _Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!=-]*$")]
@@ -32,6 +39,8 @@ class Role(StrEnum):
     TOOLS = auto()
     COMPILER = auto()
     HELPERS = auto()
+    CUDA = auto()
+    PACKAGES = auto()
     PYTHON = auto()
     REDIS = auto()
     BUBBLEWRAP = auto()
@@ -53,6 +62,10 @@ class Layer(BaseModel, frozen=True, extra="forbid"):
     role: Role
     packages: tuple[Package, ...]
 
+    @classmethod
+    def of(cls, name: str, role: Role, packages: Iterable[Package]) -> Self:
+        return cls(name=name, role=role, packages=tuple(sorted(packages, key=lambda package: package.name)))
+
     @cached_property
     def digest(self) -> str:
         return digest_of([ASSEMBLY_REVISION, self.name, self.role, [package.sha256 for package in self.packages]])
@@ -61,24 +74,37 @@ class Layer(BaseModel, frozen=True, extra="forbid"):
     def prefix(self) -> PurePosixPath:
         if self.role is Role.PYTHON:
             target = Target(self.name.removeprefix("python-"))
-            return PurePosixPath("/opt/python", "cp{}{}-".format(*target.python_version) + target.abi)
+            return PurePosixPath("/opt/python", f"{target.python_tag}-{target.abi}")
         return PurePosixPath("/opt/wheelyard", self.role)
 
     def version_of(self, package_name: str) -> str:
         return next(package.version for package in self.packages if package.name == package_name)
 
 
+class OwnImage(BaseModel, frozen=True, extra="forbid"):
+    """An image that a recipe named, as the engine had it."""
+
+    name: str
+    id: str
+    # Kept out of locks, which are public: people leave secrets in images.
+    env: dict[str, str] = Field(default={}, exclude=True)
+
+
 @dataclass(frozen=True)
 class Image:
     kind: str
     layers: tuple[Layer, ...]
+    # With one, the layers are mounted into it.
+    base: OwnImage | None = None
 
     @property
     def digest(self) -> str:
-        return digest_of([layer.digest for layer in self.layers])
+        return digest_of([*(layer.digest for layer in self.layers), *([self.base.id] if self.base else [])])
 
     @property
     def tag(self) -> str:
+        if self.base:
+            return self.base.id
         return f"wheelyard/{self.kind}:{self.layer(Role.PYTHON).prefix.name}-{self.digest[:16]}"
 
     @property
@@ -87,7 +113,15 @@ class Image:
 
     @property
     def path(self) -> str:
-        return f"{self.python.parent}:/usr/bin"
+        if self.base is None:
+            return f"{self.python.parent}:/usr/bin"
+        # Ours only fill the gaps among the image's own tools.
+        ahead = [f"{layer.prefix}/bin" for role in (Role.PYTHON, Role.PACKAGES) if (layer := self.find(role))]
+        behind = [f"{self.layer(role).prefix}/bin" for role in (Role.TOOLS, Role.SHELL)]
+        return ":".join([*ahead, self.base.env.get("PATH", "/usr/local/bin:/usr/bin:/bin"), *behind])
+
+    def find(self, role: Role) -> Layer | None:
+        return next((layer for layer in self.layers if layer.role is role), None)
 
     def layer(self, role: Role) -> Layer:
         return next(layer for layer in self.layers if layer.role is role)
@@ -98,13 +132,20 @@ def locked_layer(name: str) -> Layer:
     return Layer.model_validate_json((LOCKS / f"{name}.json").read_bytes())
 
 
-def builder_image(target: Target) -> Image:
+def builder_image(
+    target: Target, gcc: str = DEFAULT_GCC, glibc: str = DEFAULT_GLIBC, added: Sequence[Layer] = ()
+) -> Image:
     """Shared layers come first, so that another Python adds only its own."""
-    names = ("system", "libraries", "shell", "tools", "compiler", "helpers", f"python-{target.python}")
-    return Image("builder", tuple(map(locked_layer, names)))
+    shared = (f"system-{glibc}", "libraries", "shell", "tools", "helpers", f"compiler-{gcc}-{glibc}")
+    return Image("builder", (*map(locked_layer, shared), *added, locked_layer(f"python-{target.python}")))
 
 
-def bare_image(builder: Image) -> Image:
+def own_builder_image(target: Target, base: OwnImage, added: Sequence[Layer] = ()) -> Image:
+    """The compilers and system libraries are the image's. Python is ours, so that it is always the right one."""
+    shared = map(locked_layer, ("shell", "tools", "helpers"))
+    return Image("own", (*shared, *added, locked_layer(f"python-{target.python}")), base)
+
+
+def bare_image(builder: Image, glibc: str = DEFAULT_GLIBC) -> Image:
     """The least that a manylinux wheel may count on: no compiler and no build tool."""
-    roles = (Role.SYSTEM, Role.LIBRARIES, Role.SHELL, Role.PYTHON)
-    return Image("bare", tuple(map(builder.layer, roles)))
+    return Image("bare", (*map(locked_layer, (f"system-{glibc}", "libraries", "shell")), builder.layer(Role.PYTHON)))

@@ -27,6 +27,7 @@ _SYSTEM_LIBRARIES = {
         "libz.so.1",
     ),
 }
+_FIRST_ON_PATH = {Role.PYTHON: 0, Role.COMPILER: 1, Role.CUDA: 2, Role.PACKAGES: 3}
 _X86_64_GLIBC_LIBRARY = 0x0303
 
 
@@ -49,11 +50,16 @@ def write_skeleton(image: Image, folders: Mapping[Role, Path], root: Path) -> No
         "usr/lib/locale": sysroot / "usr/lib64/locale",
         "usr/bin/sh": PurePosixPath("bash"),
     }
-    for layer in image.layers:
+    # A recipe's packages replace our tools, but neither the compiler nor Python.
+    for layer in sorted(image.layers, key=lambda layer: _FIRST_ON_PATH.get(layer.role, len(_FIRST_ON_PATH))):
         for name, program in _programs(layer, folders[layer.role]).items():
             links.setdefault(f"usr/bin/{name}", program)
         if layer.role is Role.COMPILER:
             links["usr/include"] = layer.prefix / TRIPLET / "sysroot/usr/include"
+        elif layer.role is Role.CUDA:
+            links["usr/local/cuda"] = layer.prefix
+        elif layer.role is Role.PACKAGES:
+            links |= {f"usr/local/{part}": layer.prefix / part for part in ("include", "lib", "share")}
     for name, target in links.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).symlink_to(target)
@@ -64,6 +70,9 @@ def write_skeleton(image: Image, folders: Mapping[Role, Path], root: Path) -> No
         **account_files(FALLBACK_UID, FALLBACK_UID),
         "hosts": "127.0.0.1 localhost wheelyard\n::1 localhost\n",
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+        "resolv.conf": "",
+        # Unused, unless NVIDIA's container runtime writes the loader's cache anew.
+        "ld.so.conf": "".join(f"{image.layer(role).prefix}/lib\n" for role in _SYSTEM_LIBRARIES),
     }
     for name, text in files.items():
         (root / "etc" / name).write_text(text)
@@ -75,10 +84,11 @@ def _programs(layer: Layer, folder: Path) -> dict[str, PurePosixPath]:
     if layer.role is Role.HELPERS:
         return {"auditwheel": layer.prefix / "bin/auditwheel"}
     if layer.role is Role.PYTHON:
-        return dict.fromkeys(("python", "python3"), layer.prefix / "bin/python")
+        return dict.fromkeys(("python", f"python{layer.version_of('python')[0]}"), layer.prefix / "bin/python")
     if layer.role is Role.SYSTEM:
         return {name: layer.prefix / TRIPLET / "sysroot/usr/bin" / name for name in ("getconf", "ldd", "locale")}
-    programs = {path.name: layer.prefix / "bin" / path.name for path in sorted(folder.glob("bin/*"))}
+    names = [path.name for path in sorted(folder.glob("bin/*")) if not path.name.startswith("python")]
+    programs = {name: layer.prefix / "bin" / name for name in names}
     # conda names its compilers as cross compilers; projects ask for plain `gcc`.
     return programs | {name.removeprefix(f"{TRIPLET}-"): program for name, program in programs.items()}
 

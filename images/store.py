@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -34,13 +34,16 @@ class LayerStore:
 
     def assemble(self, image: Image, progress: Progress) -> list[StoredLayer]:
         """The image's layers from the bottom up. The last is its skeleton, at `/`."""
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            layers = list(pool.map(lambda layer: self._layer(layer, progress), image.layers))
+        layers = self.layers(image.layers, progress)
         folders = {layer.role: stored.folder for layer, stored in zip(image.layers, layers, strict=True)}
         skeleton = self._keep(
             f"{image.kind}-{image.digest[:16]}", lambda folder, _: write_skeleton(image, folders, folder), progress
         )
         return [*layers, StoredLayer(skeleton, PurePosixPath("/"))]
+
+    def layers(self, layers: Sequence[Layer], progress: Progress) -> list[StoredLayer]:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(lambda layer: self._layer(layer, progress), layers))
 
     def exclusive(self, image: Image, progress: Progress) -> AbstractContextManager[None]:
         """Lets one of several workers load an image into their engine."""

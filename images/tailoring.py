@@ -1,8 +1,7 @@
 """Turns an unpacked conda environment into a layer: smaller, and fit for manylinux builds."""
 
-import json
+import gzip
 import re
-import shutil
 import struct
 import subprocess
 from collections.abc import Iterable
@@ -15,7 +14,9 @@ from elftools.elf.enums import ENUM_D_TAG
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import normalise_tree, remove_tree, walk
 from wheelyard.images.conda import UnpackedPackage
+from wheelyard.images.cuda import arrange_toolkit
 from wheelyard.images.layers import FILE_TIME, TRIPLET, Layer, Role
+from wheelyard.images.licences import keep_licences
 
 _SYSROOT = f"{TRIPLET}/sysroot"
 _NEVER_NEEDED = ("conda-meta", "CACHEDIR.TAG", "man", "share/doc", "share/info", "share/locale", "share/man")
@@ -31,6 +32,7 @@ _PYTHON_EXTRAS = (
     "lib/python*/idlelib",
     "lib/python*/test",
     "lib/python*/**/__pycache__",
+    "lib/python2*/**/*.py[co]",
     "share/terminfo",
     "lib/terminfo",
 )
@@ -56,22 +58,32 @@ _UNUSED = {
         "lib/gcc/*/*/libstdc++.so.*",
         "lib/lib*san.so*",
     ),
+    # Another Python may come along with a tool, but nothing must be built against it.
+    Role.PACKAGES: ("lib/libstdc++.so", "include/python*", "lib/libpython*.so", "lib/pkgconfig/python*", "bin/pip*"),
+    Role.CUDA: ("lib/libstdc++.so",),
     Role.HELPERS: (*_DEVELOPMENT_FILES, *_PYTHON_EXTRAS, "lib/libpython*"),
     Role.PYTHON: ("lib/cmake", *_PYTHON_EXTRAS),
 }
 
 
 def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage]) -> None:
+    if layer.role is Role.SYSTEM:
+        _ensure_utf8_locale(folder / _SYSROOT)
     _remove(folder, (*_NEVER_NEEDED, *_UNUSED.get(layer.role, ())))
     if layer.role is Role.COMPILER:
         _link_cxx_runtime_statically(folder)
-        _keep_licences(folder, packages)
+    elif layer.role is Role.CUDA:
+        arrange_toolkit(folder, str(layer.prefix))
     elif layer.role is Role.PYTHON:
         _keep_only_python_for_linking(folder)
         _keep_libraries_private(folder)
-        _keep_licences(folder, packages)
+        # Up to 3.8, Python.h includes crypt.h for no use of its own, and glibc 2.28 no longer has it.
+        for config in folder.glob("include/python*/pyconfig.h"):
+            _rewrite(config, config.read_bytes().replace(b"#define HAVE_CRYPT_H 1", b"/* #undef HAVE_CRYPT_H */"))
     elif layer.role is Role.TOOLS:
         _remove_linker_names(folder)
+    if layer.role in (Role.COMPILER, Role.CUDA, Role.PACKAGES, Role.PYTHON):
+        keep_licences(folder, packages)
     normalise_tree(folder, FILE_TIME)
     if layer.role in (Role.PYTHON, Role.HELPERS):
         _compile_bytecode(layer, folder)
@@ -95,6 +107,29 @@ def _rewrite(path: Path, content: bytes) -> None:
     path.unlink()
     path.write_bytes(content)
     path.chmod(mode)
+
+
+def _ensure_utf8_locale(sysroot: Path) -> None:
+    """glibc 2.17 came without C.UTF-8, so its own localedef makes one."""
+    locale = sysroot / "usr/lib64/locale/C.utf8"
+    if locale.exists():
+        return
+    sources = sysroot / "usr/share/i18n"
+    (sources / "UTF-8").write_bytes(gzip.decompress((sources / "charmaps/UTF-8.gz").read_bytes()))
+    localedef: list[str | Path] = [
+        sysroot / "lib64/ld-linux-x86-64.so.2",
+        "--library-path",
+        sysroot / "lib64",
+        sysroot / "usr/bin/localedef",
+    ]
+    # It exits 1 for the categories that the POSIX source leaves at their defaults.
+    made = subprocess.run(
+        [*localedef, "--force", "-i", sources / "locales/POSIX", "-f", sources / "UTF-8", locale],
+        env={},
+        capture_output=True,
+    )
+    if not (locale / "LC_CTYPE").exists():
+        raise _cannot_run("The localedef of glibc", made.stderr)
 
 
 def _link_cxx_runtime_statically(folder: Path) -> None:
@@ -137,35 +172,6 @@ def _keep_libraries_private(folder: Path) -> None:
         _rewrite(path, bytes(content))
 
 
-def _keep_licences(folder: Path, packages: list[UnpackedPackage]) -> None:
-    """Record which package owns each library, for the repair to copy its licence into a wheel."""
-    catalogue = {}
-    home = folder / "share/wheelyard"
-    home.mkdir(parents=True)
-    gpl_texts = [text for package in packages if (text := package.licence_folder / "COPYING3").is_file()]
-    for package in packages:
-        libraries = sorted({file.name for file in package.files if _is_library(folder / file)})
-        if not libraries:
-            continue
-        catalogue[package.name] = {"version": package.version, "licence": package.licence, "libraries": libraries}
-        texts = home / "licences" / package.name
-        if package.licence_folder.is_dir():
-            shutil.copytree(package.licence_folder, texts)
-        for file in package.files:
-            if file.is_relative_to("share/licenses") and (folder / file).is_file():
-                texts.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(folder / file, texts / file.name)
-        # GCC's packages carry their exception to the GPL, but not the GPL itself.
-        if "GCC-exception" in package.licence and gpl_texts:
-            texts.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(gpl_texts[0], texts / "COPYING3")
-    (home / "packages.json").write_text(json.dumps(catalogue, indent=1, sort_keys=True))
-
-
-def _is_library(path: Path) -> bool:
-    return re.search(r"\.(a|so(\.[\w.]+)?)$", path.name) is not None and path.is_file() and not path.is_symlink()
-
-
 def _compile_bytecode(layer: Layer, folder: Path) -> None:
     """The image is read-only, so without this every start of Python would compile its library again."""
     script = Path(__file__).with_name("compile_bytecode.py")
@@ -177,8 +183,12 @@ def _compile_bytecode(layer: Layer, folder: Path) -> None:
         capture_output=True,
     )
     if result.returncode != 0:
-        raise ServiceError(
-            "image-assembly-failed",
-            f"The Python of the layer {layer.name} does not run here: {result.stderr.decode(errors='replace')[-500:]}",
-            "A worker needs x86-64 Linux with glibc 2.17 or newer, and a cache folder that allows execution.",
-        )
+        raise _cannot_run(f"The Python of the layer {layer.name}", result.stderr)
+
+
+def _cannot_run(program: str, stderr: bytes) -> ServiceError:
+    return ServiceError(
+        "image-assembly-failed",
+        f"{program} does not run here: {stderr.decode(errors='replace')[-500:]}",
+        "A worker needs x86-64 Linux with glibc 2.17 or newer, and a cache folder that allows execution.",
+    )

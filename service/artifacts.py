@@ -3,8 +3,11 @@
 import re
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from packaging.metadata import parse_email
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
@@ -23,6 +26,31 @@ class Artifact(BaseModel, frozen=True):
     filename: str
     sha256: str
     size: int
+
+
+@dataclass(frozen=True)
+class WheelNeeds:
+    needs: list[str] = field(default_factory=list)
+    architectures: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The wheels of one build, whose bytes are in the store."""
+
+    wheels: Sequence[Artifact]
+    lock_file: bytes
+    channel: str
+    # When the ref was read. Of two builds of a branch, the one that read it later is the current one.
+    fetched_at: datetime
+    variant: str
+    needs: Mapping[str, WheelNeeds] = field(default_factory=dict)
+    # Why they must not be offered: they failed their inspection or their test.
+    rejection: str | None = None
+
+    def facts_of(self, wheel: Artifact) -> dict[str, Any]:
+        verdict = {"rejected": self.rejection is not None, "unlisted_reason": self.rejection}
+        return wheel.model_dump() | asdict(self.needs.get(wheel.filename, WheelNeeds())) | verdict
 
 
 @dataclass(frozen=True)

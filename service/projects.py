@@ -10,10 +10,11 @@ from sqlmodel import Session, col, select
 from wheelyard.core import targets
 from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, parse_source
 from wheelyard.core.errors import ConflictError, InputError, NotFoundError, list_choices
-from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.access.principals import ForbiddenError, Principal, Role
 from wheelyard.service.database.tables import ProjectRow
 from wheelyard.service.limits import LARGEST_MATRIX
-from wheelyard.service.recipes import parse_recipe
+from wheelyard.service.recipes.reading import parse_recipe
+from wheelyard.service.recipes.ready import is_recipe_name, ready_recipe
 from wheelyard.service.remotes import Credential
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
@@ -24,7 +25,9 @@ _Secret = Annotated[str, Field(pattern=r"^[ -~]*$", min_length=16, max_length=20
 
 
 class ProjectSettings(BaseModel, extra="forbid"):
-    recipe: str | None = Field(default=None, description="TOML text.", examples=['requires = ["cython"]'])
+    recipe: str | None = Field(
+        default=None, description="TOML text, or the name of a ready recipe.", examples=['requires = ["cython"]']
+    )
     release_pattern: _Line = Field(default="*", description="The tags that publish to the release channel.")
     pythons: list[Any] = Field(
         default=[targets.DEFAULT_PYTHON],
@@ -109,7 +112,14 @@ def change_project(session: Session, who: Principal, name: str, change: ProjectC
         who.require(Role.ADMIN, None)  # these reach the server's own files and network
     if moves and "credential" not in fields and host_of(change.source.strip()) != host_of(row.source):
         row.credential = None  # it was given for the old host
+    earlier = row.recipe
     _apply(row, change, fields)
+    if not who.may(Role.ADMIN, None) and "recipe" in fields and _privileges(row.recipe) - _privileges(earlier):
+        raise ForbiddenError(
+            "recipe-needs-more",
+            f"The token {who.name!r} is for one project, so its recipe cannot add an image, the network or a download.",
+            "Ask an admin of the whole service to make this change.",
+        )
     return row
 
 
@@ -150,12 +160,16 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
     row.source = _checked_source(row.source)
     row.recipe = row.recipe if row.recipe and row.recipe.strip() else None
     if "recipe" in fields and row.recipe:
+        row.recipe = ready_recipe(row.recipe) if is_recipe_name(row.recipe) else row.recipe
         parse_recipe(row.recipe)
     row.pythons = list(dict.fromkeys(map(targets.parse_python, row.pythons)))
-    for gpu in row.gpu:
-        targets.parse_variant(gpu)
     _check_credential(row)
     _check_notification(row)
+
+
+def _privileges(recipe: str | None) -> set[str]:
+    """Like the source, these reach the server's own files and network."""
+    return parse_recipe(recipe).privileges() if recipe else set()
 
 
 def _checked_source(source: str) -> str:

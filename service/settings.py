@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     timeout_seconds: PositiveFloat = 12 * 3600
     lease_seconds: float = Field(default=60, ge=1)
     most_attempts: PositiveInt = 3
+    gpu: Literal["auto", "on", "off"] = "auto"
+    docker_network: str = "bridge"
     engine_paths: Annotated[dict[str, str], NoDecode] = {}
 
     conda_channel: str = "conda-forge"

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import Throttle
-from wheelyard.service.api import builds, logs, projects, state, tokens, webhooks, wheels
+from wheelyard.service.api import builds, logs, projects, recipes, state, tokens, webhooks, wheels
 from wheelyard.service.api.description import describe_api
 from wheelyard.service.api.front_door import FrontDoor
 from wheelyard.service.api.problems import problem_of
@@ -28,7 +28,7 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(lambda: describe_api(app))  # type: ignore[method-assign]
     app.state.service = service
     app.state.throttle = Throttle()
-    api = (builds, logs, projects, webhooks, wheels, tokens, state, index)
+    api = (builds, logs, projects, recipes, webhooks, wheels, tokens, state, index)
     pages = (queue, build_lists, build, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)

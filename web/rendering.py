@@ -11,7 +11,9 @@ from markupsafe import Markup, escape
 from packaging.utils import parse_wheel_filename
 
 from wheelyard import __version__
-from wheelyard.core.targets import CPU, minimum_driver
+from wheelyard.core.nvidia import where_to_get
+from wheelyard.core.targets import cuda_of, minimum_driver
+from wheelyard.core.toolchains import Architecture
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.database.tables import now
 from wheelyard.service.wheels.fit import pythons_of, system_of
@@ -48,7 +50,12 @@ def with_code(text: str) -> Markup:
 
 
 def variant_name(variant: str) -> str:
-    return "CPU" if variant == CPU else f"CUDA {variant[2:4]}.{variant[4:]}"
+    return f"CUDA {cuda}" if (cuda := cuda_of(variant)) else "CPU"
+
+
+def compute_capability(text: str) -> str:
+    architecture = Architecture.parse(text)
+    return architecture.dotted + " and newer (PTX)" * architecture.ptx
 
 
 _templates = jinja2.Environment(
@@ -65,6 +72,8 @@ _templates.filters |= {
     "with_code": with_code,
     "variant_name": variant_name,
     "minimum_driver": minimum_driver,
+    "where_to_get": lambda library, variant: where_to_get(library, cuda_of(variant)),
+    "compute_capability": compute_capability,
     "wheel_pythons": lambda filename: pythons_of(parse_wheel_filename(filename)[3]),
     "wheel_system": lambda filename: system_of(
         [tag.platform for tag in parse_wheel_filename(filename)[3]], needed=True

@@ -7,14 +7,15 @@ from pydantic import BaseModel, Field
 
 from wheelyard.core.files import digest_of
 from wheelyard.core.targets import Target
-from wheelyard.images.layers import Image, Layer, Sha256
+from wheelyard.images.layers import Layer, OwnImage, Sha256
 from wheelyard.service.artifacts import Artifact
-from wheelyard.service.recipes import Recipe, WheelTest
+from wheelyard.service.recipes.model import WheelTest
+from wheelyard.service.recipes.plans import Plan
 
 FORMAT = 1
 
 # Raise this when the in-sandbox scripts, paths or flags give other bytes for the same inputs.
-REVISION = 1
+REVISION = 2
 
 
 class _Part(BaseModel, frozen=True, extra="forbid"):
@@ -29,9 +30,10 @@ def _identity(value: object) -> object:
         return value.identity()
     if isinstance(value, Layer):
         return value.digest
-    if isinstance(value, Recipe):
-        # Without the defaults, so that a new recipe key leaves every older digest as it is.
-        return value.model_dump(mode="json", exclude_defaults=True, exclude={"test"})
+    if isinstance(value, OwnImage):
+        return value.id
+    if isinstance(value, Plan):
+        return value.identity()
     if isinstance(value, tuple):
         return [_identity(item) for item in value]
     return value
@@ -97,8 +99,10 @@ class Lock(_Part):
     python: str
     variant: str
     platform: str
-    recipe: Recipe
+    recipe: Plan
+    architectures: tuple[str, ...]
     toolchain: tuple[Layer, ...]
+    own_image: OwnImage | None
     requirements: tuple[Pin, ...]
 
     @cached_property
@@ -110,10 +114,6 @@ class Lock(_Part):
         return Target(self.python, self.variant, self.platform)
 
     @property
-    def image(self) -> Image:
-        return Image("builder", self.toolchain)
-
-    @property
     def build_tag(self) -> str | None:
         """Tells apart two commits that have one version. pip prefers the later."""
         return None if self.release else f"{self.source.epoch}_{self.digest[:8]}"
@@ -122,6 +122,7 @@ class Lock(_Part):
 class PassedTest(BaseModel, frozen=True):
     test: WheelTest
     requirements: tuple[Pin, ...]
+    on_gpu: bool = False
 
 
 class LockFile(BaseModel, frozen=True):
@@ -131,7 +132,7 @@ class LockFile(BaseModel, frozen=True):
     digest: Sha256
     wheels: tuple[Artifact, ...]
     inputs: Lock
-    tested: PassedTest
+    tested: PassedTest | None
 
     def render(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"

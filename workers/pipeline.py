@@ -1,32 +1,44 @@
 """The way of a build, from a request to published wheels. The worker and the one-shot command both run this."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 from wheelyard.core.addresses import Address
-from wheelyard.core.errors import BuildFailedError
-from wheelyard.core.files import scratch_folder
+from wheelyard.core.errors import BuildFailedError, WheelyardError
+from wheelyard.core.files import remove_tree, scratch_folder
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import StepName
+from wheelyard.core.records import Finding, Severity, StepName
 from wheelyard.core.targets import Target
-from wheelyard.images.layers import bare_image, builder_image
-from wheelyard.service.artifacts import Artifact
+from wheelyard.service.artifacts import Delivery, WheelNeeds
 from wheelyard.service.channels import RELEASE
-from wheelyard.service.recipes import Recipe
+from wheelyard.service.recipes.model import Recipe
 from wheelyard.service.remotes import Transport
+from wheelyard.workers.inspection.checks import inspect
+from wheelyard.workers.inspection.libraries import left_out
+from wheelyard.workers.kept import Kept
 from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, PassedTest
+from wheelyard.workers.network import NetworkFaultError
+from wheelyard.workers.planning import plan_build, with_requirement_files
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.sources.fetching import Fetched
-from wheelyard.workers.sources.project_files import BuildSystem, find_recipe, read_build_system
+from wheelyard.workers.sources.project_files import read_build_system
 from wheelyard.workers.steps.building import Builder, Built
-from wheelyard.workers.steps.testing import run_test
+from wheelyard.workers.steps.preparing import prepare_tree
+from wheelyard.workers.steps.testing import Tester
+from wheelyard.workers.toolchain import choose_toolchain
 from wheelyard.workers.workshop import Workshop
 from wheelyard.workers.workspace import Workspace
+
+T = TypeVar("T")
+
+_NEVER_ACCEPTED = {"driver-bundled"}
+_NETWORK_PAUSE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,8 @@ class Request:
     # Names this attempt's containers and its work folder.
     owner: str
     recipe: Recipe | None = None
+    # Where the recipe's file is, for the patches that lie beside it.
+    recipe_folder: Path | None = None
     release_pattern: str = "*"
     transport: Transport | None = None
     as_it_stands: bool = False
@@ -44,18 +58,8 @@ class Request:
     refresh: bool = False
 
 
-@dataclass(frozen=True)
-class Product:
-    """Tested wheels, whose bytes are in the artifact store."""
-
-    lock_file: LockFile
-    channel: str
-    # When the ref was read. Of two builds of a branch, the one that read it later is the current one.
-    fetched_at: datetime
-
-
 def run_build(
-    request: Request, workshop: Workshop, recorder: Recorder, progress: Progress, publish: Callable[[Product], None]
+    request: Request, workshop: Workshop, recorder: Recorder, progress: Progress, deliver: Callable[[Delivery], None]
 ) -> None:
     work = workshop.settings.data / "work"
     try:
@@ -65,7 +69,7 @@ def run_build(
         ):
             _Run(
                 request, workshop, Workspace(workshop, root, request.owner, progress, request.transport), recorder
-            ).run(publish)
+            ).run(deliver)
     finally:
         recorder.skip_the_rest()
 
@@ -77,115 +81,164 @@ class _Run:
         self._space = space
         self._recorder = recorder
         self._say = recorder.say
-        self._builder = Builder(space, request.target, builder_image(request.target))
 
-    def run(self, publish: Callable[[Product], None]) -> None:
-        step, kept = self._recorder.step, self._workshop.kept
+    def run(self, deliver: Callable[[Delivery], None]) -> None:
+        step = self._recorder.step
         with step(StepName.FETCH):
-            fetched_at = datetime.now(UTC)
-            fetched, tree = self._fetch()
-            recipe = self._recipe(tree)
-            system = read_build_system(tree, recipe.package_dir)
-            channel = fetched.ref.channel(self._request.release_pattern)
+            self._fetch()
         with step(StepName.LOCK):
-            provisions = Provisions(self._space, self._builder, fetched.reach, refresh=self._request.refresh)
-            lock = self._lock(fetched, recipe, system, provisions, release=channel == RELEASE)
-            wheels = kept.wheels_of(lock) if self._request.reuse else ()
-            passed = kept.passed(lock, wheels) if wheels else None
-            if wheels:
+            lock = self._lock()
+            if kept := self._workshop.kept.of(lock) if self._request.reuse else None:
                 self._say("This lock was built before, so its wheel is reused")
                 self._recorder.note(reused=True)
-                self._recorder.skip(StepName.BUILD, StepName.REPAIR, *([StepName.TEST] if passed else []))
-        if not wheels:
-            wheels = self._build(lock, tree, system, provisions)
-        if not passed:
-            with step(StepName.TEST):
-                passed = self._test(lock, wheels, provisions)
+                self._recorder.skip(StepName.BUILD, StepName.REPAIR)
+        kept = kept or self._build(lock)
+        try:
+            with step(StepName.INSPECT):
+                self._judge(inspect(kept.survey, lock))
+            passed = self._test(lock, kept)
+        except BuildFailedError as error:
+            if lock.recipe.network and self._recorder.steps[StepName.TEST].first_line is None:
+                self._workshop.kept.forget(lock)  # what the network gave may be right the next time
+            deliver(self._delivery(lock, kept, None, error))
+            raise
         with step(StepName.PUBLISH):
             self._space.progress.check()
-            publish(
-                Product(LockFile(digest=lock.digest, wheels=wheels, inputs=lock, tested=passed), channel, fetched_at)
-            )
+            deliver(self._delivery(lock, kept, passed, None))
 
-    def _fetch(self) -> tuple[Fetched, Path]:
+    def _fetch(self) -> None:
         request, sources = self._request, self._space.sources
+        self._fetched_at = datetime.now(UTC)
         fetched = sources.pin(request.address, request.ref, as_it_stands=request.as_it_stands)
+        self._announce(fetched)
+        self._reach = fetched.reach
+        self._channel = fetched.ref.channel(request.release_pattern)
+        self._tree = self._space.new_folder("source")
+        sources.lay_out(fetched.source, self._tree)
+        self._subject = plan_build(
+            request.recipe, request.recipe_folder, fetched, self._tree, request.target, self._recorder
+        )
+        plan = self._subject.plan
+        self._recorder.note(variant=plan.variant, hermetic=plan.hermetic)
+        if not (plan.downloads or plan.patches):
+            read_build_system(self._tree, plan)  # now, before any image is assembled
+
+    def _announce(self, fetched: Fetched) -> None:
         source = fetched.source
         if isinstance(source, GitSource):
-            self._recorder.note(commit=source.commit, commit_subject=sources.subject_of(source))
-            if request.ref is None:
+            self._recorder.note(commit=source.commit, commit_subject=self._space.sources.subject_of(source))
+            if self._request.ref is None:
                 self._recorder.note(ref=fetched.ref.name)
             self._say(f"{source.url}: {fetched.ref.kind} {fetched.ref.name} is at {source.commit[:12]}")
         else:
             self._say(f"{source.url}: {source.kind} {source.sha256[:12]}")
-        tree = self._space.new_folder("source")
-        sources.lay_out(source, tree)
-        return fetched, tree
 
-    def _recipe(self, tree: Path) -> Recipe:
-        if self._request.recipe is not None:
-            return self._request.recipe
-        recipe, origin = find_recipe(tree)
-        if origin:
-            self._say(f"Recipe: {origin}")
-        return recipe
-
-    def _lock(
-        self, fetched: Fetched, recipe: Recipe, system: BuildSystem, provisions: Provisions, *, release: bool
-    ) -> Lock:
-        image, target, sandbox = self._builder.image, self._request.target, self._workshop.sandbox
+    def _lock(self) -> Lock:
+        space, plan, refresh = self._space, self._subject.plan, self._request.refresh
+        target, sandbox = replace(self._request.target, variant=plan.variant), space.sandbox
         self._say(f"Sandbox: {sandbox.name}" + (f". {sandbox.notice}" if sandbox.notice else ""))
-        self._space.prepare(image)
-        self._recorder.note(image=image.tag)
+        if not plan.hermetic:
+            inputs = [*["what it downloads"] * plan.network, *[f"the packages of {plan.image}"] * bool(plan.image)]
+            message = f"This build is not hermetic: the lock does not record {' or '.join(inputs)}."
+            self._judge([Finding.warning("not-hermetic", message)])
+        toolchain = choose_toolchain(space, target, plan, refresh=refresh)
+        space.prepare(toolchain.image)
+        space.fit_jobs(plan)
+        self._recorder.note(image=toolchain.image.tag)
+
+        prepare_tree(space, toolchain.image, self._subject, self._tree)
+        self._subject = subject = with_requirement_files(self._subject, self._tree)
+        self._system = read_build_system(self._tree, plan)
+        self._builder = Builder(space, toolchain)
+        self._provisions = Provisions(space, self._builder, self._reach, refresh=refresh)
         lock = Lock(
             revision=REVISION,
-            source=fetched.source,
-            release=release,
+            source=subject.source,
+            release=self._channel == RELEASE,
             python=target.python,
             variant=target.variant,
             platform=target.platform,
-            recipe=recipe,
-            toolchain=image.layers,
-            requirements=provisions.for_building(fetched.source, recipe, system),
+            recipe=subject.plan,
+            architectures=plan.gpu_architectures,
+            toolchain=toolchain.image.layers,
+            own_image=toolchain.image.base,
+            requirements=self._despite_the_network(lambda _: self._provisions.for_building(subject, self._system)),
         )
         self._recorder.note(lock_digest=lock.digest)
-        self._say(f"Image: {image.tag}")
+        self._say(f"Image: {toolchain.image.tag}")
         self._say("Build requirements: " + (", ".join(f"{p.name} {p.version}" for p in lock.requirements) or "none"))
         self._say(f"Lock: {lock.digest}")
         return lock
 
-    def _build(self, lock: Lock, tree: Path, system: BuildSystem, provisions: Provisions) -> tuple[Artifact, ...]:
+    def _build(self, lock: Lock) -> Kept:
+        def attempt(again: bool) -> Built:
+            # make carries on where it stopped; a script cannot be trusted to.
+            if again and (lock.recipe.cmake is None or lock.recipe.before_build):
+                remove_tree(self._tree)
+                self._tree = self._space.new_folder("source")
+                self._space.sources.lay_out(lock.source, self._tree)
+                prepare_tree(self._space, self._builder.toolchain.image, self._subject, self._tree)
+            return self._builder.build(self._tree, self._subject, self._system, environment)
+
         with self._recorder.step(StepName.BUILD):
-            environment = provisions.environment(lock.requirements)
-            built = self._builder.build(tree, lock.source.epoch, lock.recipe, system, environment)
+            environment = self._provisions.environment(lock.requirements)
+            built = self._despite_the_network(attempt)
             if not built.native:
-                _require_pure_tags(built)
-                self._say("The wheel is pure Python, so it needs no repair")
+                self._say("The wheel holds no binary, so it needs no repair")
                 self._recorder.skip(StepName.REPAIR)
                 return self._finish(lock, built)
         with self._recorder.step(StepName.REPAIR):
             return self._finish(lock, built)
 
-    def _finish(self, lock: Lock, built: Built) -> tuple[Artifact, ...]:
-        wheels = self._workshop.kept.keep(lock, self._builder.finish(built, lock.build_tag))
-        # If another build of this lock finished first, its wheels are the ones that this name stands for.
-        return (self._workshop.kept.wheels_of(lock) or wheels) if self._request.reuse else wheels
+    def _despite_the_network(self, attempt: Callable[[bool], T]) -> T:
+        for earlier in range(self._workshop.settings.most_attempts - 1):
+            try:
+                return attempt(earlier > 0)
+            except NetworkFaultError as error:
+                self._say(f"{error.message} Trying again")
+                self._space.progress.sleep(_NETWORK_PAUSE_SECONDS * 4**earlier)
+        return attempt(self._workshop.settings.most_attempts > 1)
 
-    def _test(self, lock: Lock, wheels: tuple[Artifact, ...], provisions: Provisions) -> PassedTest:
-        files = {wheel.filename: self._workshop.artifacts.path(wheel.sha256) for wheel in wheels}
-        passed = run_test(self._space, provisions, bare_image(lock.image), files, lock.recipe.test)
-        self._workshop.kept.record_pass(lock, wheels, passed)
+    def _finish(self, lock: Lock, built: Built) -> Kept:
+        kept = self._workshop.kept.keep(lock, *self._builder.finish(built, lock.build_tag))
+        # If another build of this lock finished first, its wheels are the ones that this name stands for.
+        return (self._workshop.kept.of(lock) or kept) if self._request.reuse else kept
+
+    def _judge(self, findings: Iterable[Finding]) -> None:
+        accepted, errors = set(self._subject.plan.accept) - _NEVER_ACCEPTED, []
+        for finding in findings:
+            self._recorder.report(Finding.info(finding.code, finding.message) if finding.code in accepted else finding)
+            if finding.severity is Severity.ERROR and finding.code not in accepted:
+                errors.append(finding)
+        if errors:
+            code = errors[0].code
+            way_out = "" if code in _NEVER_ACCEPTED else f' If this is wanted, add accept = ["{code}"] to the recipe.'
+            raise BuildFailedError(code, errors[0].message, f"The wheel was not published.{way_out}")
+
+    def _test(self, lock: Lock, kept: Kept) -> PassedTest:
+        tester = Tester(self._space, self._provisions, self._subject, self._builder.instructions(self._subject))
+        passed = self._workshop.kept.passed(lock, kept, on_gpu=tester.on_gpu) if self._request.reuse else None
+        if passed:
+            self._recorder.skip(StepName.TEST)
+        else:
+            with self._recorder.step(StepName.TEST):
+                files = {wheel.filename: self._workshop.artifacts.path(wheel.sha256) for wheel in kept.wheels}
+                needs = [name for wheel in kept.survey.wheels for name in left_out(wheel, lock.recipe)]
+                passed = tester.run(lock, files, needs)
+                self._workshop.kept.record_pass(lock, kept, passed)
+        if lock.recipe.cuda and not (passed.on_gpu and passed.test.command):
+            why = "the recipe has no test command" if passed.on_gpu else "this worker has none"
+            self._judge([Finding.info("not-run-on-gpu", f"The wheel was imported, not run on a GPU: {why}.")])
         return passed
 
-
-def _require_pure_tags(built: Built) -> None:
-    for wheel in built.wheels:
-        if not wheel.name.endswith("-any.whl"):
-            raise BuildFailedError(
-                "compiled-part-missing",
-                f"{wheel.name} is tagged for one platform but holds no compiled file.",
-                "An optional extension has probably failed to compile: look for its error in the log above.",
-            )
+    def _delivery(self, lock: Lock, kept: Kept, passed: PassedTest | None, error: WheelyardError | None) -> Delivery:
+        needs = {
+            wheel.filename: WheelNeeds(left_out(wheel, lock.recipe), wheel.architectures)
+            for wheel in kept.survey.wheels
+        }
+        lock_file = LockFile(digest=lock.digest, wheels=kept.wheels, inputs=lock, tested=passed).render()
+        rejection = error.message if error else None
+        return Delivery(kept.wheels, lock_file, self._channel, self._fetched_at, lock.variant, needs, rejection)
 
 
 @contextmanager

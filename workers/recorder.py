@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import TypedDict, Unpack
 
 from wheelyard.core.errors import as_wheelyard_error
-from wheelyard.core.records import Step, StepName, StepStatus
+from wheelyard.core.records import Finding, Step, StepName, StepStatus
 from wheelyard.workers.lines import as_lines
 
 
@@ -21,11 +21,15 @@ class Facts(TypedDict, total=False):
     image: str
     lock_digest: str
     reused: bool
+    variant: str
+    hermetic: bool
+    findings: list[dict[str, str]]
 
 
 class Recorder(ABC):
     def __init__(self, lines_before: int = 0) -> None:
         self.steps = {name: Step(name=name) for name in StepName}
+        self._findings: list[Finding] = []
         self._line_count = lines_before
         self._writing = threading.RLock()
 
@@ -43,6 +47,12 @@ class Recorder(ABC):
         with self._writing:
             self._line_count += len(lines)
             self._write(lines)
+
+    def report(self, finding: Finding) -> None:
+        if finding not in self._findings:
+            self._findings.append(finding)
+            self.say(f"{finding.severity} [{finding.code}]: {finding.message}")
+            self.note(findings=[found.model_dump(mode="json") for found in self._findings])
 
     @contextmanager
     def step(self, name: StepName) -> Iterator[None]:

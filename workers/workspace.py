@@ -12,19 +12,21 @@ from pathlib import Path
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import normalise_tree, remove_tree, walk
 from wheelyard.core.progress import Progress
-from wheelyard.images.layers import FILE_TIME, Image
+from wheelyard.images.layers import FILE_TIME, Image, Layer
 from wheelyard.images.skeleton import USER_NAME, account_files
+from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.remotes import Transport
 from wheelyard.workers.lines import LineSplitter
 from wheelyard.workers.lock import Source
 from wheelyard.workers.requirements.index import PackageIndex
-from wheelyard.workers.sandbox.interface import Job, Limits, Mount, User
+from wheelyard.workers.sandbox.interface import Job, Limits, Mount, Sandbox, User
 from wheelyard.workers.sources.fetching import Sources
 from wheelyard.workers.sources.mirror import Remotes
 from wheelyard.workers.workshop import Workshop
 
 SCRIPTS = "/wheelyard"
 SCRIPT_PACKAGE = "wheelyard.workers.inside"
+SCRIPT_FOLDER = f"{SCRIPTS}/{SCRIPT_PACKAGE.replace('.', '/')}"
 
 _BASE_ENVIRONMENT = {
     "HOME": "/tmp/home",
@@ -40,6 +42,8 @@ _BASE_ENVIRONMENT = {
 }
 # Some memory stays free for the service itself.
 _MEMORY_SHARE = 0.85
+_MEMORY_PER_JOB = 1 << 30
+_MEMORY_PER_CUDA_JOB = 3 << 30
 
 
 class Workspace:
@@ -58,6 +62,20 @@ class Workspace:
         self._owner = owner
         self._user = User.for_sandboxes()
         self._numbers = itertools.count(1)
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self._workshop.sandbox
+
+    def fit_jobs(self, plan: Plan) -> None:
+        """A job count that was set by hand gives way only to the recipe's own figure."""
+        usual = _MEMORY_PER_CUDA_JOB if plan.cuda else _MEMORY_PER_JOB
+        each, memory = plan.memory_per_job or (1 if self.settings.jobs else usual), self._limits.memory_bytes
+        if (fitting := max(memory // each, 1)) < self.jobs:
+            self.progress.say(
+                f"Jobs: {fitting} and not {self.jobs}, to give each {each / 2**30:.1f} of {memory / 2**30:.1f} GiB"
+            )
+            self.jobs = fitting
 
     def new_folder(self, purpose: str) -> Path:
         """Folders are siblings and never nested, so no job can swap one for a link."""
@@ -87,7 +105,11 @@ class Workspace:
         return folder
 
     def prepare(self, image: Image) -> None:
-        self._workshop.sandbox.prepare(image, self.progress)
+        self.sandbox.prepare(image, self.progress)
+
+    def mount_of(self, layer: Layer) -> Mount:
+        [stored] = self._workshop.layers.layers([layer], self.progress)
+        return Mount(stored.folder, str(stored.prefix))
 
     def run(
         self,
@@ -100,6 +122,8 @@ class Workspace:
         workdir: str = SCRIPTS,
         temporary: Path | None = None,
         watch: Callable[[str], None] | None = None,
+        network: bool = False,
+        gpu: bool = False,
     ) -> None:
         """Run a job and log its output. `temporary` is its /tmp, for a job that carries on from another."""
         temporary = temporary or self.new_folder("tmp")
@@ -110,8 +134,8 @@ class Workspace:
             if mount.writable:
                 self._hand_over(mount.source)
         limits = self._limits
-        environment = {**_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})}
-        job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner)
+        environment = {**(image.base.env if image.base else {}), **_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})}
+        job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner, network, gpu)
 
         def say(line: str) -> None:
             self.progress.say(line)
@@ -119,12 +143,12 @@ class Workspace:
                 watch(line)
 
         with LineSplitter(say) as lines:
-            ending = self._workshop.sandbox.run(job, lines.feed, self.progress)
+            ending = self.sandbox.run(job, lines.feed, self.progress)
         if ending.code != 0 and ending.out_of_memory:
             raise BuildFailedError(
                 "out-of-memory",
                 f"The sandbox ran out of its {limits.memory_bytes / 2**30:.1f} GiB of memory with {self.jobs} jobs.",
-                "Lower WHEELYARD_JOBS, or raise WHEELYARD_MEMORY_LIMIT.",
+                "Set memory-per-job in the recipe, lower WHEELYARD_JOBS, or raise WHEELYARD_MEMORY_LIMIT.",
             )
         if ending.code != 0:
             raise failure(ending.code)

@@ -77,6 +77,7 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
     "ProjectChange": {"pythons": ["3.12", "3.13"], "push_branches": ["main"], "push_tags": ["v*"]},
     "Project": _PROJECT,
     "ProjectList": {"projects": [_PROJECT]},
+    "ReadyRecipeList": {"recipes": [{"name": "mylib", "summary": "MyLib, with CUDA.", "text": "[cmake]\n"}]},
     "RemoteRefs": {"default": "main", "branches": ["main", "release/1.2"], "tags": ["v1.2.0"]},
     "PublishedWheel": _PUBLISHED,
     "WheelPage": {"wheels": [_PUBLISHED], "next_before": None},

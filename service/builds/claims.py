@@ -83,6 +83,8 @@ def claim_next(service: Service, worker: str) -> Claim | None:
                 image=None,
                 lock_digest=None,
                 reused=False,
+                hermetic=True,
+                findings=[],
             )
             .returning(col(BuildRow.id))
         ).scalar()

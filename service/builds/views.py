@@ -85,6 +85,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
                 "project": names[row.project_id],
                 "steps": [steps[row.id].get(name) or _not_run(name, row) for name in StepName],
                 "wheels": wheels[row.id],
+                "findings": row.findings if row.id in current else [],
                 "waiting_reason": outlook.waiting_reason(row),
                 "estimated_seconds": outlook.estimated_seconds(row),
                 "index_url": row.channel and base_url + index_path(row.channel, row.variant),
@@ -106,6 +107,9 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         install_command=install_command(row.filename, f"{url}#sha256={row.sha256}"),
         unlisted_reason=row.unlisted_reason,
         yanked=row.yanked,
+        rejected=row.rejected,
+        needs=row.needs,
+        architectures=row.architectures,
     )
 
 

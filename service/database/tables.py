@@ -85,6 +85,8 @@ class BuildRow(SQLModel, table=True):
     lock_digest: str | None = None
     channel: str | None = None
     reused: bool = False
+    hermetic: bool = True
+    findings: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     error: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     log_lines: int = 0
 
@@ -138,6 +140,10 @@ class WheelRow(SQLModel, table=True):
     variant: str
     # Why the index refused it. One that it took and later replaced has no reason.
     unlisted_reason: str | None = None
+    # It failed its inspection or its test, so its distribution may not even be its project's.
+    rejected: bool = False
+    needs: list[str] = Field(default_factory=list, sa_type=JSON)
+    architectures: list[str] = Field(default_factory=list, sa_type=JSON)
     yanked: str | None = None
     created_at: datetime = Field(default_factory=now)
 

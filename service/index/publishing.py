@@ -1,7 +1,5 @@
 """Decides which of a build's wheels an index offers. A published file name never gets other bytes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from packaging.utils import parse_wheel_filename
@@ -9,29 +7,21 @@ from sqlmodel import Session, col, select
 
 from wheelyard.core.blobs import BlobStore
 from wheelyard.core.errors import BuildFailedError, CancelledError
-from wheelyard.service.artifacts import Artifact, read_wheel
+from wheelyard.service.artifacts import Delivery, read_wheel
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
 
 
-@dataclass(frozen=True)
-class Publication:
-    wheels: Sequence[Artifact]
-    lock_file: bytes
-    channel: str
-    fetched_at: datetime
-
-
-def publish(claim: Claim, store: BlobStore, publication: Publication) -> list[WheelRow]:
+def publish(claim: Claim, store: BlobStore, delivery: Delivery) -> list[WheelRow]:
     """Files first and rows last, so that no row ever points at a file that is not whole."""
-    lock_sha256 = store.add([publication.lock_file]).sha256
+    lock_sha256 = store.add([delivery.lock_file]).sha256
     rows = []
-    for wheel in publication.wheels:
+    for wheel in delivery.wheels:
         metadata = read_wheel(store.path(wheel.sha256), wheel.filename)
         rows.append(
             WheelRow(
-                **wheel.model_dump(),
+                **delivery.facts_of(wheel),
                 build_id=claim.build.id,
                 attempt=claim.build.attempt,
                 metadata_sha256=store.add([metadata.content]).sha256,
@@ -39,17 +29,20 @@ def publish(claim: Claim, store: BlobStore, publication: Publication) -> list[Wh
                 distribution=metadata.name,
                 version=metadata.version,
                 requires_python=metadata.requires_python,
-                channel=publication.channel,
-                variant=claim.build.variant,
+                channel=delivery.channel,
+                variant=delivery.variant,
             )
         )
     with claim.writing() as (session, build):
         if build.cancel_requested:
             raise CancelledError
-        build.channel = publication.channel
+        if delivery.rejection:
+            session.add_all(rows)  # to be downloaded from the build, and no more
+            return rows
+        build.channel, build.variant = delivery.channel, delivery.variant
         for row in rows:
             _claim_name(session, row.distribution, build.project_id)
-            _offer(session, build, row, publication.fetched_at)
+            _offer(session, build, row, delivery.fetched_at)
     return rows
 
 

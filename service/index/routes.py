@@ -94,7 +94,7 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
     stem, _, companion = filename.rpartition(".whl")
     query = catalogue.readable_wheels(who).where(WheelRow.sha256 == sha256, WheelRow.filename == f"{stem}.whl")
     with service.db.reading() as session:
-        wheel = session.exec(query.order_by(col(WheelRow.id))).first()
+        wheel = session.exec(query.order_by(col(WheelRow.rejected), col(WheelRow.id))).first()
     parts = wheel and {
         "": (wheel.sha256, "application/octet-stream"),
         ".metadata": (wheel.metadata_sha256, "text/plain; charset=utf-8"),

@@ -8,12 +8,12 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from sqlmodel import Session, and_, col, func, or_, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
-from wheelyard.core.errors import NotFoundError
+from wheelyard.core.errors import ConflictError, NotFoundError
 from wheelyard.core.records import Wheel
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds.views import describe_wheel
 from wheelyard.service.channels import index_path
-from wheelyard.service.database.tables import DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
 from wheelyard.service.limits import LARGEST_ID
 
 
@@ -44,15 +44,15 @@ def readable_wheels(who: Principal) -> SelectOfScalar[WheelRow]:
     query = select(WheelRow)
     if who.readable_project is None:
         return query
-    own = select(DistributionRow.name).where(DistributionRow.project_id == who.readable_project)
-    return query.where(col(WheelRow.distribution).in_(own))
+    own = select(BuildRow.id).where(BuildRow.project_id == who.readable_project)
+    return query.where(col(WheelRow.build_id).in_(own))
 
 
 def search_wheels(
     session: Session, who: Principal, wanted: WheelFilter, limit: int
 ) -> tuple[list[WheelRow], int | None]:
     """The newest first, and the `before` of the next page. Each word must be in the name, channel, variant or hash."""
-    query = readable_wheels(who).order_by(col(WheelRow.id).desc()).limit(limit + 1)
+    query = readable_wheels(who).where(~col(WheelRow.rejected)).order_by(col(WheelRow.id).desc()).limit(limit + 1)
     for word in wanted.words.lower().split()[:8]:
         spellings = {word, word.replace("-", "_"), f"cp{word.replace('.', '')}"}
         in_name = (func.lower(WheelRow.filename).contains(spelling, autoescape=True) for spelling in spellings)
@@ -95,21 +95,23 @@ def find_wheel(session: Session, who: Principal, wheel_id: int) -> WheelRow:
 
 
 def owner_of(session: Session, wheel: WheelRow) -> int:
-    return session.get_one(DistributionRow, wheel.distribution).project_id
+    return session.get_one(BuildRow, wheel.build_id).project_id
 
 
 def set_yanked(session: Session, who: Principal, wheel_id: int, reason: str | None) -> WheelRow:
     """A yank is of the file in its index, whichever of the builds that returned it is named. None takes it back."""
     row = find_wheel(session, who, wheel_id)
     who.require(Role.ADMIN, owner_of(session, row))
+    if row.rejected:
+        raise ConflictError("wheel-rejected", f"{row.filename} is on no index.", "There is nothing to yank.")
     same_file = (getattr(WheelRow, name) == getattr(row, name) for name in ("sha256", "filename", "channel", "variant"))
     session.exec(update(WheelRow).where(*same_file).values(yanked=reason))
     return row
 
 
 def describe_published(session: Session, rows: Sequence[WheelRow], base_url: str) -> list[PublishedWheel]:
-    names = {row.distribution for row in rows}
-    owners = select(DistributionRow.name, ProjectRow.name).join(ProjectRow).where(col(DistributionRow.name).in_(names))
+    builds = {row.build_id for row in rows}
+    owners = select(BuildRow.id, ProjectRow.name).join(ProjectRow).where(col(BuildRow.id).in_(builds))
     projects = dict(session.exec(owners).all())
     listings = select(ListingRow.channel, ListingRow.variant, ListingRow.filename).where(
         col(ListingRow.channel).in_({row.channel for row in rows}),
@@ -124,7 +126,7 @@ def describe_published(session: Session, rows: Sequence[WheelRow], base_url: str
                 "tags": sorted(map(str, parse_wheel_filename(row.filename)[3])),
                 "index_url": base_url + index_path(row.channel, row.variant),
                 "listed": not row.unlisted_reason and (row.channel, row.variant, row.filename) in listed,
-                "project": projects[row.distribution],
+                "project": projects[row.build_id],
             }
         )
         for row in rows

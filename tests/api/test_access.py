@@ -18,7 +18,8 @@ from wheelyard.service.database.tables import TokenRow, now
 ALLOWED = {
     "anyone": """
         GET /healthz, GET /docs, GET /openapi.json, GET /static/{path},
-        GET /sign-in, POST /sign-in, GET /sign-in/link, POST /sign-out
+        GET /sign-in, POST /sign-in, GET /sign-in/link, POST /sign-out,
+        GET /api/v1/recipes, GET /api/v1/recipes/schema.json
     """,
     "the forge's secret": "POST /api/v1/projects/{name}/webhooks/{forge}",
     "read": """

@@ -51,7 +51,7 @@ def test_what_people_write_stays_text_on_every_page(site, tmp_path):
 
 
 def test_a_refused_recipe_keeps_its_text_and_names_each_line(site):
-    browser, recipe = site.browser(), 'requires = [\r\n  "numpy",\r\n]\r\n\r\n[test]\r\ncomand = "x"\r\nexpect = 3'
+    browser, recipe = site.browser(), 'requires = [\r\n  "numpy",\r\n]\r\n\r\n[test]\r\ncomand = "x"\r\nexpect = true'
     page = browser.post("/projects/demo/recipe", data={"csrf": browser.csrf, "recipe": recipe})
     text = html.unescape(page.text)
     assert page.status_code == 422

@@ -17,14 +17,15 @@ from wheelyard.workers.workshop import Workshop
 
 def test_every_layer_has_a_lock_without_addresses():
     locks = {path.stem: path.read_text() for path in (ROOT / "images/locks").iterdir()}
-    assert locks.keys() == {name for name, *_ in layer_specs()}
+    assert locks.keys() == {spec.name for spec in layer_specs()}
     assert not any("://" in text for text in locks.values())
 
 
 def test_another_python_adds_one_layer():
     images = [builder_image(Target(python)) for python in PYTHONS]
     assert len({image.layers[:-1] for image in images}) == 1
-    assert [image.layer(Role.PYTHON).version_of("python").rpartition(".")[0] for image in images] == list(PYTHONS)
+    versions = [image.layer(Role.PYTHON).version_of("python").rpartition(".")[0] for image in images]
+    assert versions == [python.removesuffix("t") for python in PYTHONS]
 
 
 @pytest.mark.sandbox
@@ -69,5 +70,5 @@ def test_a_mirror_serves_the_packages_and_is_held_to_their_hashes(tmp_path, serv
 def test_one_command_refreshes_every_lock(wheelyard, tmp_path):
     assert wheelyard.run("image", "refresh", "--out", tmp_path / "locks").code == 0
     layers = {path.stem: Layer.model_validate_json(path.read_text()) for path in (tmp_path / "locks").iterdir()}
-    assert layers.keys() == {name for name, *_ in layer_specs()}
-    assert layers["system"].version_of("sysroot_linux-64") == "2.28"
+    assert layers.keys() == {spec.name for spec in layer_specs()}
+    assert layers["system-2.28"].version_of("sysroot_linux-64") == "2.28"

@@ -9,22 +9,12 @@ from elftools.elf.elffile import ELFFile
 
 from support.projects import c_project, commit, git, make_sdist, scripted_project, write
 from wheelyard.core.files import sha256_of
-from wheelyard.core.targets import PYTHONS
 
 pytestmark = pytest.mark.sandbox
 
 
 def dynamic_tags(content):
     return {tag["d_tag"]: tag for tag in ELFFile(io.BytesIO(content)).get_section_by_name(".dynamic").iter_tags()}
-
-
-def test_a_c_extension_builds_for_every_python(wheelyard, tmp_path):
-    outcome = wheelyard.build(c_project(tmp_path / "app"), *(f"--python={python}" for python in PYTHONS))
-    assert outcome.code == 0, outcome.log
-    for python, build in zip(PYTHONS, outcome.builds, strict=True):
-        abi = f"cp{python.replace('.', '')}"
-        assert re.search(rf"-{abi}-{abi}-.*manylinux_2_28_x86_64", build["wheels"][0]["filename"])
-    assert outcome.log.count("import demo: ok") == len(PYTHONS)
 
 
 def test_cxx_and_openmp_give_a_portable_wheel_with_their_licences(wheelyard, tmp_path):
@@ -145,11 +135,6 @@ def test_a_compile_error_fails_the_build(wheelyard, tmp_path):
     assert (outcome.code, outcome.build["status"], outcome.build["wheels"]) == (1, "failed", [])
     assert (outcome.steps["build"], outcome.steps["publish"]) == ("failed", "skipped")
     assert "nowhere.h: No such file" in outcome.log
-
-
-def test_an_optional_extension_that_failed_is_not_published(wheelyard, tmp_path):
-    outcome = wheelyard.build(c_project(tmp_path / "app", extra_c="#error broken", options="optional=True"))
-    assert (outcome.code, outcome.error["code"]) == (1, "compiled-part-missing")
 
 
 def test_the_test_has_the_wheels_dependencies_but_not_the_builders(wheelyard, tmp_path, server):

@@ -39,6 +39,25 @@ class Outcome:
         return {step["name"]: step["status"] for step in self.build["steps"]}
 
     @property
+    def findings(self):
+        """Each message, by severity and code."""
+        found = {}
+        for finding in self.build["findings"]:
+            key = f"{finding['severity']} {finding['code']}"
+            found[key] = f"{found.get(key, '')} {finding['message']}".strip()
+        return found
+
+    @property
+    def warnings(self):
+        assert self.code == 0, self.log
+        return [key for key in self.findings if not key.startswith("info")]
+
+    @property
+    def members(self):
+        with zipfile.ZipFile(self.wheel) as archive:
+            return archive.namelist()
+
+    @property
     def wheel(self):
         assert self.code == 0, self.log
         [wheel] = self.build["wheels"]

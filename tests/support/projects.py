@@ -20,8 +20,12 @@ C_MODULE = """
 {extra}
 static PyObject *answer(PyObject *self, PyObject *unused) {{ return PyLong_FromLong({answer}); }}
 static PyMethodDef methods[] = {{{{"answer", answer, METH_NOARGS, NULL}}, {{NULL, NULL, 0, NULL}}}};
+#if PY_MAJOR_VERSION == 2
+PyMODINIT_FUNC init{name}(void) {{ Py_InitModule("{name}", methods); }}
+#else
 static struct PyModuleDef module = {{PyModuleDef_HEAD_INIT, "{name}", NULL, 0, methods}};
 PyMODINIT_FUNC PyInit_{name}(void) {{ return PyModuleDef_Init(&module); }}
+#endif
 """
 
 # A backend with no requirements. `script` runs first, and may change `files`.

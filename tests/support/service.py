@@ -14,13 +14,13 @@ from fastapi.testclient import TestClient
 
 from support.commands import wait_for
 from support.stack import TOKEN
-from wheelyard.service.artifacts import Artifact
+from wheelyard.core.errors import BuildFailedError
+from wheelyard.service.artifacts import Artifact, Delivery
 from wheelyard.service.builds import claims
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.context import open_service
 from wheelyard.service.database.migrate import migrate
-from wheelyard.service.database.tables import BuildRow
-from wheelyard.service.index.publishing import Publication, publish
+from wheelyard.service.index.publishing import publish
 from wheelyard.service.settings import Settings
 from wheelyard.web.app import create_app
 
@@ -81,17 +81,16 @@ class Site:
         with claim.writing() as (session, build):
             append_lines(session, build, lines)
 
-    def publish(self, wheel, channel="release", fetched_at=None, variant="cpu", **request):
+    def publish(self, wheel, channel="release", fetched_at=None, variant="cpu", rejection=None, needs=None, **request):
         """Run a build that makes this wheel, and return the Build."""
         build_id = self.queue(**request)
-        with self.service.db.writing() as session:
-            session.get_one(BuildRow, build_id).variant = variant
         claim = self.claim()
         blob = self.service.artifacts.add_file(wheel)
         artifact = Artifact(filename=wheel.name, sha256=blob.sha256, size=blob.size)
-        publication = Publication([artifact], b'{"format": 1}', channel, fetched_at or datetime.now(UTC))
-        publish(claim, self.service.artifacts, publication)
-        claim.finish(None)
+        when, needs = fetched_at or datetime.now(UTC), {wheel.name: needs} if needs else {}
+        delivery = Delivery([artifact], b'{"format": 1}', channel, when, variant, needs, rejection)
+        publish(claim, self.service.artifacts, delivery)
+        claim.finish(BuildFailedError("test-failed", rejection, "See the log.") if rejection else None)
         return self.build(build_id)
 
 

@@ -8,6 +8,7 @@ from wheelyard.images.layers import builder_image
 from wheelyard.service.settings import Settings
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.steps.building import Builder
+from wheelyard.workers.toolchain import Toolchain
 from wheelyard.workers.workshop import Workshop
 from wheelyard.workers.workspace import Workspace
 
@@ -17,7 +18,7 @@ def resolve(server, tmp_path):
     def run(*requirements, python="3.12", refresh=False, hosts=(), **settings):
         settings = Settings(data=tmp_path / "data", cache=tmp_path / "cache", python_index=server.index, **settings)
         space = Workspace(Workshop(settings), tmp_path, "test", Progress(print))
-        builder = Builder(space, Target(python), builder_image(Target(python)))
+        builder = Builder(space, Toolchain(Target(python), builder_image(Target(python)), "2.28"))
         provisions = Provisions(space, builder, Reach(frozenset(hosts), local_paths=False), refresh=refresh)
         return [pin.filename.removesuffix("-py3-none-any.whl") for pin in provisions.resolve(requirements)]
 

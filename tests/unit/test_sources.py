@@ -10,8 +10,11 @@ from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.files import walk
 from wheelyard.core.progress import Progress
+from wheelyard.core.targets import Target
+from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.settings import Settings
-from wheelyard.workers.sources.project_files import find_recipe, read_build_system
+from wheelyard.workers.sources.own_recipe import find_recipe
+from wheelyard.workers.sources.project_files import read_build_system
 from wheelyard.workers.workshop import Workshop
 from wheelyard.workers.workspace import Workspace
 
@@ -204,12 +207,12 @@ def test_a_link_in_the_project_cannot_make_the_worker_read_another_file(tmp_path
     write(tmp_path, {"secret": "hunter2", "project/setup.py": ""})
     (tmp_path / "project/pyproject.toml").symlink_to(tmp_path / "secret")
     with pytest.raises(InputError, match="leaves the project"):
-        find_recipe(tmp_path / "project")
+        find_recipe(tmp_path / "project", Target("3.12"), print)
 
 
 def test_a_tree_with_nothing_to_build_points_at_what_there_is(tmp_path):
     with pytest.raises(InputError) as refusal:
-        read_build_system(write(tmp_path, {"bindings/python/setup.py": ""}), ".")
+        read_build_system(write(tmp_path, {"bindings/python/setup.py": ""}), Plan())
     assert "bindings/python" in refusal.value.hint
 
 

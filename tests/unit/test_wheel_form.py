@@ -15,7 +15,7 @@ from support.projects import make_wheel
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.service.artifacts import read_wheel
 from wheelyard.workers.inside import wheelzip
-from wheelyard.workers.inside.import_check import modules_of
+from wheelyard.workers.inside.any_python.import_check import modules_of
 
 NAME = "demo-1.0-py3-none-any.whl"
 INFO = {

@@ -14,7 +14,8 @@ from wheelyard.service.access.rules import Admin, Owner, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import views
 from wheelyard.service.context import Service
-from wheelyard.service.recipes import RecipeError
+from wheelyard.service.recipes.reading import RecipeError
+from wheelyard.service.recipes.ready import ready_recipes
 from wheelyard.service.webhooks.pushes import Forge
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.rendering import redirect, render
@@ -33,7 +34,9 @@ def list_projects(request: Request, who: Reader, service: ServiceDep, base_url: 
 def add_project(request: Request, who: Owner, form: FormDep, service: ServiceDep, base_url: BaseUrl) -> Response:
     with catching_refusal() as refusal:
         source = form.text("source").strip()
-        new = projects.NewProject(name=form.text("name").strip() or _name_from(source), source=source)
+        new = projects.NewProject(
+            name=form.text("name").strip() or _name_from(source), source=source, recipe=form.text("recipe")
+        )
         with service.db.writing() as session:
             projects.add_project(session, new)
         return redirect(request, f"/projects/{new.name}")
@@ -101,7 +104,15 @@ def _list_page(
         for project in projects.list_projects(session, who):
             rows, _ = views.list_builds(session, who, views.BuildFilter(project=project.name, limit=1))
             entries.append((projects.describe_project(project), views.describe_builds(session, rows, base_url)))
-    return render(request, "projects.html", status=refusal.status, error=refusal.error, form=form, entries=entries)
+    return render(
+        request,
+        "projects.html",
+        status=refusal.status,
+        error=refusal.error,
+        form=form,
+        entries=entries,
+        recipes=ready_recipes(),
+    )
 
 
 def _project_page(

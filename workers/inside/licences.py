@@ -8,6 +8,8 @@ from pathlib import Path
 
 # The name of a type that only the C++ runtime itself defines. It survives stripping.
 _STATIC_CXX_RUNTIME = re.compile(rb"(?<!_ZT[VIS])N10__cxxabiv117__class_type_infoE\0")
+# Likewise, an error message that only the CUDA runtime holds.
+_STATIC_CUDA_RUNTIME = re.compile(rb"CUDA driver version is insufficient for CUDA runtime version\0")
 _AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
 
 
@@ -17,8 +19,11 @@ def add_licences(folder: Path, dist_info: Path, binaries: Iterable[Path], prefix
     for binary in binaries:
         if binary.parent.parent == folder and binary.parent.suffix == ".libs":
             libraries.add(_AUDITWHEEL_HASH.sub("", binary.name))
-        if _STATIC_CXX_RUNTIME.search(binary.read_bytes()):
+        content = binary.read_bytes()
+        if _STATIC_CXX_RUNTIME.search(content):
             libraries.add("libstdc++.a")
+        if _STATIC_CUDA_RUNTIME.search(content) and not binary.name.startswith("libcudart"):
+            libraries.add("libcudart_static.a")
 
     summary = []
     target = dist_info / "licenses/bundled"

@@ -1,39 +1,28 @@
-"""Makes a backend's wheel fit to publish: auditwheel, clean run paths, licences, and a normalised zip."""
+"""Makes a built wheel fit to publish: true tags, auditwheel, clean run paths, licences, and a normalised zip."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from wheelyard.workers.inside import wheelzip
-from wheelyard.workers.inside.elf import is_native
+from wheelyard.workers.inside import retag, survey, wheelzip
 from wheelyard.workers.inside.licences import add_licences
 
 
-def binaries_in(folder: Path) -> list[Path]:
-    def is_elf(path: Path) -> bool:
-        with path.open("rb") as file:
-            return is_native(file, path.stat().st_size)
-
-    return [path for path in wheelzip.files_in(folder) if is_elf(path)]
+def patchelf(*arguments: str | Path) -> list[str]:
+    """A static program has nothing to show, and patchelf takes that for an error."""
+    return subprocess.run(["patchelf", *arguments], capture_output=True, text=True).stdout.splitlines()
 
 
-def run_auditwheel(wheel: Path, scratch: Path, policy: str, epoch: int, library_path: str) -> Path:
-    env = {**os.environ, "SOURCE_DATE_EPOCH": str(epoch), "AUDITWHEEL_LD_LIBRARY_PATH": library_path}
-    # Its zip is unpacked again at once, so it need not be compressed.
-    command = [sys.executable, "-s", "-m", "auditwheel", "repair", "-z", "0", "--plat", policy, "-w", str(scratch)]
-    if status := subprocess.run([*command, wheel], env=env).returncode:
-        sys.exit(status)
-    return next(scratch.glob("*.whl"))
-
-
-def keep_only_relative_run_paths(binary: Path) -> None:
+def set_run_paths(binary: Path, added: list[str]) -> None:
     """The compiler and Python add paths under /opt, which mean nothing, or something else, on a user's machine."""
-    shown = subprocess.run(["patchelf", "--print-rpath", binary], capture_output=True, text=True)
-    paths = [path for path in shown.stdout.strip().split(":") if path] if shown.returncode == 0 else []
-    kept = [path for path in paths if path.startswith(("$ORIGIN", "${ORIGIN}"))]
+    paths = [path for line in patchelf("--print-rpath", binary) for path in line.split(":") if path]
+    kept = list(dict.fromkeys([*(path for path in paths if path.startswith(("$ORIGIN", "${ORIGIN}"))), *added]))
     if kept == paths:
         return
     dynamic = subprocess.run(["readelf", "--dynamic", binary], capture_output=True, check=True).stdout
@@ -44,26 +33,70 @@ def keep_only_relative_run_paths(binary: Path) -> None:
         subprocess.run(["patchelf", "--remove-rpath", binary], check=True)
 
 
-def finish(
-    wheels: str, output: str, epoch: int, build_tag: str | None, policy: str, library_path: str, prefixes: list[str]
-) -> None:
-    for wheel in sorted(Path(wheels).glob("*.whl")):
+@dataclass(frozen=True)
+class Repair:
+    wheels: str
+    output: str
+    epoch: int
+    build_tag: str | None
+    python_tag: str
+    abi: str
+    policy: str
+    library_path: str
+    # Globs of the libraries to leave out, and for some, where a package on the user's machine may have them.
+    excluded: dict[str, str | None]
+    prefixes: list[str]
+
+    def finish_all(self) -> None:
+        surveys = [self._finish(wheel) for wheel in sorted(Path(self.wheels).glob("*.whl"))]
+        Path(self.output, "survey.json").write_text(json.dumps(surveys))
+
+    def _finish(self, wheel: Path) -> dict[str, Any]:
         scratch = Path(tempfile.mkdtemp())
-        folder = scratch / "built"
+        folder, name, own = scratch / "built", wheel.name, set()
         wheelzip.unpack(wheel, folder)
-        if binaries_in(folder):
-            wheel, folder = run_auditwheel(wheel, scratch, policy, epoch, library_path), scratch / "repaired"
-            wheelzip.unpack(wheel, folder)
-            binaries = binaries_in(folder)
+        if binaries := survey.binaries_in(folder):
+            own = {binary.name for binary in binaries}
+            repaired = self._run_auditwheel(self._retagged(wheel, folder, binaries, scratch), scratch / "audited")
+            folder, name = scratch / "repaired", repaired.name
+            wheelzip.unpack(repaired, folder)
+            binaries = survey.binaries_in(folder)
             for binary in binaries:
-                keep_only_relative_run_paths(binary)
-            for line in add_licences(folder, wheelzip.dist_info(folder), binaries, prefixes):
+                set_run_paths(binary, self._paths_to_packages(folder, binary))
+            for line in add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes):
                 print(f"Added the licence of {line}")
-        print(f"Wrote {wheelzip.pack(folder, wheel.name, Path(output), epoch, build_tag).name}")
+        finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag)
+        print(f"Wrote {finished.name}")
+        bundled = [str(binary.relative_to(folder)) for binary in binaries if binary.name not in own]
+        names = {"filename": finished.name, "built_as": wheel.name, "bundled": bundled}
+        return names | survey.describe_wheel(folder, binaries)
+
+    def _retagged(self, wheel: Path, folder: Path, binaries: list[Path], scratch: Path) -> Path:
+        name = retag.true_name(wheel.name, binaries, self.python_tag, self.abi)
+        if retag.make_platform_specific(folder, name) or name != wheel.name:
+            return wheelzip.pack(folder, name, scratch, self.epoch, None, compress=False)
+        return wheel
+
+    def _run_auditwheel(self, wheel: Path, folder: Path) -> Path:
+        env = {**os.environ, "SOURCE_DATE_EPOCH": str(self.epoch), "AUDITWHEEL_LD_LIBRARY_PATH": self.library_path}
+        # Its zip is unpacked again at once, so it need not be compressed.
+        command = [sys.executable, "-s", "-m", "auditwheel", "repair", "-z", "0", "--plat", self.policy, "-w", folder]
+        excludes = [f"--exclude={glob}" for glob in self.excluded]
+        if status := subprocess.run([*map(str, command), *excludes, str(wheel)], env=env).returncode:
+            sys.exit(status)
+        return next(folder.glob("*.whl"))
+
+    def _paths_to_packages(self, folder: Path, binary: Path) -> list[str]:
+        return [
+            f"$ORIGIN/{os.path.relpath(folder / place, binary.parent)}"
+            for library in patchelf("--print-needed", binary)
+            for glob, place in self.excluded.items()
+            if place and fnmatchcase(library, glob)
+        ]
 
 
 if __name__ == "__main__":
     try:
-        finish(**json.loads(sys.argv[1]))
+        Repair(**json.loads(sys.argv[1])).finish_all()
     except wheelzip.BadWheelError as error:
         sys.exit(str(error))

@@ -1,18 +1,19 @@
-# Usage: test.sh PYTHON COMMAND. Installs /wheels and /requirements, then runs COMMAND, or imports if it is empty.
+# Usage: test.sh PYTHON COMMAND PACKAGES. Installs /wheels and /requirements, then runs COMMAND, or else imports.
 set -eu
-shopt -s nullglob
 python=$1
 command=$2
-scripts=${0%/*}
-pip=("${python%/bin/*}"/lib/python*/site-packages/pip)
+packages=$3
+scripts=${0%/*}/any_python
 
-"$python" -m venv --without-pip /tmp/venv
+"$python" "$scripts/make_environment.py" /tmp/venv 0 /requirements /wheels
 export VIRTUAL_ENV=/tmp/venv PATH=/tmp/venv/bin:$PATH
-python "${pip[0]}/__pip-runner__.py" install --quiet --no-deps --no-compile --no-cache-dir /requirements/*.whl /wheels/*.whl
 
-mkdir /tmp/test
+mkdir -p /tmp/test
 cd /tmp/test
-if [ -n "$command" ]; then
-    exec bash -c "$command"
+if [ -z "$command" ]; then
+    exec python "$scripts/import_check.py" /wheels/*.whl
 fi
-exec python -I "$scripts/import_check.py" /wheels/*.whl
+site=(/tmp/venv/lib/python*/site-packages)
+cp "$scripts/only_installed.py" "$site/_only_installed.py"
+echo "import _only_installed; _only_installed.guard('$packages')" >"$site/_only_installed.pth"
+exec bash -e -c "$command"

@@ -41,7 +41,7 @@ def files_in(folder: Path) -> list[Path]:
     return sorted((path for path in folder.rglob("*") if path.is_file()), key=str)
 
 
-def pack(folder: Path, filename: str, output: Path, epoch: int, build_tag: str | None) -> Path:
+def pack(folder: Path, filename: str, output: Path, epoch: int, build_tag: str | None, compress: bool = True) -> Path:
     """Write the wheel into `output`: members in name order with .dist-info last, one time, two modes, a new RECORD."""
     info = dist_info(folder)
     name, version, *rest = filename.removesuffix(".whl").split("-")
@@ -56,6 +56,7 @@ def pack(folder: Path, filename: str, output: Path, epoch: int, build_tag: str |
     with zipfile.ZipFile(wheel, "w") as archive:
         for path in sorted(files_in(folder), key=lambda path: path.is_relative_to(info)):
             member = _member(path.relative_to(folder).as_posix(), epoch, bool(path.stat().st_mode & 0o100))
+            member.compress_type = member.compress_type if compress else zipfile.ZIP_STORED
             member.file_size = path.stat().st_size
             digest = hashlib.sha256()
             with path.open("rb") as source, archive.open(member, "w") as target:

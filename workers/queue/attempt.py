@@ -12,15 +12,16 @@ from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError, 
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Step
 from wheelyard.core.targets import Target
+from wheelyard.service.artifacts import Delivery
 from wheelyard.service.builds.claims import Claim, LeaseLostError
 from wheelyard.service.builds.logs import CHUNK_CHARACTERS, append_lines
 from wheelyard.service.channels import index_path
 from wheelyard.service.database.tables import StepRow
-from wheelyard.service.index.publishing import Publication, publish
-from wheelyard.service.recipes import parse_recipe
+from wheelyard.service.index.publishing import publish
+from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.service.remotes import Transport
 from wheelyard.workers.lines import progress_in
-from wheelyard.workers.pipeline import Product, Request, run_build
+from wheelyard.workers.pipeline import Request, run_build
 from wheelyard.workers.recorder import Facts, Recorder
 from wheelyard.workers.workshop import Workshop
 
@@ -123,11 +124,11 @@ class Attempt:
             return as_wheelyard_error(error)
         return None
 
-    def _publish(self, product: Product) -> None:
-        lock_file = product.lock_file
-        publication = Publication(lock_file.wheels, lock_file.render(), product.channel, product.fetched_at)
-        for wheel in publish(self._claim, self._workshop.artifacts, publication):
-            if wheel.unlisted_reason:
+    def _publish(self, delivery: Delivery) -> None:
+        for wheel in publish(self._claim, self._workshop.artifacts, delivery):
+            if wheel.rejected:
+                self._recorder.say(f"{wheel.filename} can be downloaded from this build, and is on no index")
+            elif wheel.unlisted_reason:
                 self._recorder.say(f"{wheel.filename} is kept outside the index. {wheel.unlisted_reason}")
             else:
                 self._recorder.say(f"Published {wheel.filename} to {index_path(wheel.channel, wheel.variant)}")

@@ -21,8 +21,7 @@ class Interpreter:
     glibc_minor: int
 
     @classmethod
-    def of(cls, target: Target, image: Image) -> "Interpreter":
-        glibc = image.layer(Role.SYSTEM).version_of("sysroot_linux-64")
+    def of(cls, target: Target, image: Image, glibc: str) -> "Interpreter":
         return cls(target, image.layer(Role.PYTHON).version_of("python"), int(glibc.split(".")[1]))
 
     def rank(self, wheel_tags: Iterable[tags.Tag]) -> int | None:
@@ -47,7 +46,8 @@ class Interpreter:
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:
-        supported = interpreter_tags(self.target.python_version, manylinux_platforms(self.glibc_minor))
+        platforms = manylinux_platforms(self.glibc_minor)
+        supported = interpreter_tags(self.target.python_version, platforms, free_threaded=self.target.free_threaded)
         return {tag: rank for rank, tag in reversed(list(enumerate(supported)))}
 
     @cached_property
@@ -62,6 +62,6 @@ class Interpreter:
             "platform_system": "Linux",
             "platform_version": "",
             "python_full_version": self.version,
-            "python_version": "{}.{}".format(*self.target.python_version),
+            "python_version": self.target.version,
             "sys_platform": "linux",
         }

@@ -12,15 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 from wheelyard.core.addresses import IndexRelease, Reach, hide_credentials, parse_ref
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import digest_of, normalise_tree, scratch_folder, write_atomically
-from wheelyard.images.layers import FILE_TIME
+from wheelyard.images.layers import FILE_TIME, Role
 from wheelyard.service.artifacts import WheelMetadata, read_wheel
-from wheelyard.service.recipes import Recipe, parse_recipe
+from wheelyard.service.recipes.plans import Plan
 from wheelyard.workers.lock import REVISION, Pin, Source, SourcePin, WheelPin
 from wheelyard.workers.requirements.index import IndexFile
-from wheelyard.workers.requirements.interpreter import Interpreter
 from wheelyard.workers.requirements.resolver import Resolver, parse_requirement
 from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
-from wheelyard.workers.steps.building import Builder
+from wheelyard.workers.steps.building import Builder, Environment
+from wheelyard.workers.steps.preparing import Subject, prepared_tree
 from wheelyard.workers.workspace import Workspace
 
 _PINS = TypeAdapter(tuple[Pin, ...])
@@ -33,7 +33,8 @@ class Provisions:
         self._reach = reach
         self._cache = space.settings.cache
         self._oldest = time.time() - (0 if refresh else space.settings.resolution_hours * 3600)
-        self.interpreter = Interpreter.of(builder.target, builder.image)
+        self.interpreter = builder.toolchain.interpreter
+        self._python = builder.toolchain.image.layer(Role.PYTHON).digest
         self._being_built: list[str] = []
 
     def resolve(self, requirements: Iterable[str], given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
@@ -43,7 +44,8 @@ class Provisions:
             [
                 wanted,
                 [(wheel.name, wheel.requires) for wheel in given],
-                self._builder.image.digest,
+                self._python,
+                self.interpreter.glibc_minor,
                 self._space.index.configured_url,
             ]
         )
@@ -59,35 +61,40 @@ class Provisions:
             write_atomically(path, _PINS.dump_json(pins).decode())
         return pins
 
-    def for_building(self, source: Source, recipe: Recipe, system: BuildSystem) -> tuple[Pin, ...]:
+    def for_building(self, subject: Subject, system: BuildSystem) -> tuple[Pin, ...]:
         """What the project declares, and what its backend asks for once it runs."""
-        declared = [*system.requires, *recipe.requires]
+        plan = subject.plan
+        # Scripts take these for granted, often only at their very end.
+        usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
+        declared = [*system.requires, *plan.requires, *usual]
         pins = self.resolve(declared)
-        recipe_identity = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"test"})
-        key = self._key([source.identity(), recipe_identity], pins)
+        if not plan.uses_backend:
+            return pins
+        key = self._key([subject.source.identity(), plan.identity()], pins)
         # The answer comes from project code, so it stays with this installation and out of a shared cache.
         answer = self._space.settings.data / "backend-answers" / f"{key}.json"
         if not answer.exists():
             self._space.progress.say(f"Asking {system.backend} what else it needs")
             # On a tree of its own: what the hook leaves behind must not reach the wheel.
-            with self._space.tree_of(source) as tree:
-                asked = self._builder.ask_backend(tree, source.epoch, recipe, system, self.environment(pins))
+            with prepared_tree(self._space, self._builder.toolchain.image, subject) as tree:
+                asked = self._builder.ask_backend(tree, subject, system, self.environment(pins))
             write_atomically(answer, json.dumps(asked))
         asked = json.loads(answer.read_text())
         return self.resolve([*declared, *asked]) if asked else pins
 
-    def environment(self, pins: Sequence[Pin]) -> Path:
+    def environment(self, pins: Sequence[Pin]) -> Environment:
         """A virtual environment with exactly these requirements, made once and then only read."""
-        folder = self._cache / "environments" / self._key("environment", pins)[:32]
+        wheels = self.wheel_files(pins)
+        hashes = (pin.sha256 if isinstance(pin, WheelPin) else self._built_wheel(pin).parent.name for pin in pins)
+        folder = self._cache / "environments" / digest_of([REVISION, self._python, sorted(hashes)])[:32]
         if not folder.is_dir():
-            wheels = self.wheel_files(pins)
             with self._space.progress.exclusive(folder.with_suffix(".lock"), "the build environment"):
                 if not folder.is_dir():
                     with scratch_folder(folder.parent) as scratch:
                         self._builder.make_environment(wheels, scratch / "environment")
                         normalise_tree(scratch / "environment", FILE_TIME)
                         (scratch / "environment").rename(folder)
-        return folder
+        return Environment(folder, wheels)
 
     def wheel_files(self, pins: Iterable[Pin]) -> dict[str, Path]:
         return dict(map(self._wheel_of, pins))
@@ -127,13 +134,13 @@ class Provisions:
             )
         self._being_built.append(name)
         try:
-            recipe = _recipe_for(package_dir)
+            plan = _plan_for(package_dir)
             with self._space.tree_of(source) as tree:
-                system = read_build_system(tree, recipe.package_dir)
-            built_with = self.for_building(source, recipe, system)
+                system = read_build_system(tree, plan)
+            built_with = self.for_building(Subject(source, plan), system)
         finally:
             self._being_built.pop()
-        pin = SourcePin(name=name, version="", source=source, package_dir=recipe.package_dir, built_with=built_with)
+        pin = SourcePin(name=name, version="", source=source, package_dir=plan.package_dir, built_with=built_with)
         return pin.model_copy(update={"version": self.metadata(pin).version})
 
     def _wheel_of(self, pin: Pin) -> tuple[str, Path]:
@@ -148,14 +155,13 @@ class Provisions:
         key = self._key([pin.source.identity(), pin.package_dir], pin.built_with)
         folder = self._cache / "built-requirements" / key[:32]
         if not folder.is_dir():
-            self._space.progress.say(f"{pin.name} has no wheel for Python {self._builder.target.python}; building it")
+            self._space.progress.say(f"{pin.name} has no wheel for Python {self.interpreter.version}; building it")
             if pin.source.url.startswith("pypi:"):
                 self._space.sources.pin_release(IndexRelease(*pin.source.url.removeprefix("pypi:").split("==")))
-            recipe, environment = _recipe_for(pin.package_dir), self.environment(pin.built_with)
+            subject, environment = Subject(pin.source, _plan_for(pin.package_dir)), self.environment(pin.built_with)
             with self._space.tree_of(pin.source) as tree, scratch_folder(folder.parent) as scratch:
-                system = read_build_system(tree, recipe.package_dir)
-                built = self._builder.build(tree, pin.source.epoch, recipe, system, environment)
-                [wheel] = self._builder.finish(built, build_tag=None)
+                built = self._builder.build(tree, subject, read_build_system(tree, subject.plan), environment)
+                [wheel], _ = self._builder.finish(built, build_tag=None)
                 (scratch / "wheel").mkdir()
                 shutil.copyfile(wheel, scratch / "wheel" / wheel.name)
                 normalise_tree(scratch / "wheel", FILE_TIME)
@@ -165,11 +171,18 @@ class Provisions:
         return next(folder.iterdir())
 
     def _key(self, subject: object, pins: Iterable[Pin]) -> str:
-        return digest_of([REVISION, self._builder.image.digest, subject, [pin.identity() for pin in pins]])
+        return digest_of([REVISION, self._builder.toolchain.image.digest, subject, [pin.identity() for pin in pins]])
 
 
-def _recipe_for(package_dir: str) -> Recipe:
-    return parse_recipe(f"package-dir = {json.dumps(package_dir)}", "The subdirectory in a requirement's URL")
+def _plan_for(package_dir: str) -> Plan:
+    try:
+        return Plan.model_validate({"package-dir": package_dir})
+    except ValidationError:
+        raise BuildFailedError(
+            "bad-requirement",
+            f"The subdirectory {package_dir[:80]!r} in a requirement's URL is not inside its source.",
+            "Give a relative path with no `..`.",
+        ) from None
 
 
 def _comes_from_url(pin: Pin) -> bool:

@@ -5,29 +5,37 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from wheelyard.core.errors import ServiceError
+from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.progress import Progress
-from wheelyard.images.layers import Image, Role
+from wheelyard.images.layers import Image, OwnImage, Role
 from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job, User
 
-_NAMESPACES = ("--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try")
+_NAMESPACES = ("--unshare-ipc", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try")
 
 
 class BubblewrapSandbox:
     name = "bubblewrap"
     notice: str | None = "bubblewrap enforces no memory limit, no process limit and no system call filter."
+    has_gpu = False
 
     def __init__(self, layers: LayerStore) -> None:
         self._layers = layers
         self._checked = False
+
+    def own_image(self, name: str, progress: Progress) -> OwnImage:
+        raise InputError(
+            "image-needs-docker",
+            f"The recipe names the image {name}, which bubblewrap cannot run.",
+            "Build where a Docker engine answers, or take `image` out of the recipe.",
+        )
 
     def prepare(self, image: Image, progress: Progress) -> None:
         self._layers.assemble(image, progress)
         if self._checked:
             return
         # Tried apart from any job, so that a kernel's refusal is never taken for the project's failure.
-        argv = [*self._isolation(image, progress), *_as_user(User.for_sandboxes()), "/usr/bin/true"]
+        argv = [*self._isolation(image, progress), "--unshare-net", *_as_user(User.for_sandboxes()), "/usr/bin/true"]
         trial = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         if trial.returncode != 0:
             raise ServiceError(
@@ -39,6 +47,10 @@ class BubblewrapSandbox:
 
     def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
         argv = self._isolation(job.image, progress)
+        if job.network:
+            argv += [part for path in ("/etc/hosts", "/etc/resolv.conf") for part in ("--ro-bind-try", path, path)]
+        else:
+            argv.append("--unshare-net")
         for mount in job.mounts:
             argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
         argv += ["--remount-ro", "/", "--chdir", job.workdir, *_as_user(job.user), *job.argv]

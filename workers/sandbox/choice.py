@@ -13,7 +13,7 @@ def open_sandbox(settings: Settings, layers: LayerStore) -> Sandbox:
     if settings.sandbox == "bubblewrap":
         return BubblewrapSandbox(layers)
     try:
-        return DockerSandbox(layers, installation_id(settings), settings.engine_paths)
+        return DockerSandbox(layers, installation_id(settings), settings)
     except ServiceError as error:
         if settings.sandbox == "docker":
             raise

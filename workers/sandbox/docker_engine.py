@@ -1,8 +1,9 @@
 """The Docker sandbox. No other module imports the docker SDK."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import docker
 import docker.errors
 import docker.types
 
-from wheelyard.core.errors import ServiceError
+from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.images.archive import IMAGE_LABEL, ImageArchive
-from wheelyard.images.layers import Image
+from wheelyard.images.layers import Image, OwnImage
 from wheelyard.images.store import LayerStore
-from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job
+from wheelyard.service.settings import Settings
+from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job, Mount
 
 INSTALLATION_LABEL = "dev.wheelyard.installation"
 OWNER_LABEL = "dev.wheelyard.owner"
@@ -29,21 +31,46 @@ class DockerSandbox:
     name = "docker"
     notice: str | None = None
 
-    def __init__(self, layers: LayerStore, installation: str, engine_paths: Mapping[str, str]) -> None:
+    def __init__(self, layers: LayerStore, installation: str, settings: Settings) -> None:
         self._layers = layers
         self._installation = installation
-        self._engine_paths = engine_paths
+        self._settings = settings
+        self._engine_paths = settings.engine_paths
         with _engine_errors("No Docker engine answers"):
             with closing(docker.from_env(timeout=10)) as probe:
                 version = probe.api.api_version
             self._api = docker.from_env(version=version, timeout=600).api
 
+    @cached_property
+    def has_gpu(self) -> bool:
+        if self._settings.gpu != "auto":
+            return self._settings.gpu == "on"
+        with _engine_errors("Docker did not describe itself"):
+            return Path("/dev/nvidiactl").exists() and "nvidia" in self._api.info().get("Runtimes", {})
+
+    def own_image(self, name: str, progress: Progress) -> OwnImage:
+        with _engine_errors("Docker did not look an image up"):
+            try:
+                if not self._has(name):
+                    self._pull(name, progress)
+                found = self._api.inspect_image(name)
+            except docker.errors.DockerException as error:
+                raise InputError(
+                    "unknown-image",
+                    f"The engine does not have {name}, and cannot pull it: {getattr(error, 'explanation', error)}",
+                    "Check the name, or bring the image to the worker with `docker pull` or `docker load`.",
+                ) from error
+        pairs = (entry.partition("=") for entry in found["Config"].get("Env") or ())
+        return OwnImage(name=name, id=found["Id"], env={variable: value for variable, _, value in pairs})
+
     def prepare(self, image: Image, progress: Progress) -> None:
-        if self._has(image):
+        if image.base:
+            self._layers.layers(image.layers, progress)
+        if image.base or self._has(image.tag):
             return
         layers = self._layers.assemble(image, progress)
         with self._layers.exclusive(image, progress):
-            if self._has(image):
+            if self._has(image.tag):
                 return
             started = time.monotonic()
             archive = ImageArchive(image, layers)
@@ -61,7 +88,7 @@ class DockerSandbox:
     def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
         progress.check()
         with _engine_errors("Docker did not create the container"):
-            container = self._create(job)
+            container = self._create(job, progress)
         ending = None
         try:
             # An auto-removed container takes its output and its exit code with it, so listen before starting.
@@ -89,10 +116,17 @@ class DockerSandbox:
             self._remove(container["Id"])
         return len(orphans)
 
-    def _has(self, image: Image) -> bool:
+    def _has(self, name: str) -> bool:
         with _engine_errors("Docker did not look an image up"), suppress(docker.errors.ImageNotFound):
-            return bool(self._api.inspect_image(image.tag))
+            return bool(self._api.inspect_image(name))
         return False
+
+    def _pull(self, name: str, progress: Progress) -> None:
+        progress.say(f"Pulling {name}")
+        for message in self._api.pull(name, stream=True, decode=True):
+            progress.check()
+            if "error" in message:
+                raise docker.errors.DockerException(message["error"])
 
     def _count_known_layers(self, archive: ImageArchive) -> int:
         """How many of the lowest layers the engine has from our other images."""
@@ -114,11 +148,14 @@ class DockerSandbox:
             if "error" in message:
                 raise docker.errors.ImageLoadError(message["error"])
 
-    def _create(self, job: Job) -> str:
+    def _create(self, job: Job, progress: Progress) -> str:
+        layers = self._layers.layers(job.image.layers, progress) if job.image.base else []
+        mounts = [*(Mount(layer.folder, str(layer.prefix)) for layer in layers), *job.mounts]
         host_config = self._api.create_host_config(
             auto_remove=True,
             init=True,
-            network_mode="none",
+            network_mode=self._settings.docker_network if job.network else "none",
+            device_requests=[docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])] if job.gpu else None,
             read_only=True,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
@@ -128,7 +165,7 @@ class DockerSandbox:
             log_config=docker.types.LogConfig(type="none"),
             mounts=[
                 docker.types.Mount(mount.target, self._on_engine(mount.source), "bind", read_only=not mount.writable)
-                for mount in job.mounts
+                for mount in mounts
             ],
         )
         created = self._api.create_container(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from wheelyard.core.progress import Progress
-from wheelyard.images.layers import Image
+from wheelyard.images.layers import BASH, Image, OwnImage
 from wheelyard.images.skeleton import FALLBACK_UID
 
 HOSTNAME = "wheelyard"
@@ -52,15 +52,18 @@ class Job:
     limits: Limits
     # Whose container this is, for whoever removes orphans.
     owner: str
+    network: bool = False
+    gpu: bool = False
 
     @property
     def argv(self) -> list[str]:
         """The command with an environment made from nothing, a fixed umask and one output stream."""
         deadline = f"{self.limits.seconds + _ORPHAN_GRACE_SECONDS:.0f}"
+        programs = BASH.rpartition("/")[0]  # ours, since a user's image may have none
         return [
-            *("/usr/bin/timeout", "--signal=KILL", deadline),
-            *("/usr/bin/env", "-i", *(f"{name}={value}" for name, value in sorted(self.env.items()))),
-            *("/bin/bash", "-c", 'umask 022; exec "$@" 2>&1', "sandbox", *self.command),
+            *(f"{programs}/timeout", "--signal=KILL", deadline),
+            *(f"{programs}/env", "-i", *(f"{name}={value}" for name, value in sorted(self.env.items()))),
+            *(BASH, "-c", 'umask 022; exec "$@" 2>&1', "sandbox", *self.command),
         ]
 
 
@@ -74,11 +77,17 @@ class Sandbox(Protocol):
     name: str
     notice: str | None
 
+    @property
+    def has_gpu(self) -> bool: ...
+
+    def own_image(self, name: str, progress: Progress) -> OwnImage:
+        """Pin an image that a recipe names."""
+
     def prepare(self, image: Image, progress: Progress) -> None:
         """Make the image ready to run, assembling it if need be."""
 
     def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
-        """Run with no network. When this returns or raises, no process of the job is left."""
+        """When this returns or raises, no process of the job is left."""
 
     def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
         """Remove this installation's sandboxes whose owner is gone, and count them."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wheelyard.core.git import git
+from wheelyard.core.git import git, split_records
 from wheelyard.core.progress import Progress
 
 # The tree changes owner before the build. With these, git inside still sees it as unchanged.
@@ -48,3 +48,12 @@ def mark_as_added(folder: Path, paths: Sequence[str], progress: Progress) -> Non
 
 def refresh_index(folder: Path, progress: Progress) -> None:
     git(folder, "update-index", "-q", "--ignore-submodules", "--refresh", progress=progress)
+
+
+def freeze_status(folder: Path, progress: Progress) -> None:
+    """Whatever the build then writes to a tracked file, git does not call the tree dirty, so the version holds."""
+    changed = set(
+        split_records(git(folder, "diff-files", "--name-only", "-z", "--ignore-submodules", progress=progress))
+    )
+    clean = [path for path in split_records(git(folder, "ls-files", "-z", progress=progress)) if path not in changed]
+    git(folder, "update-index", "--assume-unchanged", "-z", "--stdin", stdin="\0".join(clean), progress=progress)

@@ -126,10 +126,11 @@ class Sources:
             archives.unpack(archive, source.url, folder, self._progress, strip_top=source.kind == "sdist")
         else:
             repositories = self._check_out(source, folder)
-        # make and ninja never finish with files from the future.
-        normalise_tree(folder, source.epoch if source.epoch <= time.time() else EARLIEST_EPOCH)
+        normalise_tree(folder, file_time(source))
         for repository in repositories:
             checkout.refresh_index(repository, self._progress)
+        if repositories:
+            checkout.freeze_status(folder, self._progress)
 
     def _check_out(self, source: GitSource, folder: Path) -> list[Path]:
         checkout.check_out(
@@ -226,6 +227,11 @@ class Sources:
     def _reach(self, *own_urls: str) -> Reach:
         own_hosts = {host for url in own_urls if (host := host_of(url))}
         return Reach(self._settings.allowed_hosts | own_hosts, local_paths=any(map(local_path_of, own_urls)))
+
+
+def file_time(source: Source) -> int:
+    """make and ninja never finish with files from the future."""
+    return source.epoch if source.epoch <= time.time() else EARLIEST_EPOCH
 
 
 def _require_vacant(tree: Path, path: str) -> None:

@@ -1,14 +1,18 @@
 """Reads what a tree says about its own build. A link in it is never followed out of it."""
 
+import posixpath
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.files import is_inside
-from wheelyard.service.recipes import Recipe, parse_recipe, parse_toml
+from wheelyard.service.recipes.plans import Plan
+from wheelyard.service.recipes.reading import parse_toml
 
 _LARGEST_FILE = 1 << 20
+_DEEPEST_INCLUDE = 8
 _BUILD_FILES = ("pyproject.toml", "setup.py")
 
 
@@ -21,22 +25,20 @@ class BuildSystem:
     backend_path: tuple[str, ...] = ()
 
 
-def find_recipe(tree: Path) -> tuple[Recipe, str | None]:
-    """The tree's own recipe, and where it was found."""
-    if (text := _read(tree, "wheelyard.toml")) is not None:
-        return parse_recipe(text, "wheelyard.toml"), "wheelyard.toml"
-    tools = _pyproject(tree, ".").get("tool")
-    if isinstance(tools, dict) and "wheelyard" in tools:
-        origin = "[tool.wheelyard] in pyproject.toml"
-        return parse_recipe(_read(tree, "pyproject.toml") or "", "pyproject.toml", ("tool", "wheelyard")), origin
-    return Recipe(), None
-
-
-def read_build_system(tree: Path, package_dir: str) -> BuildSystem:
-    folder = tree / package_dir
-    if not is_inside(tree, folder) or not any((folder / name).exists() for name in _BUILD_FILES):
-        raise _nothing_to_build(tree, package_dir)
-    table = _pyproject(tree, package_dir).get("build-system")
+def read_build_system(tree: Path, plan: Plan) -> BuildSystem:
+    """Under [cmake] or a command only its requirements count, since those often end in pip or setup.py."""
+    folder = tree / plan.package_dir
+    names = _BUILD_FILES if plan.uses_backend else ("CMakeLists.txt",) if plan.cmake else ()
+    written_first = plan.before_build is not None or not names
+    if not (
+        is_inside(tree, folder)
+        and folder.is_dir()
+        and (written_first or any((folder / name).exists() for name in names))
+    ):
+        raise _nothing_to_build(tree, plan.package_dir, names)
+    table = parse_toml(read_text(tree, f"{plan.package_dir}/pyproject.toml") or "", "pyproject.toml").get(
+        "build-system"
+    )
     if table is None:
         return BuildSystem()
     if isinstance(table, dict):
@@ -51,8 +53,24 @@ def read_build_system(tree: Path, package_dir: str) -> BuildSystem:
     )
 
 
-def _nothing_to_build(tree: Path, package_dir: str) -> InputError:
-    found = (path for depth in ("", "*/", "*/*/") for name in _BUILD_FILES for path in tree.glob(depth + name))
+def read_requirements(tree: Path, texts: Iterable[str], reading: tuple[str, ...] = ()) -> tuple[str, ...]:
+    """Each `-r PATH` gives way to its file's requirements. pip's other options are passed over."""
+    found: list[str] = []
+    for text in texts:
+        if not (named := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S.*)", text)):
+            found += [] if text.startswith("-") else [text]
+            continue
+        name = posixpath.normpath(posixpath.join(posixpath.dirname(reading[-1]) if reading else "", named[1]))
+        if name in reading or len(reading) > _DEEPEST_INCLUDE or (content := read_text(tree, name)) is None:
+            problem = "includes itself" if name in reading else "is not in the source"
+            raise InputError("bad-requirement", f"The requirements file {name} {problem}.", "Correct its path.")
+        lines = (re.sub(r"(^|\s)(#|--hash).*", "", line).strip() for line in content.replace("\\\n", " ").splitlines())
+        found += read_requirements(tree, dict.fromkeys(filter(None, lines)), (*reading, name))
+    return tuple(dict.fromkeys(found))
+
+
+def _nothing_to_build(tree: Path, package_dir: str, names: tuple[str, ...]) -> InputError:
+    found = (path for depth in ("", "*/", "*/*/") for name in names for path in tree.glob(depth + name))
     elsewhere = sorted({str(path.parent.relative_to(tree)) for path in found if is_inside(tree, path)})
     where = "The source" if package_dir == "." else f"The folder {package_dir!r} of the source"
     hint = (
@@ -60,14 +78,13 @@ def _nothing_to_build(tree: Path, package_dir: str) -> InputError:
         if elsewhere
         else "Give the folder or repository that holds one of those files."
     )
-    return InputError("nothing-to-build", f"{where} has no pyproject.toml and no setup.py.", hint)
+    if names == _BUILD_FILES and (tree / "CMakeLists.txt").exists():
+        hint += " For a project that CMake builds, write [cmake] in a recipe."
+    lack = "has no " + " and no ".join(names) if names else "does not exist"
+    return InputError("nothing-to-build", f"{where} {lack}.", hint)
 
 
-def _pyproject(tree: Path, package_dir: str) -> dict[str, Any]:
-    return parse_toml(_read(tree, f"{package_dir}/pyproject.toml") or "", "pyproject.toml")
-
-
-def _read(tree: Path, name: str) -> str | None:
+def read_text(tree: Path, name: str) -> str | None:
     path = tree / name
     if not is_inside(tree, path):
         raise InputError(
@@ -78,7 +95,7 @@ def _read(tree: Path, name: str) -> str | None:
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError("bad-toml", f"{path.name} is larger than 1 MiB.", "Keep data out of it.")
     try:
-        return path.read_text("utf-8")
+        return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("bad-toml", f"{path.name} is not UTF-8 text.", "Save it as UTF-8.") from None
 

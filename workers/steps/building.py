@@ -1,71 +1,84 @@
-"""The jobs that run in the builder image: environments, backend hooks and the repair."""
+"""The jobs that run in the builder image: environments, backend hooks, the build and the repair."""
 
 import json
+import shutil
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
-from wheelyard.core.errors import BuildFailedError
-from wheelyard.core.targets import Target
-from wheelyard.images.layers import FILE_TIME, Image, Role
+from pydantic import TypeAdapter, ValidationError
+
+from wheelyard.core.errors import BuildFailedError, list_choices
+from wheelyard.images.layers import FILE_TIME, Role
 from wheelyard.service.artifacts import read_wheel
-from wheelyard.service.recipes import Recipe
 from wheelyard.workers.inside.elf import is_native
-from wheelyard.workers.requirements.interpreter import Interpreter
+from wheelyard.workers.inspection.libraries import excluded_libraries
+from wheelyard.workers.inspection.survey import BuildReport, Survey, WheelSurvey
+from wheelyard.workers.network import DownloadWatch, network_access
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources.project_files import BuildSystem
-from wheelyard.workers.workspace import SCRIPT_PACKAGE, Workspace, output_files
+from wheelyard.workers.steps.instructions import ENVIRONMENT, OUTPUT, REQUIREMENTS, Instructions
+from wheelyard.workers.steps.preparing import PROJECT, Subject
+from wheelyard.workers.toolchain import Toolchain
+from wheelyard.workers.workspace import SCRIPT_FOLDER, SCRIPT_PACKAGE, Workspace, output_files
 
-PROJECT = "/project"
-ENVIRONMENT = "/env"
+T = TypeVar("T")
 
-_JOB_VARIABLES = ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS", "NPY_NUM_BUILD_JOBS", "CARGO_BUILD_JOBS")
-_LARGEST_ANSWER = 1 << 20
+_LARGEST_ANSWER = 32 << 20
 _READ_THE_LOG = "The first error in the log above usually names the cause."
 
 
 @dataclass(frozen=True)
-class Built:
-    """Wheels as a backend left them, with the folders that their libraries may still point into."""
+class Environment:
+    """A virtual environment, and the wheels that it was made from."""
 
+    folder: Path
+    wheels: Mapping[str, Path]
+
+
+@dataclass(frozen=True)
+class Built:
+    """Wheels as the project left them, with the folders that their libraries may still point into."""
+
+    subject: Subject
     wheels: Sequence[Path]
     native: bool
-    epoch: int
-    recipe: Recipe
+    report: BuildReport
     mounts: Sequence[Mount]
     temporary: Path
 
 
 class Builder:
-    def __init__(self, space: Workspace, target: Target, image: Image) -> None:
-        self.target = target
-        self.image = image
+    def __init__(self, space: Workspace, toolchain: Toolchain) -> None:
+        self.toolchain = toolchain
+        self._image = toolchain.image
         self._space = space
+
+    def instructions(self, subject: Subject) -> Instructions:
+        return Instructions(self.toolchain, subject.plan, self._space.jobs)
 
     def make_environment(self, wheels: Mapping[str, Path], folder: Path) -> None:
         folder.mkdir()
-        self._script(
-            "environment",
-            {"python": str(self.image.python), "folder": ENVIRONMENT, "wheels": "/wheels", "time": FILE_TIME},
-            [Mount(folder, ENVIRONMENT, writable=True), Mount(self._space.folder_of(wheels), "/wheels")],
-            ("requirements-not-installed", "The build requirements could not be installed"),
+        script = f"{SCRIPT_FOLDER}/any_python/make_environment.py"
+        self._space.run(
+            self._image,
+            [str(self._image.python), script, ENVIRONMENT, str(FILE_TIME), REQUIREMENTS],
+            mounts=[Mount(folder, ENVIRONMENT, writable=True), Mount(self._space.folder_of(wheels), REQUIREMENTS)],
+            failure=_failure("requirements-not-installed", "The build requirements could not be installed"),
         )
 
-    def ask_backend(self, tree: Path, epoch: int, recipe: Recipe, system: BuildSystem, environment: Path) -> list[str]:
-        output = self._space.new_folder("out")
-        self._script(
-            "backend",
-            self._hook_call("requires", epoch, recipe, system),
-            [*_project_mounts(tree, environment), Mount(output, "/out", writable=True)],
-            ("backend-failed", f"{system.backend} failed when asked for its requirements"),
+    def ask_backend(self, tree: Path, subject: Subject, system: BuildSystem, environment: Environment) -> list[str]:
+        output = self._run_project(
+            subject,
+            self.instructions(subject).hook_script("requires", system),
+            self._project_mounts(tree, subject, environment),
+            self._space.new_folder("tmp"),
+            _failure("backend-failed", f"{system.backend} failed when asked for its requirements"),
         )
-        answers = [path for path in output_files(output, "requires.json") if path.stat().st_size < _LARGEST_ANSWER]
-        try:
-            asked = json.loads(answers[0].read_bytes())
-        except (IndexError, ValueError):
-            asked = None
-        if not isinstance(asked, list) or not all(isinstance(text, str) for text in asked):
+        asked = _answer(output, "requires.json", list[str])
+        if asked is None:
             raise BuildFailedError(
                 "backend-failed",
                 f"{system.backend} did not answer with a list of requirements.",
@@ -73,95 +86,139 @@ class Builder:
             )
         return asked
 
-    def build(self, tree: Path, epoch: int, recipe: Recipe, system: BuildSystem, environment: Path) -> Built:
-        output, temporary = self._space.new_folder("out"), self._space.new_folder("tmp")
-        mounts = _project_mounts(tree, environment)
-        self._script(
-            "backend",
-            self._hook_call("wheel", epoch, recipe, system),
-            [*mounts, Mount(output, "/out", writable=True)],
-            ("build-failed", f"{system.backend} did not build a wheel"),
-            temporary,
-        )
-        wheels = self._wheels_in(output)
-        return Built(wheels, any(map(_has_native_code, wheels)), epoch, recipe, mounts, temporary)
+    def build(self, tree: Path, subject: Subject, system: BuildSystem, environment: Environment) -> Built:
+        plan, temporary = subject.plan, self._space.new_folder("tmp")
+        mounts = self._project_mounts(tree, subject, environment)
+        maker = system.backend if plan.uses_backend else "cmake and make" if plan.cmake else "The recipe's command"
+        script = self.instructions(subject).build_script(system)
+        failure = _failure("build-failed", f"{maker} did not build a wheel")
+        output = self._run_project(subject, script, mounts, temporary, failure)
+        report = _answer(output, "report.json", BuildReport) or BuildReport()
+        if not (wheels := _wheels_in(output)):
+            raise _no_wheel(subject, report)
+        return Built(subject, wheels, any(map(_has_native_code, wheels)), report, mounts, temporary)
 
-    def finish(self, built: Built, build_tag: str | None) -> list[Path]:
+    def finish(self, built: Built, build_tag: str | None) -> tuple[list[Path], Survey]:
         """Repair what is native, then write every wheel in its one normal form."""
-        output = self._space.new_folder("out")
+        output, target, epoch = self._space.new_folder("out"), self.toolchain.target, built.subject.source.epoch
         wheels = self._space.folder_of({wheel.name: wheel for wheel in built.wheels})
-        glibc = Interpreter.of(self.target, self.image).glibc_minor
+        own_paths = self._image.base.env.get("LD_LIBRARY_PATH", "") if self._image.base else ""
+        library_path = self.instructions(built.subject).variables(epoch).get("LD_LIBRARY_PATH", own_paths)
+        added = [f"{layer.prefix}/lib" for layer in self._image.layers if layer.role in (Role.CUDA, Role.PACKAGES)]
         arguments = {
             "wheels": "/wheels",
-            "output": "/out",
-            "epoch": built.epoch,
+            "output": OUTPUT,
+            "epoch": epoch,
             "build_tag": build_tag,
-            "policy": f"manylinux_2_{glibc}_x86_64",
-            "library_path": built.recipe.env.get("LD_LIBRARY_PATH", ""),
-            "prefixes": [str(layer.prefix) for layer in self.image.layers],
+            "python_tag": target.python_tag,
+            "abi": target.abi,
+            # The glibc of someone else's image is whatever it is.
+            "policy": "auto" if self._image.base else f"manylinux_{self.toolchain.glibc.replace('.', '_')}_x86_64",
+            "library_path": ":".join(filter(None, [library_path, *added])),
+            "excluded": excluded_libraries(built.subject.plan),
+            "prefixes": [str(layer.prefix) for layer in self._image.layers],
         }
-        self._script(
-            "repair",
-            arguments,
-            [*built.mounts, Mount(wheels, "/wheels"), Mount(output, "/out", writable=True)],
-            ("repair-failed", "The wheel could not be made into a manylinux wheel"),
-            built.temporary,
-        )
-        return self._wheels_in(output)
-
-    def _hook_call(self, hook: str, epoch: int, recipe: Recipe, system: BuildSystem) -> dict[str, object]:
-        jobs = str(self._space.jobs)
-        env = {
-            "PATH": f"{ENVIRONMENT}/bin:{self.image.path}",
-            "VIRTUAL_ENV": ENVIRONMENT,
-            "SOURCE_DATE_EPOCH": str(epoch),
-            "PYTHONDONTWRITEBYTECODE": "1",
-            "MAKEFLAGS": f"-j{jobs}",
-            **dict.fromkeys(_JOB_VARIABLES, jobs),
-            **recipe.env,
-        }
-        return {
-            "hook": hook,
-            "python": f"{ENVIRONMENT}/bin/python",
-            "folder": str(Path(PROJECT, recipe.package_dir)),
-            "backend": system.backend,
-            "backend_path": system.backend_path,
-            "config_settings": recipe.config_settings,
-            "env": env,
-            "output": "/out",
-        }
-
-    def _script(
-        self,
-        name: str,
-        arguments: Mapping[str, object],
-        mounts: Sequence[Mount],
-        failure: tuple[str, str],
-        temporary: Path | None = None,
-    ) -> None:
-        code, message = failure
-        helper = self.image.layer(Role.HELPERS).prefix / "bin/python"
         self._space.run(
-            self.image,
-            [str(helper), "-s", "-m", f"{SCRIPT_PACKAGE}.{name}", json.dumps(arguments)],
-            mounts=mounts,
-            temporary=temporary,
-            failure=lambda status: BuildFailedError(code, f"{message} (exit code {status}).", _READ_THE_LOG),
+            self._image,
+            self._helper("repair", arguments),
+            mounts=[*built.mounts, Mount(wheels, "/wheels"), Mount(output, OUTPUT, writable=True)],
+            # Our patchelf, whatever the recipe or its image has.
+            env={"PATH": f"{self._image.layer(Role.TOOLS).prefix}/bin:{self._image.path}"},
+            temporary=built.temporary,
+            failure=_failure("repair-failed", "The wheel could not be made into a manylinux wheel"),
         )
-
-    def _wheels_in(self, output: Path) -> list[Path]:
-        wheels = output_files(output, "*.whl")
-        if not wheels:
+        finished, surveys = _wheels_in(output), _answer(output, "survey.json", tuple[WheelSurvey, ...]) or ()
+        if sorted(survey.filename for survey in surveys) != [wheel.name for wheel in finished] or not finished:
             raise BuildFailedError(
-                "no-wheel", "The build ended well but left no wheel.", "Check the project's backend."
+                "repair-failed",
+                f"{', '.join(wheel.name for wheel in built.wheels)} did not each give one repaired wheel.",
+                "If the build leaves several copies of a wheel, name one with `wheels` in the recipe.",
             )
-        for wheel in wheels:
-            read_wheel(wheel, wheel.name)
-        return wheels
+        return finished, Survey(report=built.report, wheels=surveys)
+
+    def _project_mounts(self, tree: Path, subject: Subject, environment: Environment) -> list[Mount]:
+        folder = environment.folder
+        if subject.plan.network:
+            # A copy, for a build that runs pip by itself.
+            folder = shutil.copytree(folder, self._space.new_folder("env"), symlinks=True, dirs_exist_ok=True)
+        return [
+            Mount(tree, PROJECT, writable=True),
+            Mount(folder, ENVIRONMENT, writable=subject.plan.network),
+            Mount(self._space.folder_of(environment.wheels), REQUIREMENTS),
+        ]
+
+    def _run_project(
+        self,
+        subject: Subject,
+        script: str,
+        mounts: Sequence[Mount],
+        temporary: Path,
+        failure: Callable[[int], BuildFailedError],
+    ) -> Path:
+        """Returns the folder of its outputs."""
+        plan, instructions, output = subject.plan, self.instructions(subject), self._space.new_folder("out")
+        mounts = [*mounts, Mount(output, OUTPUT, writable=True)]
+        env: dict[str, str] = {}
+        if plan.network:
+            env, certificates = network_access(self._space)
+            mounts.append(certificates)
+        arguments = {
+            "project": PROJECT,
+            "folder": instructions.folder,
+            "env": instructions.variables(subject.source.epoch),
+            "wrappers": instructions.wrappers(),
+            "before_build": plan.before_build and instructions.fill(plan.before_build),
+            "script": script,
+            "wheels": None if plan.uses_backend else [instructions.fill(glob) for glob in plan.wheels],
+            "output": OUTPUT,
+        }
+        downloads = DownloadWatch(network=plan.network)
+        self._space.run(
+            self._image,
+            self._helper("build", arguments),
+            mounts=mounts,
+            env=env,
+            temporary=temporary,
+            network=plan.network,
+            watch=downloads,
+            failure=lambda status: downloads.explain(failure(status)),
+        )
+        return output
+
+    def _helper(self, name: str, arguments: Mapping[str, Any]) -> list[str]:
+        python = self._image.layer(Role.HELPERS).prefix / "bin/python"
+        return [str(python), "-s", "-m", f"{SCRIPT_PACKAGE}.{name}", json.dumps(arguments)]
 
 
-def _project_mounts(tree: Path, environment: Path) -> list[Mount]:
-    return [Mount(tree, PROJECT, writable=True), Mount(environment, ENVIRONMENT)]
+def _failure(code: str, message: str) -> Callable[[int], BuildFailedError]:
+    return lambda status: BuildFailedError(code, f"{message} (exit code {status}).", _READ_THE_LOG)
+
+
+def _answer(output: Path, name: str, kind: type[T]) -> T | None:
+    files = [path for path in output_files(output, name) if path.stat().st_size < _LARGEST_ANSWER]
+    try:
+        return TypeAdapter(kind).validate_json(files[0].read_bytes()) if files else None
+    except ValidationError:
+        return None
+
+
+def _wheels_in(output: Path) -> list[Path]:
+    wheels = output_files(output, "*.whl")
+    for wheel in wheels:
+        read_wheel(wheel, wheel.name)
+    return wheels
+
+
+def _no_wheel(subject: Subject, report: BuildReport) -> BuildFailedError:
+    plan = subject.plan
+    if plan.uses_backend:
+        hint = "Check the project's backend."
+    elif report.new_wheels:
+        hint = f"Correct `wheels` in the recipe. The build wrote {list_choices(report.new_wheels)}."
+    else:
+        hint = "Add the step that makes the wheel: a target in cmake.targets, or a line in the command."
+    where = f" at {' or '.join(plan.wheels)}" if plan.wheels and not plan.uses_backend else ""
+    return BuildFailedError("no-wheel", f"The build ended well but left no wheel{where}.", hint)
 
 
 def _has_native_code(wheel: Path) -> bool:

@@ -1,61 +1,141 @@
 """Installs the wheels in the bare image, with real pip, and tries them."""
 
-from collections.abc import Mapping
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
+from packaging.tags import parse_tag
+from packaging.utils import canonicalize_name
+
+from wheelyard.core import nvidia
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.images.layers import Image
-from wheelyard.service.artifacts import read_wheel
-from wheelyard.service.recipes import WheelTest
-from wheelyard.workers.lock import PassedTest
+from wheelyard.core.toolchains import DEFAULT_CUDA
+from wheelyard.images.layers import BASH, DRIVER_STUBS, Image, Role, bare_image, locked_layer
+from wheelyard.service.artifacts import WheelMetadata, read_wheel
+from wheelyard.workers.inside.any_python.import_check import modules_of
+from wheelyard.workers.lock import Lock, PassedTest, Pin
 from wheelyard.workers.requirements.provisions import Provisions
+from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.sandbox.interface import Mount
-from wheelyard.workers.workspace import SCRIPT_PACKAGE, SCRIPTS, Workspace
+from wheelyard.workers.steps.instructions import REQUIREMENTS, Instructions
+from wheelyard.workers.steps.preparing import PROJECT, Subject, prepared_tree
+from wheelyard.workers.workspace import SCRIPT_FOLDER, Workspace
 
-_SCRIPTS = Path(SCRIPTS, *SCRIPT_PACKAGE.split("."))
 
+class Tester:
+    def __init__(self, space: Workspace, provisions: Provisions, subject: Subject, instructions: Instructions) -> None:
+        self._space = space
+        self._provisions = provisions
+        self._subject = subject
+        self._instructions = instructions
+        self._test = subject.plan.test
+        self._builder = instructions.toolchain.image
+        self.on_gpu = subject.plan.cuda is not None and space.sandbox.has_gpu
 
-def run_test(
-    space: Workspace, provisions: Provisions, image: Image, wheels: Mapping[str, Path], test: WheelTest
-) -> PassedTest:
-    """The project's source is not mounted, so nothing can be imported from it by mistake."""
-    metadata = [read_wheel(path, filename) for filename, path in wheels.items()]
-    for wheel in metadata:
-        if not provisions.interpreter.satisfies(wheel.requires_python):
-            raise BuildFailedError(
-                "wrong-python",
-                f"{wheel.name} requires Python {wheel.requires_python}, and this is {provisions.interpreter.version}.",
-                "Ask for a Python that the project supports.",
+    def run(self, lock: Lock, wheels: Mapping[str, Path], needs: Sequence[str]) -> PassedTest:
+        """`needs` are the libraries that the wheels leave to their user."""
+        space, test = self._space, self._test
+        metadata = [read_wheel(path, filename) for filename, path in wheels.items()]
+        pins = self._requirements(lock, metadata)
+        if pins:
+            space.progress.say("Test requirements: " + ", ".join(f"{pin.name} {pin.version}" for pin in pins))
+        image = self._image(metadata)
+        space.prepare(image)
+        mounts, env = self._cuda(image, needs)
+        mounts.append(Mount(space.folder_of(wheels), "/wheels"))
+        mounts.append(Mount(space.folder_of(self._provisions.wheel_files(pins)), REQUIREMENTS))
+
+        more = {"wheel": " ".join(f"/wheels/{name}" for name in wheels), "python_executable": "/tmp/venv/bin/python"}
+        env |= {name: self._instructions.fill(value, **more) for name, value in test.env.items()}
+        command = self._instructions.fill(self._command(), **more)
+        packages = {module.partition(".")[0] for path in wheels.values() for module in modules_of(str(path))}
+        seen = False
+
+        def watch(line: str) -> None:
+            nonlocal seen
+            seen = seen or (test.expect is not None and test.expect in line)
+
+        with ExitStack() as stack:
+            # Only a test that asks for the source sees it.
+            if any(PROJECT in text for text in (command, *env.values())):
+                tree = stack.enter_context(prepared_tree(space, self._builder, self._subject))
+                mounts.append(Mount(tree, PROJECT, writable=True))
+            space.run(
+                image,
+                [BASH, f"{SCRIPT_FOLDER}/test.sh", str(image.python), command, " ".join(sorted(packages))],
+                mounts=mounts,
+                env=env,
+                gpu=self.on_gpu,
+                watch=watch,
+                failure=lambda status: BuildFailedError(
+                    "test-failed",
+                    f"The wheel was built, but failed its test in the {image.kind} image (exit code {status}).",
+                    "See the log above. A library or a dependency that only the builder had is the usual cause.",
+                ),
             )
-    pins = provisions.resolve([*(wheel.name for wheel in metadata), *test.requires], given=metadata)
-    if pins:
-        space.progress.say("Test requirements: " + ", ".join(f"{pin.name} {pin.version}" for pin in pins))
-    space.prepare(image)
+        if test.expect is not None and not seen:
+            raise BuildFailedError(
+                "test-failed",
+                f"The test ended well but never printed {test.expect!r}.",
+                "See its output above, or correct `expect` in the recipe.",
+            )
+        return PassedTest(test=test, requirements=pins, on_gpu=self.on_gpu)
 
-    seen = False
+    def _command(self) -> str:
+        if not self._test.command:
+            return ""
+        sources = shlex.join(f"./{path}" for path in self._test.sources)
+        copy = f"(cd {PROJECT} && cp --archive --parents {sources} /tmp/test)\n" if sources else ""
+        return copy + self._test.command
 
-    def watch(line: str) -> None:
-        nonlocal seen
-        seen = seen or (test.expect is not None and test.expect in line)
+    def _requirements(self, lock: Lock, wheels: Sequence[WheelMetadata]) -> tuple[Pin, ...]:
+        interpreter, test = self._provisions.interpreter, self._test
+        for wheel in wheels:
+            if not interpreter.satisfies(wheel.requires_python):
+                raise BuildFailedError(
+                    "wrong-python",
+                    f"{wheel.name} requires Python {wheel.requires_python}, and this is {interpreter.version}.",
+                    "Ask for a Python that the project supports.",
+                )
+        wanted = [*(f"{wheel.name}[{','.join(test.extras)}]" for wheel in wheels), *test.requires]
+        wanted += ["pip"] if re.search(r"\bpip3?\b", test.command or "") else []
+        pins = self._provisions.resolve(wanted, given=wheels)
 
-    space.run(
-        image,
-        ["/bin/bash", str(_SCRIPTS / "test.sh"), str(image.python), test.command or ""],
-        mounts=[
-            Mount(space.folder_of(wheels), "/wheels"),
-            Mount(space.folder_of(provisions.wheel_files(pins)), "/requirements"),
-        ],
-        watch=watch,
-        failure=lambda status: BuildFailedError(
-            "test-failed",
-            f"The wheel was built, but failed its test in the bare image (exit code {status}).",
-            "See the log above. A library or a dependency that only the builder had is the usual cause.",
-        ),
-    )
-    if test.expect is not None and not seen:
-        raise BuildFailedError(
-            "test-failed",
-            f"The test ended well but never printed {test.expect!r}.",
-            "See its output above, or correct `expect` in the recipe.",
+        # An extension of a framework fits the version that it was built against, which no tag says.
+        named = {canonicalize_name(parse_requirement(text).name) for text in lock.recipe.requires}
+        built_with = {pin.name: pin.version for pin in lock.requirements if pin.name in named}
+        same = [f"{pin.name}=={built_with[pin.name]}" for pin in pins if pin.name in built_with]
+        if all(built_with.get(pin.name, pin.version) == pin.version for pin in pins):
+            return pins
+        try:
+            return self._provisions.resolve([*wanted, *same], given=wheels)
+        except BuildFailedError as error:
+            if error.code != "unsatisfiable-requirements":
+                raise
+            self._space.progress.say(f"The wheel's dependencies rule out {', '.join(same)}, which it was built with")
+            return pins
+
+    def _image(self, wheels: Sequence[WheelMetadata]) -> Image:
+        """A recipe's own image serves where ours cannot: for its CUDA, or for its newer glibc."""
+        interpreter = self._provisions.interpreter
+        fits = all(
+            interpreter.rank(tag for text in wheel.tags for tag in parse_tag(text)) is not None for wheel in wheels
         )
-    return PassedTest(test=test, requirements=pins)
+        if self._builder.base and (self._subject.plan.cuda or not fits):
+            self._space.progress.say(f"The test runs in {self._builder.base.name}, and not in the bare image")
+            return self._builder
+        return bare_image(self._builder, self._instructions.toolchain.glibc)
+
+    def _cuda(self, image: Image, needs: Sequence[str]) -> tuple[list[Mount], dict[str, str]]:
+        """What a user's machine would add: the libraries that were left out, and a driver or its stand-in."""
+        wants_driver = self._subject.plan.cuda is not None or any(map(nvidia.is_driver, needs))
+        wants_toolkit = image.base is None and any(map(nvidia.large_library, needs))
+        if not wants_toolkit and (self.on_gpu or not wants_driver):
+            return [], {}
+        layer = self._builder.find(Role.CUDA) or locked_layer(f"cuda-{DEFAULT_CUDA}")
+        paths = [image.base.env.get("LD_LIBRARY_PATH")] if image.base else []
+        paths += [f"{layer.prefix}/lib"] if wants_toolkit else []
+        paths += [] if self.on_gpu else [f"{layer.prefix}/{DRIVER_STUBS}"]
+        return [self._space.mount_of(layer)], {"LD_LIBRARY_PATH": ":".join(filter(None, paths))}

@@ -9,6 +9,7 @@ import typer
 from wheelyard.cli.connection import AsJson, Token, Url, administer
 from wheelyard.cli.output import print_json
 from wheelyard.cli.paths import read_text_file
+from wheelyard.cli.recipe import recipe_text
 from wheelyard.client.api import path_segment
 from wheelyard.core.addresses import LocalPath, parse_source
 
@@ -17,7 +18,7 @@ _WHERE = "On the server at WHEELYARD_URL, or without it in this machine's data f
 project = typer.Typer(no_args_is_help=True, help=f"Add, list and change projects. {_WHERE}")
 token = typer.Typer(no_args_is_help=True, help=f"Create, list and revoke tokens. {_WHERE}")
 
-Recipe = Annotated[Path | None, typer.Option(help="A recipe file to store on the project.")]
+Recipe = Annotated[Path | None, typer.Option(help="A recipe file or a ready recipe's name, to store on the project.")]
 Pythons = Annotated[list[str] | None, typer.Option(help="A Python of the default matrix; repeat it for several.")]
 Branches = Annotated[list[str] | None, typer.Option(help="A branch, or a glob, whose pushes are built.")]
 Tags = Annotated[list[str] | None, typer.Option(help="A tag, or a glob, whose pushes are built.")]
@@ -31,7 +32,7 @@ def add_project(
     name: str, source: str, recipe: Recipe = None, as_json: AsJson = False, url: Url = None, token: Token = None
 ) -> None:
     """Allow a source to be built."""
-    body = {"name": name, "source": _source_for(url, source), "recipe": read_text_file(recipe) if recipe else None}
+    body = {"name": name, "source": _source_for(url, source), "recipe": recipe_text(recipe) if recipe else None}
     _show(administer(url, token).call("POST", "/projects", body), as_json, f"Added the project {name}.")
 
 
@@ -54,7 +55,7 @@ def change_project(
     files = {"token": git_token_file, "ssh_key": ssh_key_file}
     body = {
         "source": source and _source_for(url, source),
-        "recipe": read_text_file(recipe) if recipe else None,
+        "recipe": recipe_text(recipe) if recipe else None,
         "pythons": python or None,
         "push_branches": push_branch or None,
         "push_tags": push_tag or None,

@@ -1,12 +1,14 @@
 """`wheelyard build`: the same steps as a worker's, with no server."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from wheelyard.cli.output import print_builds
-from wheelyard.cli.paths import check_out_folder, read_text_file
+from wheelyard.cli.paths import check_out_folder
+from wheelyard.cli.recipe import recipe_text
 from wheelyard.core import targets
 from wheelyard.core.addresses import parse_ref, parse_source
 
@@ -23,7 +25,9 @@ def build(
     ] = None,
     gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
     platform: Annotated[str | None, typer.Option(help="The wheel's platform.", show_default=targets.LINUX)] = None,
-    recipe: Annotated[Path | None, typer.Option(help="A recipe file, used in place of the project's own.")] = None,
+    recipe: Annotated[
+        Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
+    ] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Build twice and compare.")] = False,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Build even if this lock was built before.")] = False,
     refresh: Annotated[bool, typer.Option("--refresh", help="Resolve the Python requirements again.")] = False,
@@ -39,12 +43,27 @@ def build(
     targets.refuse_verification(verify)
 
     from wheelyard.cli.one_shot import OneShot
-    from wheelyard.service.recipes import parse_recipe
+    from wheelyard.service.recipes.reading import parse_recipe
     from wheelyard.service.settings import load_settings
+    from wheelyard.workers.pipeline import Request
 
     check_out_folder(out)
-    given_recipe = parse_recipe(read_text_file(recipe), str(recipe)) if recipe else None
-    run = OneShot(load_settings(), address, ref, given_recipe, out, reuse=not no_cache, refresh=refresh)
-    builds = run.build_all([targets.Target(version, variant, platform) for version in pythons])
+    given_recipe = parse_recipe(recipe_text(recipe), str(recipe)) if recipe else None
+    requests = [
+        Request(
+            address=address,
+            ref=ref,
+            target=targets.Target(version, variant, platform),
+            owner=f"command-{os.getpid()}",
+            recipe=given_recipe,
+            recipe_folder=recipe.parent if recipe and recipe.is_file() else None,
+            as_it_stands=True,
+            reuse=not no_cache,
+            refresh=refresh,
+        )
+        for version in pythons
+    ]
+    run = OneShot(load_settings(), out)
+    builds = run.build_all(requests)
     print_builds(builds, as_json=as_json)
     raise typer.Exit(run.exit_code)

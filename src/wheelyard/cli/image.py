@@ -8,6 +8,7 @@ import typer
 from wheelyard.cli.output import print_log_line
 from wheelyard.core.progress import Progress
 from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS, Target, parse_python
+from wheelyard.core.toolchains import DEFAULT_CUDA
 
 app = typer.Typer(no_args_is_help=True, help="List, assemble and refresh builder images.")
 
@@ -27,13 +28,15 @@ def build_images(
     python: Annotated[
         list[str] | None, typer.Option(help="A Python version; repeat it for several.", show_default=DEFAULT_PYTHON)
     ] = None,
+    gpu: Annotated[bool, typer.Option("--gpu", help="With the default CUDA.")] = False,
 ) -> None:
     """Assemble the builder and test images now, and not at their first build."""
-    from wheelyard.images.layers import bare_image, builder_image
+    from wheelyard.images.layers import bare_image, builder_image, locked_layer
     from wheelyard.service.settings import load_settings
     from wheelyard.workers.workshop import Workshop
 
-    builders = [builder_image(Target(parse_python(version))) for version in python or [DEFAULT_PYTHON]]
+    added = [locked_layer(f"cuda-{DEFAULT_CUDA}")] if gpu else []
+    builders = [builder_image(Target(parse_python(version)), added=added) for version in python or [DEFAULT_PYTHON]]
     sandbox = Workshop(load_settings()).sandbox
     for builder in builders:
         for image in (builder, bare_image(builder)):
@@ -43,13 +46,16 @@ def build_images(
 
 @app.command()
 def refresh(
+    layers: Annotated[str, typer.Argument(help="A glob of layer names, as in 'python-*'.")] = "*",
     out: Annotated[Path | None, typer.Option(help="Write the locks here, and not over Wheelyard's own.")] = None,
 ) -> None:
-    """Solve every layer against the conda channel again, and rewrite its lock."""
+    """Solve layers against the conda channel again, and rewrite their locks."""
+    from wheelyard.images.conda import Solver
     from wheelyard.images.layers import LOCKS
     from wheelyard.images.refresh import refresh_locks
     from wheelyard.service.settings import load_settings
 
     settings = load_settings()
-    for layer, changed in refresh_locks(out or LOCKS, settings.conda_channel, settings.cache / "repodata"):
+    solver = Solver(settings.conda_channel, settings.cache / "repodata")
+    for layer, changed in refresh_locks(out or LOCKS, layers, solver):
         typer.echo(f"{layer.name}: {len(layer.packages)} packages, {'changed' if changed else 'unchanged'}")

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from wheelyard import __version__
-from wheelyard.cli import administer, build, image, server, submit
+from wheelyard.cli import administer, build, image, recipe, server, submit
 from wheelyard.cli.output import print_json, print_problem
 from wheelyard.core.errors import as_wheelyard_error
 
@@ -19,6 +19,7 @@ for command in (server.up, server.serve, server.worker, build.build, submit.subm
     app.command()(command)
 app.add_typer(administer.project, name="project")
 app.add_typer(administer.token, name="token")
+app.add_typer(recipe.app, name="recipe")
 app.add_typer(image.app, name="image")
 
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import threading
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Unpack
@@ -16,19 +17,20 @@ from wheelyard.core.files import atomic_file
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
 from wheelyard.core.targets import Target
+from wheelyard.service.artifacts import Artifact, Delivery
 from wheelyard.service.channels import install_command
-from wheelyard.service.recipes import Recipe
 from wheelyard.service.settings import Settings
-from wheelyard.workers.pipeline import Product, Request, run_build
+from wheelyard.workers.lock import LockFile
+from wheelyard.workers.pipeline import Request, run_build
 from wheelyard.workers.recorder import Facts, Recorder
 from wheelyard.workers.sources.folders import LOCK_SUFFIX
 from wheelyard.workers.workshop import Workshop
 
 
 class _TerminalRecorder(Recorder):
-    def __init__(self, ref: str | None) -> None:
+    def __init__(self, request: Request) -> None:
         super().__init__()
-        self.facts = Facts(ref=ref)
+        self.facts = Facts(ref=request.ref, variant=request.target.variant)
 
     def note(self, **facts: Unpack[Facts]) -> None:
         self.facts.update(facts)
@@ -42,32 +44,21 @@ class _TerminalRecorder(Recorder):
 
 
 class OneShot:
-    def __init__(
-        self,
-        settings: Settings,
-        address: Address,
-        ref: str | None,
-        recipe: Recipe | None,
-        out: Path,
-        *,
-        reuse: bool,
-        refresh: bool,
-    ) -> None:
+    def __init__(self, settings: Settings, out: Path) -> None:
         self.exit_code = 0
         self._workshop = Workshop(settings)
-        self._address, self._ref, self._recipe = address, ref, recipe
-        self._reuse, self._refresh = reuse, refresh
         self._out = out.absolute()
+        self._written: dict[Path, str] = {}
         self._progress = Progress(print_log_line)
         self._interrupted = False
 
-    def build_all(self, targets: list[Target]) -> list[Build]:
+    def build_all(self, requests: list[Request]) -> list[Build]:
         """One failure stops nothing else, unless it is the source that is wrong."""
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
         builds = []
-        for position, target in enumerate(targets, start=1):
-            builds.append(self._build(position, target))
+        for position, request in enumerate(requests, start=1):
+            builds.append(self._build(position, request))
             fetch = next(step for step in builds[-1].steps if step.name is StepName.FETCH)
             if self._interrupted or fetch.status is not StepStatus.SUCCEEDED:
                 break
@@ -79,23 +70,19 @@ class OneShot:
         # In a thread: the handler has interrupted the main one, perhaps inside the Docker client.
         threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
 
-    def _build(self, position: int, target: Target) -> Build:
-        recorder, started = _TerminalRecorder(self._ref), datetime.now(UTC)
+    def _build(self, position: int, request: Request) -> Build:
+        recorder, started = _TerminalRecorder(request), datetime.now(UTC)
         self._progress = Progress(recorder.say)
-        request = Request(
-            address=self._address,
-            ref=self._ref,
-            target=target,
-            owner=f"command-{os.getpid()}",
-            recipe=self._recipe,
-            as_it_stands=True,
-            reuse=self._reuse,
-            refresh=self._refresh,
-        )
         wheels: list[Wheel] = []
         error: WheelyardError | None = None
         try:
-            run_build(request, self._workshop, recorder, self._progress, lambda made: wheels.extend(self._write(made)))
+            run_build(
+                request,
+                self._workshop,
+                recorder,
+                self._progress,
+                lambda made: wheels.extend(self._write(made, request.target)),
+            )
         except Exception as exception:
             if os.environ.get("WHEELYARD_DEBUG"):
                 traceback.print_exc()
@@ -103,10 +90,9 @@ class OneShot:
             self.exit_code = max(self.exit_code, error.exit_code)
         return Build(
             id=position,
-            project=_project_name(self._address),
-            python=target.python,
-            variant=target.variant,
-            platform=target.platform,
+            project=_project_name(request.address),
+            python=request.target.python,
+            platform=request.target.platform,
             attempt=1,
             status=error.outcome if error else Status.SUCCEEDED,
             steps=list(recorder.steps.values()),
@@ -118,25 +104,37 @@ class OneShot:
             **recorder.facts,
         )
 
-    def _write(self, product: Product) -> list[Wheel]:
+    def _write(self, delivery: Delivery, target: Target) -> list[Wheel]:
         wheels = []
-        for artifact in product.lock_file.wheels:
-            path = self._out / artifact.filename
+        for artifact in delivery.wheels:
+            path = self._folder_for(artifact, delivery, target) / artifact.filename
             lock_path = path.with_name(path.name + LOCK_SUFFIX)
             with atomic_file(lock_path) as file:
-                file.write(product.lock_file.render())
+                file.write(delivery.lock_file)
             with self._workshop.artifacts.path(artifact.sha256).open("rb") as stored, atomic_file(path) as file:
                 shutil.copyfileobj(stored, file)
-            self._progress.say(f"Wrote {path}")
+            self._progress.say(f"Kept {path}, for you to look into" if delivery.rejection else f"Wrote {path}")
             wheels.append(
                 Wheel(
-                    **artifact.model_dump(),
+                    **delivery.facts_of(artifact),
                     url=path.as_uri(),
                     lock_url=lock_path.as_uri(),
                     install_command=install_command(path.name, str(path)),
                 )
             )
         return wheels
+
+    def _folder_for(self, artifact: Artifact, delivery: Delivery, target: Target) -> Path:
+        """A CPU and a GPU wheel can have one name, and so can the abi3 wheels of several Pythons."""
+        if delivery.rejection:
+            return self._workshop.settings.data / "rejected" / artifact.sha256[:16]
+        folder = self._out
+        with suppress(OSError, ValueError):
+            earlier = LockFile.model_validate_json((folder / (artifact.filename + LOCK_SUFFIX)).read_bytes())
+            if earlier.inputs.variant != delivery.variant:
+                folder /= delivery.variant
+        taken = self._written.setdefault(folder / artifact.filename, artifact.sha256) != artifact.sha256
+        return folder / target.abi if taken else folder
 
 
 def _project_name(address: Address) -> str:

@@ -6,11 +6,12 @@ import sys
 
 import typer
 
-from wheelyard.core.records import Build, BuildList, Problem, Status, StepStatus
+from wheelyard.core.records import Build, BuildList, Problem, Severity, Status, StepStatus
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
 _COLOURS = {Status.SUCCEEDED: "green", Status.FAILED: "red", Status.ERRORED: "red", Status.CANCELLED: "yellow"}
+_SEVERITY_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 
 
 def print_log_line(line: str) -> None:
@@ -39,7 +40,12 @@ def print_build(build: Build) -> None:
     reused = ", reused" if build.reused else ""
     typer.echo(f"{build.project} for Python {build.python}: {status}{reused}" + (f" ({times})" if times else ""))
     for wheel in build.wheels:
-        typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {wheel.install_command}")
+        use = f"not published; it is at {wheel.url}" if wheel.rejected else wheel.install_command
+        typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {use}")
+    for finding in build.findings:
+        if not (build.error and finding.message == build.error.message):
+            severity = typer.style(finding.severity, fg=_SEVERITY_COLOURS.get(finding.severity))
+            typer.echo(f"  {severity} [{finding.code}]: {_UNSAFE.sub('', finding.message)}")
     if build.error:
         print_problem(build.error)
 

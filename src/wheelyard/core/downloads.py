@@ -56,7 +56,7 @@ class Downloader:
         self._ca_bundle = ca_bundle
 
     @cached_property
-    def client(self) -> httpx.Client:
+    def trust(self) -> ssl.SSLContext:
         trust = httpx.create_ssl_context()
         trust.load_default_certs()
         if self._ca_bundle:
@@ -68,8 +68,12 @@ class Downloader:
                     f"The certificates in {self._ca_bundle} cannot be read: {error}",
                     "Point WHEELYARD_CA_BUNDLE at a PEM file.",
                 ) from error
+        return trust
+
+    @cached_property
+    def client(self) -> httpx.Client:
         timeout = httpx.Timeout(60, connect=15)
-        return httpx.Client(verify=trust, timeout=timeout, headers={"User-Agent": f"wheelyard/{__version__}"})
+        return httpx.Client(verify=self.trust, timeout=timeout, headers={"User-Agent": f"wheelyard/{__version__}"})
 
     def read(
         self, url: str, progress: Progress, *, headers: Mapping[str, str] | None = None, reach: Reach | None = None

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum, auto
+from typing import Self
 
 from pydantic import BaseModel, Field
 
@@ -36,6 +37,7 @@ class StepName(StrEnum):
     LOCK = auto()
     BUILD = auto()
     REPAIR = auto()
+    INSPECT = auto()
     TEST = auto()
     PUBLISH = auto()
 
@@ -71,12 +73,33 @@ class Wheel(BaseModel, frozen=True):
     install_command: str
     unlisted_reason: str | None = None
     yanked: str | None = Field(default=None, description="Why it was yanked; null if it was not.")
+    rejected: bool = Field(default=False, description="It failed its inspection or its test.")
+    needs: list[str] = Field(default=[], description="Libraries that were left out, which the user must have.")
+    architectures: list[str] = Field(default=[], description="The GPUs that it holds code for.")
+
+
+class Severity(StrEnum):
+    ERROR = auto()  # fails the build
+    WARNING = auto()
+    INFO = auto()
 
 
 class Finding(BaseModel, frozen=True):
     code: str
-    severity: str
+    severity: Severity
     message: str
+
+    @classmethod
+    def error(cls, code: str, message: str) -> Self:
+        return cls(code=code, severity=Severity.ERROR, message=message)
+
+    @classmethod
+    def warning(cls, code: str, message: str) -> Self:
+        return cls(code=code, severity=Severity.WARNING, message=message)
+
+    @classmethod
+    def info(cls, code: str, message: str) -> Self:
+        return cls(code=code, severity=Severity.INFO, message=message)
 
 
 class Difference(BaseModel, frozen=True):
@@ -108,6 +131,7 @@ class Build(BaseModel, frozen=True):
     wheels: list[Wheel] = []
     index_url: str | None = None
     reused: bool = False
+    hermetic: bool = Field(default=True, description="False with the network, or in an image of the recipe's own.")
     verdict: Verdict = Verdict.UNVERIFIED
     differences: list[Difference] = []
     findings: list[Finding] = []

@@ -4,17 +4,19 @@ import re
 from dataclasses import dataclass
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.tags import abi_of
+from wheelyard.core.toolchains import DEFAULT_CUDA
 
-PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
+PYTHONS = ("2.7", "3.5", "3.6", "3.7", "3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15")
 DEFAULT_PYTHON = "3.12"
 LINUX = "linux_x86_64"
 PLATFORMS = (LINUX,)
 CPU = "cpu"
 
-# By CUDA's major version, for any of its minor versions.
-_MINIMUM_DRIVERS = {"11": "450.80.02", "12": "525", "13": "580"}
+# By CUDA's major version, for any of its minor versions. Before 11, that of the last one.
+_MINIMUM_DRIVERS = {"8": "375.26", "9": "396.26", "10": "440.33", "11": "450.80.02", "12": "525", "13": "580"}
 
-_PYTHON_SPELLING = re.compile(r"(?:cpython|python|cp|py)?[ -]?([23])\.?([0-9]{1,2})")
+_PYTHON_SPELLING = re.compile(r"(?:cpython|python|cp|py)?[ -]?([23])\.?([0-9]{1,2}t?)")
 _LINUX_SPELLINGS = {"linux", "manylinux", "manylinux_x86_64", "manylinux_2_28_x86_64", LINUX}
 
 
@@ -25,13 +27,30 @@ class Target:
     platform: str = LINUX
 
     @property
+    def version(self) -> str:
+        """Without the `t` of a free-threaded Python."""
+        return self.python.removesuffix("t")
+
+    @property
+    def free_threaded(self) -> bool:
+        return self.python.endswith("t")
+
+    @property
     def python_version(self) -> tuple[int, int]:
-        major, minor = self.python.split(".")
+        major, minor = self.version.split(".")
         return int(major), int(minor)
 
     @property
-    def abi(self) -> str:
+    def python_tag(self) -> str:
         return "cp{}{}".format(*self.python_version)
+
+    @property
+    def abi(self) -> str:
+        return abi_of(self.python_version, free_threaded=self.free_threaded)
+
+    @property
+    def gpu(self) -> bool:
+        return self.variant != CPU
 
 
 def parse_python(value: object) -> str:
@@ -65,13 +84,20 @@ def parse_platform(value: str | None) -> str:
 
 
 def parse_variant(gpu: bool) -> str:
-    if gpu:
-        raise InputError("no-gpu-builder", "This version has no CUDA builder image.", "Build with GPU off.")
-    return CPU
+    """A recipe can still choose another CUDA."""
+    return cuda_variant(DEFAULT_CUDA) if gpu else CPU
+
+
+def cuda_variant(cuda: str) -> str:
+    return "cu" + cuda.replace(".", "")
+
+
+def cuda_of(variant: str) -> str | None:
+    return None if variant == CPU else f"{variant[2:-1]}.{variant[-1]}"
 
 
 def minimum_driver(variant: str) -> str | None:
-    return _MINIMUM_DRIVERS.get(variant[2:4])
+    return _MINIMUM_DRIVERS.get(variant[2:-1])
 
 
 def refuse_verification(verify: bool) -> None:

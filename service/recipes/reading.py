@@ -1,63 +1,39 @@
-"""A recipe says how a project builds. This is its format, and the one place that reads it."""
+"""The one place that reads a recipe's text. Every fault names its line."""
 
 import difflib
 import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Any
 
-from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from wheelyard.core.errors import InputError, TooLargeError
 from wheelyard.service.limits import LARGEST_RECIPE
-from wheelyard.service.toml_lines import KeyLines
+from wheelyard.service.recipes import model
+from wheelyard.service.recipes.model import Recipe
+from wheelyard.service.recipes.toml_lines import KeyLines
+
+IN_PYPROJECT = ("tool", "wheelyard")
 
 _FAULTS_IN_MESSAGE = 5
-
-
-def _requirement(text: str) -> str:
-    try:
-        Requirement(text)
-    except InvalidRequirement as error:
-        raise ValueError(f"{text!r} is no requirement: {str(error).splitlines()[0]}") from None
-    return text
-
-
-def _inner_path(text: str) -> str:
-    path = PurePosixPath(text)
-    if path.is_absolute() or ".." in path.parts:
-        raise ValueError("the path must be relative, and stay inside the project")
-    return str(path)
-
-
-Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
-RequirementText = Annotated[Text, AfterValidator(_requirement)]
-InnerPath = Annotated[Text, AfterValidator(_inner_path)]
-VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", alias_generator=lambda name: name.replace("_", "-"), serialize_by_alias=True
-    )
-
-
-class WheelTest(_Table):
-    command: Text | None = None
-    expect: Text | None = None
-    requires: tuple[RequirementText, ...] = ()
-
-
-class Recipe(_Table):
-    package_dir: InnerPath = "."
-    requires: tuple[RequirementText, ...] = ()
-    env: dict[VariableName, Text] = {}
-    config_settings: dict[Text, Text | list[Text]] = {}
-    test: WheelTest = WheelTest()
+_TABLES: dict[str | int, type[model.Table]] = {
+    "cmake": model.CMake,
+    "downloads": model.Download,
+    "gpu": model.Gpu,
+    "overrides": model.Override,
+    "repair": model.Repair,
+    "test": model.WheelTest,
+}
+_ADVICE = {
+    "bool_type": "write true or false, without quotes",
+    "dict_type": 'write a table, as in { NAME = "value" }',
+    "missing": "this key is needed",
+    "model_type": "write it as a table, with its keys below a [header]",
+    "tuple_type": "write a string or a list of strings",
+}
 
 
 @dataclass(frozen=True)
@@ -78,7 +54,8 @@ class RecipeError(InputError):
 def parse_toml(text: str, origin: str) -> dict[str, Any]:
     try:
         text.encode()
-        return tomllib.loads(text.removeprefix("\ufeff"))
+        # As text, so that an unquoted 3.10 is never taken for 3.1.
+        return tomllib.loads(text.removeprefix("\ufeff"), parse_float=str)
     except (ValueError, RecursionError) as error:
         reason, _, place = str(error).partition(" (at ")
         found = re.match(r"line ([0-9]+)", place)
@@ -93,6 +70,8 @@ def parse_recipe(text: str, origin: str = "The recipe", within: tuple[str, ...] 
             "recipe-too-large", f"{origin} is larger than {LARGEST_RECIPE >> 10} KiB.", "Move scripts into the source."
         )
     table = parse_toml(text, origin)
+    if table.keys() == {"tool"} and isinstance(table["tool"], dict) and "wheelyard" in table["tool"]:
+        within = IN_PYPROJECT  # pasted from there, header and all
     for key in within:
         table = table[key]
     try:
@@ -105,10 +84,19 @@ def parse_recipe(text: str, origin: str = "The recipe", within: tuple[str, ...] 
 
 
 def _describe(problem: ErrorDetails) -> str:
-    key = ".".join(str(part) for part in problem["loc"])
+    path = [part for part in problem["loc"] if isinstance(part, str) and part != "[key]"]
+    key = ".".join(path)
     if problem["type"] != "extra_forbidden":
-        return f"{key}: {problem['msg'].removeprefix('Value error, ')}"
-    table = WheelTest if problem["loc"][0] == "test" and len(problem["loc"]) > 1 else Recipe
-    known = [field.alias or name for name, field in table.model_fields.items()]
-    nearest = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
+        reason = _ADVICE.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+        return f"{key}: {reason}" if key else reason
+    name, known = path[-1].lower().replace("_", "-"), _keys_of(_TABLES[path[-2]] if len(path) > 1 else Recipe)
+    homes = {"above the first [table]": Recipe} | {f"under [{header}]": table for header, table in _TABLES.items()}
+    home = next((place for place, table in homes.items() if name in _keys_of(table)), None)
+    if home and name not in known:
+        return f"unknown key {key!r} (it belongs {home})"
+    nearest = difflib.get_close_matches(name, known, n=1)
     return f"unknown key {key!r} " + (f"(did you mean {nearest[0]!r}?)" if nearest else f"(known: {', '.join(known)})")
+
+
+def _keys_of(table: type[model.Table]) -> list[str]:
+    return [field.alias or name for name, field in table.model_fields.items()]

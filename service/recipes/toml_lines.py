@@ -39,9 +39,10 @@ class KeyLines:
 
     def line_of(self, path: Sequence[str | int]) -> int | None:
         """The line of the key, or of the nearest table or list that holds it."""
+        path = [part.replace("_", "-") if isinstance(part, str) else part for part in path]
         prefixes = (tuple(path[:length]) for length in range(len(path), 0, -1))
         return next((self._lines[prefix] for prefix in prefixes if prefix in self._lines), None)
 
 
 def _parts(key: str) -> list[str]:
-    return [part.strip("\"'") for part in re.findall(_KEY_PART, key)]
+    return [part.strip("\"'").replace("_", "-") for part in re.findall(_KEY_PART, key)]

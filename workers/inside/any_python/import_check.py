@@ -9,32 +9,36 @@ import zipfile
 
 # Shipped by accident more often than meant for import, and they need tools that users do not have.
 NOT_FOR_IMPORT = {"benchmarks", "conftest", "doc", "docs", "example", "examples", "setup", "test", "tests"}
+ENTRY_POINTS = ("init",) if sys.version_info[0] == 2 else ("PyInit_", "PyModExport_")
 
 
-def modules_of(wheel: str) -> list[str]:
+def modules_of(wheel):
+    # type: (str) -> list[str]
     with zipfile.ZipFile(wheel) as archive:
         members = {re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", name): name for name in archive.namelist()}
         modules = set()
         for path, member in members.items():
-            *folders, filename = path.split("/")
-            parts = [*folders, filename.partition(".")[0]]
-            if not all(part.isidentifier() for part in parts):
+            folders, filename = path.split("/")[:-1], path.split("/")[-1]
+            parts = folders + [filename.partition(".")[0]]
+            if not all(re.match(r"[^\W\d]\w*$", part) for part in parts):
                 continue
             if filename.endswith(".so"):
-                name = parts[-2] if parts[-1] == "__init__" and folders else parts[-1]
-                # Without this symbol it is a plain library, for ctypes or for another module.
-                if f"PyInit_{name}\0".encode() in archive.read(member):
-                    modules.add(".".join(parts).removesuffix(".__init__"))
-            elif filename == f"{parts[-1]}.py" and parts[-1] != "__main__":
+                parts = folders if parts[-1] == "__init__" and folders else parts
+                # Without such a symbol it is a plain library, for ctypes or for another module.
+                content = archive.read(member)
+                if any((entry + parts[-1] + "\0").encode("utf-8") in content for entry in ENTRY_POINTS):
+                    modules.add(".".join(parts))
+            elif filename == parts[-1] + ".py" and parts[-1] != "__main__":
                 # The outermost real package; namespace folders above it have no code to try.
                 depths = range(1, len(parts))
-                depth = next((n for n in depths if "/".join([*parts[:n], "__init__.py"]) in members), None)
+                depth = next((n for n in depths if "/".join(parts[:n] + ["__init__.py"]) in members), None)
                 modules.add(".".join(parts[: depth or max(len(folders), 1)]))
-    wanted = {module for module in modules if not NOT_FOR_IMPORT & {module.split(".")[0]}}
+    wanted = {module for module in modules if module.split(".")[0] not in NOT_FOR_IMPORT}
     return sorted(wanted or modules)
 
 
-def imports_cleanly(module: str) -> bool:
+def imports_cleanly(module):
+    # type: (str) -> bool
     child = os.fork()
     if child == 0:
         status = 1
@@ -48,12 +52,15 @@ def imports_cleanly(module: str) -> bool:
             sys.stderr.flush()
             os._exit(status)
     status = os.waitpid(child, 0)[1]
-    crash = f" (signal {os.WTERMSIG(status)})" if os.WIFSIGNALED(status) else ""
-    print(f"import {module}: {'FAILED' + crash if status else 'ok'}", flush=True)
+    crash = " (signal %d)" % os.WTERMSIG(status) if os.WIFSIGNALED(status) else ""
+    print("import %s: %s" % (module, "FAILED" + crash if status else "ok"))
+    sys.stdout.flush()
     return status == 0
 
 
-def main() -> int:
+def main():
+    # type: () -> int
+    del sys.path[0]
     modules = [module for wheel in sys.argv[1:] for module in modules_of(wheel)]
     if not modules:
         print("The wheel installs, and holds no module to import.")

@@ -1,0 +1,111 @@
+"""Settles a recipe for one build: overrides and [gpu] are merged in, and the toolchain's parts checked to fit."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+
+from wheelyard.core.errors import InputError
+from wheelyard.core.targets import CPU, Target, cuda_variant
+from wheelyard.core.toolchains import CUDAS, DEFAULT_ARCHITECTURES, DEFAULT_CUDA, Architecture
+from wheelyard.service.recipes.model import Gpu, Keys, Override, Recipe
+
+_SELECTORS = {"gpu", "overrides", "branch", "python"}
+_REPLACED_LISTS = {"architectures", "wheels", "targets"}
+_NAMED_LISTS = {"packages", "requires"}
+_FREE_TABLES = {"env", "config-settings", "defines"}
+
+
+class Plan(Gpu):
+    """A recipe with nothing left to choose. `cuda` is None when GPU is off."""
+
+    @property
+    def variant(self) -> str:
+        return cuda_variant(self.cuda) if self.cuda else CPU
+
+    @property
+    def gpu_architectures(self) -> tuple[str, ...]:
+        return self.architectures or (DEFAULT_ARCHITECTURES if self.cuda else ())
+
+    @property
+    def uses_backend(self) -> bool:
+        return self.command is None and self.cmake is None
+
+    @property
+    def hermetic(self) -> bool:
+        return self.image is None and not self.network
+
+    def identity(self) -> dict[str, Any]:
+        """What can change the wheel's bytes. Defaults are left out, so that a new key leaves older digests alone."""
+        beside: dict[str, Any] = {"test": True, "accept": True, "memory_per_job": True}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=beside | {"downloads": {"__all__": {"url"}}})
+
+
+def make_plan(recipe: Recipe, target: Target, ref_name: str | None) -> Plan:
+    chosen: list[Recipe | Override] = [recipe]
+    chosen += [override for override in recipe.overrides if _matches(override, target, ref_name)]
+    merged: dict[str, Any] = {"cuda": DEFAULT_CUDA} if target.gpu else {}
+    tables: list[Keys] = [*chosen, *(table.gpu for table in chosen if target.gpu)]
+    for table in tables:
+        if table.command is not None or table.cmake is not None:
+            merged.pop("command" if table.cmake is not None else "cmake", None)
+        merged = _merge(merged, table.model_dump(mode="json", exclude_unset=True, exclude=_SELECTORS))
+    return Plan.model_validate(merged)
+
+
+def check_toolchain(plan: Plan) -> None:
+    if plan.cuda is None:
+        return
+    if plan.image:
+        if not plan.architectures:
+            raise _misfit("With an image of your own, the GPUs are not known.", "List them in gpu.architectures.")
+        return
+    if (cuda := CUDAS.get(plan.cuda)) is None:
+        raise _misfit(
+            f"There is no builder with CUDA {plan.cuda}.",
+            f"Choose {' or '.join(CUDAS)}, or have an admin name an image that has it in gpu.image.",
+        )
+    if int(plan.gcc) > cuda.newest_gcc:
+        raise _misfit(f"CUDA {plan.cuda} rejects GCC {plan.gcc}.", f"Set gpu.gcc to {cuda.newest_gcc} or older.")
+    if plan.glibc not in cuda.glibcs:
+        raise _misfit(f"CUDA {plan.cuda} does not run on glibc {plan.glibc}.", f"Set gpu.glibc to {cuda.glibcs[0]}.")
+    if unknown := [text for text in plan.architectures if Architecture.parse(text).number not in cuda.architectures]:
+        raise _misfit(
+            f"CUDA {plan.cuda} cannot compile for {', '.join(unknown)}.",
+            f"In gpu.architectures, choose from {', '.join(map(str, cuda.architectures))}.",
+        )
+
+
+def _misfit(message: str, hint: str) -> InputError:
+    return InputError("bad-toolchain", message, hint)
+
+
+def _matches(override: Override, target: Target, ref_name: str | None) -> bool:
+    def selects(selector: str) -> bool:
+        return selector == target.python if selector[0].isdigit() else target.version in SpecifierSet(selector)
+
+    on_branch = ref_name is not None and any(fnmatchcase(ref_name, glob) for glob in override.branch)
+    return (on_branch or not override.branch) and (any(map(selects, override.python)) or not override.python)
+
+
+def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(lower)
+    for key, value in upper.items():
+        earlier = lower.get(key)
+        if isinstance(earlier, dict) and isinstance(value, dict):
+            merged[key] = earlier | value if key in _FREE_TABLES else _merge(earlier, value)
+        elif isinstance(earlier, list) and key not in _REPLACED_LISTS:
+            replaced = {_subject(key, item) for item in value} - {None}
+            merged[key] = [item for item in earlier if _subject(key, item) not in replaced] + value
+        else:
+            merged[key] = value
+    return merged
+
+
+def _subject(key: str, item: Any) -> str | None:
+    """A later entry about the same package, or the same downloaded path, replaces an earlier one."""
+    if key == "downloads":
+        return str(item["path"])
+    found = re.match(r"\w[\w.-]*", item) if key in _NAMED_LISTS else None
+    return re.sub(r"[-_.]+", "-", found[0]).lower() if found else None

@@ -1,0 +1,67 @@
+"""NVIDIA's libraries that a wheel leaves out, and where its users get them."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+# These must match the kernel's part of the driver, so no wheel may bring its own.
+DRIVER_LIBRARIES = ("libcuda.so*", "libnvidia-*.so*", "libnvcuvid.so*", "libnvoptix.so*")
+
+
+@dataclass(frozen=True)
+class LargeLibrary:
+    stem: str
+    # Its folder in NVIDIA's own wheels, which also gives their name.
+    component: str | None
+    # From CUDA 13 on, the toolkit's components share a folder and drop the suffix from their names.
+    in_toolkit: bool = True
+
+    @property
+    def glob(self) -> str:
+        return f"{self.stem}.so*"
+
+    def folder(self, cuda_major: int) -> str | None:
+        if self.component is None or cuda_major < 11:
+            return None
+        return f"nvidia/{f'cu{cuda_major}' if self.in_toolkit and cuda_major >= 13 else self.component}/lib"
+
+    def distribution(self, cuda_major: int) -> str | None:
+        if self.component is None or cuda_major < 11:
+            return None
+        suffix = "" if self.in_toolkit and cuda_major >= 13 else f"-cu{cuda_major}"
+        return f"nvidia-{self.component.replace('_', '-')}{suffix}"
+
+
+LARGE_LIBRARIES = (
+    LargeLibrary("libcublas*", "cublas"),
+    LargeLibrary("libcudnn*", "cudnn", in_toolkit=False),
+    LargeLibrary("libcufft*", "cufft"),
+    LargeLibrary("libcufile*", "cufile"),
+    LargeLibrary("libcupti", "cuda_cupti"),
+    LargeLibrary("libcurand", "curand"),
+    LargeLibrary("libcusolver*", "cusolver"),
+    LargeLibrary("libcusparse", "cusparse"),
+    LargeLibrary("libcusparseLt", None),
+    LargeLibrary("libcutensor*", None),
+    LargeLibrary("libnccl", "nccl", in_toolkit=False),
+    LargeLibrary("libnpp*", "npp"),
+    LargeLibrary("libnvJitLink", "nvjitlink"),
+    LargeLibrary("libnvinfer*", None),
+    LargeLibrary("libnvjpeg", "nvjpeg"),
+    LargeLibrary("libnvrtc*", "cuda_nvrtc"),
+)
+
+
+def is_driver(library: str) -> bool:
+    return any(fnmatchcase(library, glob) for glob in DRIVER_LIBRARIES)
+
+
+def large_library(library: str) -> LargeLibrary | None:
+    return next((large for large in LARGE_LIBRARIES if fnmatchcase(library, large.glob)), None)
+
+
+def where_to_get(library: str, cuda: str | None) -> str | None:
+    if is_driver(library):
+        return "the NVIDIA driver"
+    large = large_library(library)
+    distribution = large and cuda and large.distribution(int(cuda.partition(".")[0]))
+    return f"`pip install {distribution}`" if distribution else None

@@ -1,0 +1,1 @@
+"""Reads `[tool.cibuildwheel]` as a recipe, so that a project moves over without a change."""

@@ -1,0 +1,73 @@
+"""Usage: make_environment.py FOLDER TIME WHEEL_FOLDER...
+
+Makes a virtual environment with those wheels. With a TIME other than 0, it is compiled for read-only use.
+"""
+
+import glob
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+VERSION = "python%d.%d" % sys.version_info[:2]
+
+
+def link_python_2(folder):
+    # type: (str) -> None
+    """It has no venv, but takes the prefix where it finds its library, beside a copy of itself."""
+    library = os.path.join("lib", VERSION)
+    for name in ("bin", "include", os.path.join(library, "site-packages")):
+        os.makedirs(os.path.join(folder, name))
+    shutil.copy(sys.executable, os.path.join(folder, "bin/python"))
+    for name in ("python2", VERSION):
+        os.symlink("python", os.path.join(folder, "bin", name))
+    for pattern in ("include/python*", "lib/libpython*", os.path.join(library, "*")):
+        for path in glob.glob(os.path.join(sys.prefix, pattern)):
+            link = os.path.join(folder, os.path.relpath(path, sys.prefix))
+            if not os.path.exists(link):
+                os.symlink(path, link)
+
+
+def install(python, wheels):
+    # type: (str, list[str]) -> int
+    """With the base Python's pip, which stays out of the environment."""
+    pip = os.path.join(sysconfig.get_path("purelib"), "pip")
+    runner = os.path.join(pip, "__pip-runner__.py")
+    options = ["--quiet", "--no-deps", "--no-compile", "--no-cache-dir", "--ignore-installed"]
+    if not os.path.exists(runner):
+        runner, options = pip, options + ["--no-python-version-warning"]
+    return subprocess.call([python, runner, "install", "--no-warn-script-location"] + options + wheels)
+
+
+def compile_library(python, packages, time):
+    # type: (str, str, int) -> None
+    # Bytecode records its source's time, and the worker gives every file this one.
+    for folder, _, names in os.walk(packages):
+        for name in names:
+            os.utime(os.path.join(folder, name), (time, time))
+    # Some packages ship files that do not compile, such as templates; that is no failure.
+    in_parallel = ["-j0"] if sys.version_info[0] > 2 else []
+    with open(os.devnull, "w") as nowhere:
+        command = [python, "-W", "ignore", "-m", "compileall", "-q"] + in_parallel + [packages]
+        subprocess.call(command, stdout=nowhere, stderr=nowhere)
+
+
+def main(folder, time, *wheel_folders):
+    # type: (str, str, *str) -> int
+    python = os.path.join(folder, "bin/python")
+    if sys.version_info[0] == 2:
+        link_python_2(folder)
+    else:
+        import venv
+
+        venv.create(folder, symlinks=True)
+    wheels = sorted(path for place in wheel_folders for path in glob.glob(os.path.join(place, "*.whl")))
+    status = install(python, wheels) if wheels else 0
+    if int(time) and wheels and not status:
+        compile_library(python, glob.glob(os.path.join(folder, "lib/python*/site-packages"))[0], int(time))
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,36 @@
+"""Loaded at the start of each Python of a test: the wheel's packages come from site-packages and nowhere else.
+
+pytest and `python -m` put source folders first, which would hide what the wheel lacks.
+"""
+
+import os
+import sys
+
+PACKAGES = os.path.dirname(os.path.abspath(__file__))
+
+
+class OnlyInstalled(object):
+    def __init__(self, names):
+        # type: (list[str]) -> None
+        self.names = names
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, object, object) -> object
+        if name not in self.names:
+            return None
+        from importlib.machinery import PathFinder
+
+        return PathFinder.find_spec(name, [PACKAGES])
+
+    def find_module(self, name, path=None):
+        # type: (str, object) -> object
+        if name not in self.names:
+            return None
+        import pkgutil
+
+        return pkgutil.get_importer(PACKAGES).find_module(name)  # type: ignore[union-attr]
+
+
+def guard(names):
+    # type: (str) -> None
+    sys.meta_path.insert(0, OnlyInstalled(names.split()))  # type: ignore[arg-type]

@@ -1,0 +1,108 @@
+"""Runs a project's build, with the wrappers in place, and reports what it did."""
+
+import json
+import os
+import re
+import resource
+import shlex
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from wheelyard.workers.inside.wrappers import HOME, NOTES, Wrappers
+
+_OPEN_FILES = 65536
+_MOST_REPORTED = 50
+_DEFINES_A_MODULE = re.compile(rb"PyInit_|PyModExport_|Py_InitModule|PYBIND11_MODULE|NB_MODULE|BOOST_PYTHON_MODULE")
+
+
+def run(shell: str, script: str, folder: str, env: dict[str, str]) -> None:
+    if status := subprocess.run([shell, "-e", "-c", script], cwd=folder, env=env).returncode:
+        sys.exit(status if status > 0 else 128 - status)
+
+
+def exports_of(shell: str, script: str, folder: str, env: dict[str, str]) -> dict[str, str]:
+    saved = HOME / "exported"
+    save = f"{Path(shell).with_name('env')} -0 >{saved}"
+    # Twice, since the script may end with `exit`, or set a trap of its own.
+    run(shell, f"trap {shlex.quote(save)} EXIT\n{script}\n{save}", folder, env)
+    if not saved.exists():
+        return env
+    pairs = (entry.partition("=") for entry in os.fsdecode(saved.read_bytes()).split("\0") if entry)
+    return {name: value for name, _, value in pairs if name not in ("PWD", "OLDPWD", "SHLVL", "_")}
+
+
+def file_times(project: Path) -> dict[Path, int]:
+    times: dict[Path, int] = {}
+    for folder, subfolders, names in os.walk(project):
+        subfolders[:] = [name for name in subfolders if name != ".git"]
+        times |= {Path(folder, name): Path(folder, name).lstat().st_mtime_ns for name in names}
+    return times
+
+
+def collect(new_wheels: list[Path], folder: Path, globs: list[str], output: Path) -> None:
+    wanted = {path for glob in globs for path in folder.glob(glob)}
+    for wheel in new_wheels:
+        if not globs or wheel in wanted or wheel.parent in wanted:
+            shutil.copyfile(wheel, output / wheel.name)
+
+
+def compilers_report(project: Path, sources: dict[Path, int]) -> dict[str, list[str]]:
+    notes: defaultdict[str, set[str]] = defaultdict(set)
+    for line in NOTES.read_text(errors="replace").splitlines() if NOTES.exists() else ():
+        kind, _, subject = line.partition("\t")
+        notes[kind].add(os.path.normpath(subject))
+    failed = [path for path in map(Path, notes["failed"] - notes["made"]) if path.is_relative_to(project)]
+
+    def is_module(path: Path) -> bool:
+        if path.suffix == ".so":
+            return ".cpython-" in path.name or ".abi3." in path.name
+        return path.is_file() and _DEFINES_A_MODULE.search(path.read_bytes()) is not None
+
+    return {
+        "native_flags": list(notes["native"]),
+        "feature_flags": list(notes["feature"]),
+        "python_headers": list(notes["headers"]),
+        "failed_modules": [str(path.relative_to(project)) for path in failed if is_module(path)],
+        "failed_sources": [str(path.relative_to(project)) for path in failed if path in sources],
+    }
+
+
+def build(
+    project: str,
+    folder: str,
+    env: dict[str, str],
+    wrappers: dict[str, Any],
+    before_build: str | None,
+    script: str,
+    wheels: list[str] | None,
+    output: str,
+) -> None:
+    """`wheels` is None where the script itself writes to `output`."""
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
+    root, tools, env = Path(project), Wrappers(**wrappers), {**os.environ, **env}
+    before = file_times(root)
+    tools.install(env)
+    if before_build:
+        env = exports_of(tools.shell, before_build, project, env)
+        tools.install(env)
+    run(tools.shell, script, folder, env)
+
+    after = file_times(root)
+    new_wheels = sorted(path for path, time in after.items() if path.suffix == ".whl" and before.get(path) != time)
+    if wheels is not None:
+        collect(new_wheels, Path(folder), wheels, Path(output))
+    report = compilers_report(root, before) | {
+        "changed_files": [str(path.relative_to(root)) for path, time in before.items() if after.get(path) != time],
+        "new_wheels": [os.path.relpath(path, folder) for path in new_wheels],
+    }
+    text = json.dumps({key: sorted(items)[:_MOST_REPORTED] for key, items in report.items()}, ensure_ascii=False)
+    Path(output, "report.json").write_text(text, errors="replace")
+
+
+if __name__ == "__main__":
+    build(**json.loads(sys.argv[1]))

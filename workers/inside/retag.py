@@ -1,0 +1,33 @@
+"""Gives a wheel that holds binaries the tags and the layout that its contents call for."""
+
+import re
+import shutil
+from pathlib import Path
+
+from wheelyard.workers.inside import wheelzip
+from wheelyard.workers.inside.survey import python_symbols
+
+_PLATFORM = "linux_x86_64"
+
+
+def true_name(filename: str, binaries: list[Path], python_tag: str, abi: str) -> str:
+    """Before the repair, which alone decides what manylinux it is."""
+    *release, pythons, abis, _ = filename.removesuffix(".whl").split("-")
+    if abis == "none" and any(map(python_symbols, binaries)):
+        pythons, abis = python_tag, abi
+    return "-".join([*release, pythons, abis, _PLATFORM]) + ".whl"
+
+
+def make_platform_specific(folder: Path, filename: str) -> bool:
+    """auditwheel goes by WHEEL, and refuses binaries under purelib. Returns whether the wheel must be packed again."""
+    description = wheelzip.dist_info(folder) / "WHEEL"
+    text = description.read_text("utf-8") if description.is_file() else ""
+    mended = re.sub(r"(?mi)^Root-Is-Purelib:.*$", "Root-Is-Purelib: false", text)
+    if mended != text:
+        description.write_text(mended, "utf-8")
+    libraries = [*folder.glob("*.data/purelib"), *folder.glob("*.data/platlib")]
+    for library in libraries:
+        shutil.copytree(library, folder, copy_function=shutil.move, dirs_exist_ok=True)
+        shutil.rmtree(library)
+    tag = "-".join(filename.removesuffix(".whl").split("-")[-3:])
+    return bool(libraries) or mended != text or re.findall(r"(?m)^Tag: *(\S+)", text) != [tag]

@@ -1,0 +1,89 @@
+"""Reads the facts that inspection judges from an unpacked wheel."""
+
+import hashlib
+import mmap
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from elftools.elf.dynamic import DynamicSegment
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
+
+from wheelyard.workers.inside import wheelzip
+from wheelyard.workers.inside.elf import is_native
+
+_EXECUTABLE = 1
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LARGEST_LFS_POINTER = 1024
+# crtfastmath.o, which sets the whole process to flush tiny numbers to zero: stmxcsr, or $0x8040, ldmxcsr.
+_SET_FAST_MATH = bytes.fromhex("0fae5c24fc 814c24fc40800000 0fae5424fc")
+_DEVICE_CODE_FILES = (".cubin", ".fatbin", ".ptx")
+
+
+def binaries_in(folder: Path) -> list[Path]:
+    def is_elf(path: Path) -> bool:
+        with path.open("rb") as file:
+            return is_native(file, path.stat().st_size)
+
+    return [path for path in wheelzip.files_in(folder) if is_elf(path)]
+
+
+def python_symbols(binary: Path) -> list[str]:
+    """What it takes from the interpreter."""
+    with binary.open("rb") as file:
+        table = next(ELFFile(file).iter_sections("SHT_DYNSYM"), None)
+        if not isinstance(table, SymbolTableSection) or b"Py" not in table.stringtable.data():
+            return []
+        # Only undefined ones are parsed, since a framework's library exports many thousands.
+        entries, size = table.data(), table["sh_entsize"]
+        undefined = (
+            start // size for start in range(0, len(entries), size) if entries[start + 6 : start + 8] == b"\0\0"
+        )
+        symbols = [symbol for symbol in map(table.get_symbol, undefined) if symbol["st_info"]["bind"] != "STB_WEAK"]
+        return sorted(symbol.name for symbol in symbols if re.match(r"_?Py[A-Z_]", symbol.name))
+
+
+def describe_binary(folder: Path, binary: Path, cuobjdump: str | None) -> dict[str, Any]:
+    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        elf = ELFFile(file)
+        segments = {segment["p_type"]: segment for segment in elf.iter_segments()}
+        dynamic, stack = segments.get("PT_DYNAMIC"), segments.get("PT_GNU_STACK")
+        tags = list(dynamic.iter_tags()) if isinstance(dynamic, DynamicSegment) else []
+        paths = [getattr(tag, name) for tag in tags for name in ("rpath", "runpath") if hasattr(tag, name)]
+        library = elf["e_type"] == "ET_DYN" and "PT_INTERP" not in segments
+        device_code = any(section.name in (".nv_fatbin", "__nv_relfatbin") for section in elf.iter_sections())
+        return {
+            "path": str(binary.relative_to(folder)),
+            "size": len(content),
+            "sha256": hashlib.sha256(content).hexdigest(),
+            "needed": [tag.needed for tag in tags if hasattr(tag, "needed")],
+            "soname": next((tag.soname for tag in tags if hasattr(tag, "soname")), None),
+            "run_paths": [path for text in paths for path in text.split(":") if path],
+            # On x86-64, saying nothing asks for it too.
+            "executable_stack": library and (stack is None or bool(stack["p_flags"] & _EXECUTABLE)),
+            "fast_math": library and content.find(_SET_FAST_MATH) >= 0,
+            "python_symbols": python_symbols(binary),
+            "device_code": device_code,
+            "architectures": _architectures(binary, cuobjdump) if device_code and cuobjdump else [],
+        }
+
+
+def _architectures(binary: Path, cuobjdump: str) -> list[str]:
+    """As a recipe writes them, except that `90+PTX` here stands for the PTX alone."""
+    listing = subprocess.run([cuobjdump, "--list-elf", "--list-ptx", binary], capture_output=True, text=True).stdout
+    found = re.findall(r"^(ELF|PTX) file .*\.sm_([0-9]+[af]?)\.\w+$", listing, re.MULTILINE)
+    return sorted({name + ("+PTX" if kind == "PTX" else "") for kind, name in found})
+
+
+def describe_wheel(folder: Path, binaries: list[Path]) -> dict[str, Any]:
+    files = wheelzip.files_in(folder)
+    small = [path for path in files if path.stat().st_size <= _LARGEST_LFS_POINTER]
+    cuobjdump = shutil.which("cuobjdump") or shutil.which("/usr/local/cuda/bin/cuobjdump")
+    return {
+        "binaries": [describe_binary(folder, binary, cuobjdump) for binary in binaries],
+        "lfs_pointers": [str(path.relative_to(folder)) for path in small if path.read_bytes().startswith(_LFS_POINTER)],
+        "has_kernel_files": any(path.suffix in _DEVICE_CODE_FILES for path in files),
+    }

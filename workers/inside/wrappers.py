@@ -1,0 +1,66 @@
+"""Puts our wrappers in front of the compilers and CMake, however a build comes to call them."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HOME = Path("/tmp/wheelyard")
+NOTES = HOME / "notes"
+
+_BIN = HOME / "bin"
+_COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++")
+_TRIPLET = "x86_64-conda-linux-gnu"
+
+
+@dataclass(frozen=True)
+class Wrappers:
+    shell: str
+    cflags: list[str]
+    cxxflags: list[str]
+    ldflags: list[str]
+    nvccflags: list[str]
+    gencodes: list[str]
+    cmake_cache: dict[str, str]
+    # Ours, which calls the wrapper by itself. An image's own nvcc is looked for on PATH.
+    nvcc: str | None
+
+    def install(self, env: dict[str, str]) -> None:
+        """Wrap the tools that `env` leads to, and make it lead to the wrappers."""
+        path = os.pathsep.join(part for part in env.get("PATH", "").split(os.pathsep) if part != str(_BIN))
+        _BIN.mkdir(parents=True, exist_ok=True)
+        for name in (*_COMPILERS, *(f"{_TRIPLET}-{name}" for name in _COMPILERS)):
+            if real := shutil.which(name, path=path):
+                self._wrap_compiler(_BIN / name, real)
+        for variable in ("CC", "CXX"):
+            real = env.get(variable, "")
+            if real.startswith("/") and Path(real).is_file() and not Path(real).is_relative_to(HOME):
+                env[variable] = str(self._wrap_compiler(HOME / variable / Path(real).name, real))
+        if real := self.nvcc or (shutil.which("nvcc", path=path) if self.gencodes else None):
+            values = {"compiling": self.nvccflags, "targets": self.gencodes, "seeded": "yes" if self.nvcc else ""}
+            self._write((HOME if self.nvcc else _BIN) / "nvcc", "nvcc.sh", {"real": real, **values})
+        if real := shutil.which("cmake", path=path):
+            cache = HOME / "initial-cache.cmake"
+            cache.write_text(
+                "".join(f'set({key} "{text}" CACHE STRING "")\n' for key, text in self.cmake_cache.items())
+            )
+            # scikit-build-core looks here before it looks at PATH.
+            env["CMAKE_EXECUTABLE"] = str(self._write(_BIN / "cmake", "cmake.sh", {"real": real, "cache": str(cache)}))
+        env["PATH"] = f"{_BIN}{os.pathsep}{path}"
+
+    def _wrap_compiler(self, wrapper: Path, real: str) -> Path:
+        flags = [*self.cflags, *(self.cxxflags if "++" in wrapper.name else ())]
+        values = {"compiling": [] if "fortran" in wrapper.name else flags, "linking": self.ldflags}
+        return self._write(wrapper, "compiler.sh", {"real": real, "notes": str(NOTES), **values})
+
+    def _write(self, wrapper: Path, body: str, values: Mapping[str, str | Sequence[str]]) -> Path:
+        lines = [
+            f"{name}={shlex.quote(value)}" if isinstance(value, str) else f"{name}=({shlex.join(value)})"
+            for name, value in values.items()
+        ]
+        wrapper.parent.mkdir(exist_ok=True)
+        wrapper.write_text("\n".join([f"#!{self.shell}", *lines, Path(__file__).with_name(body).read_text()]))
+        wrapper.chmod(0o755)
+        return wrapper

@@ -1,0 +1,1 @@
+"""Judges what a build made, from facts that were read in its sandbox."""

@@ -1,0 +1,58 @@
+"""The facts about a build and its wheels. They are kept, so that a reused wheel is judged again without building."""
+
+from pathlib import PurePosixPath
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from wheelyard.core.toolchains import Architecture
+
+
+class Binary(BaseModel, frozen=True):
+    path: str
+    size: int
+    sha256: str
+    needed: tuple[str, ...]
+    soname: str | None
+    run_paths: tuple[str, ...]
+    executable_stack: bool
+    fast_math: bool
+    python_symbols: tuple[str, ...]
+    device_code: bool
+    architectures: tuple[Annotated[str, Field(pattern=r"^[0-9]{2,3}[af]?(\+PTX)?$")], ...]
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+
+class WheelSurvey(BaseModel, frozen=True):
+    filename: str
+    built_as: str
+    binaries: tuple[Binary, ...]
+    # The paths of the binaries that the repair copied in.
+    bundled: tuple[str, ...]
+    lfs_pointers: tuple[str, ...]
+    has_kernel_files: bool
+
+    @property
+    def architectures(self) -> list[str]:
+        found = {name for binary in self.binaries if binary.path not in self.bundled for name in binary.architectures}
+        return sorted(found, key=Architecture.parse)
+
+
+class BuildReport(BaseModel, frozen=True):
+    """What the compilers were asked, and what became of the tree."""
+
+    native_flags: tuple[str, ...] = ()
+    feature_flags: tuple[str, ...] = ()
+    python_headers: tuple[str, ...] = ()
+    failed_modules: tuple[str, ...] = ()
+    failed_sources: tuple[str, ...] = ()
+    changed_files: tuple[str, ...] = ()
+    new_wheels: tuple[str, ...] = ()
+
+
+class Survey(BaseModel, frozen=True):
+    report: BuildReport
+    wheels: tuple[WheelSurvey, ...]

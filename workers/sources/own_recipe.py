@@ -1,0 +1,25 @@
+"""Finds the recipe that a source brings along."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from wheelyard.core.records import Finding
+from wheelyard.core.targets import Target
+from wheelyard.service.recipes.model import Recipe
+from wheelyard.service.recipes.reading import IN_PYPROJECT, parse_recipe, parse_toml
+from wheelyard.workers.cibuildwheel.translation import translate
+from wheelyard.workers.sources.project_files import read_text
+
+
+def find_recipe(tree: Path, target: Target, report: Callable[[Finding], None]) -> tuple[Recipe, str | None]:
+    """Also says where it was found."""
+    if (text := read_text(tree, "wheelyard.toml")) is not None:
+        return parse_recipe(text, "wheelyard.toml"), "wheelyard.toml"
+    text = read_text(tree, "pyproject.toml") or ""
+    pyproject = parse_toml(text, "pyproject.toml")
+    tools = pyproject["tool"] if isinstance(pyproject.get("tool"), dict) else {}
+    if "wheelyard" in tools:
+        return parse_recipe(text, "pyproject.toml", IN_PYPROJECT), "[tool.wheelyard] in pyproject.toml"
+    if "cibuildwheel" in tools:
+        return translate(pyproject, target, tree, report), "[tool.cibuildwheel] in pyproject.toml"
+    return Recipe(), None
