@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long lint lock
+.PHONY: up test test-quick test-long test-real lint lock
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -12,8 +12,11 @@ test: .venv/installed  ## Every test but the long ones
 test-quick: .venv/installed  ## The tests that run no build
 	$(BIN)/pytest -n 2 -m "not sandbox and not slow and not long" $(ARGS)
 
-test-long: .venv/installed  ## Builds of large real projects
+test-long: .venv/installed  ## What is too slow for CI
 	$(BIN)/pytest -m long $(ARGS)
+
+test-real: .venv/installed  ## Every real project, quick or long
+	$(BIN)/pytest -m sandbox tests/builds/test_real_projects.py $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

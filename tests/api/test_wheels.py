@@ -108,3 +108,16 @@ def test_pip_passes_over_a_yanked_wheel_unless_it_is_pinned(site, tmp_path, host
         assert "Would install demo-2.0" in pip(host_venv, *trial, "demo")
     site.admin.post("/api/v1/wheels/2/yank")
     assert 'data-yanked=""' in site.anonymous.get("/simple/demo/").text
+
+
+def test_a_rejected_wheel_is_only_on_its_build_and_claims_no_name(site, tmp_path):
+    site.add_project("impostor")
+    build = site.publish(
+        make_wheel(tmp_path / "a", "demo", "1.0", code="1"), project="impostor", rejection="It crashed."
+    )
+    [wheel] = build["wheels"]
+    assert (build["index_url"], wheel["rejected"], wheel["unlisted_reason"]) == (None, True, "It crashed.")
+    assert [site.admin.get(path).status_code for path in (wheel["url"], f"/wheels/{wheel['id']}")] == [200, 200]
+    assert site.admin.get("/api/v1/wheels").json()["wheels"] == []
+    assert site.admin.post(f"/api/v1/wheels/{wheel['id']}/yank", json={}).status_code == 409
+    assert site.publish(make_wheel(tmp_path / "b", "demo", "1.0"))["wheels"][0]["unlisted_reason"] is None

@@ -1,20 +1,14 @@
-import io
 import json
-import re
 import textwrap
 import zipfile
 
 import pytest
-from elftools.elf.elffile import ELFFile
 
-from support.projects import c_project, commit, git, make_sdist, scripted_project, write
+from support.elf import dynamic_tags
+from support.projects import c_project, commit, make_sdist, scripted_project, write
 from wheelyard.core.files import sha256_of
 
 pytestmark = pytest.mark.sandbox
-
-
-def dynamic_tags(content):
-    return {tag["d_tag"]: tag for tag in ELFFile(io.BytesIO(content)).get_section_by_name(".dynamic").iter_tags()}
 
 
 def test_cxx_and_openmp_give_a_portable_wheel_with_their_licences(wheelyard, tmp_path):
@@ -38,14 +32,6 @@ def test_cxx_and_openmp_give_a_portable_wheel_with_their_licences(wheelyard, tmp
         assert b"GNU GENERAL PUBLIC" in outcome.member(f"demo-1.0.dist-info/licenses/bundled/{package}/COPYING3")
 
 
-def test_no_run_path_into_the_image_is_left(wheelyard, tmp_path):
-    outcome = wheelyard.build(c_project(tmp_path / "app"))
-    module = outcome.member("demo.cpython-312-x86_64-linux-gnu.so")
-    assert not {"DT_RPATH", "DT_RUNPATH"} & dynamic_tags(module).keys()
-    assert b"/opt/wheelyard/compiler/lib\0" not in module
-    assert "licenses/bundled" not in outcome.member("demo-1.0.dist-info/RECORD").decode()
-
-
 def test_a_pure_wheel_skips_the_repair_and_the_same_lock_is_reused(wheelyard, tmp_path):
     project = scripted_project(tmp_path / "app", "files['stamp.txt'] = os.urandom(8).hex()")
     first = wheelyard.build(project)
@@ -57,27 +43,6 @@ def test_a_pure_wheel_skips_the_repair_and_the_same_lock_is_reused(wheelyard, tm
     assert (fresh.build["reused"], fresh.sha256 != first.sha256) == (False, True)
     edited = wheelyard.build(write(project, {"new.txt": ""}))
     assert (edited.build["reused"], edited.wheel.name != first.wheel.name) == (False, True)
-
-
-def test_the_version_comes_from_tags_and_only_a_release_has_a_plain_name(wheelyard, tmp_path):
-    pyproject = """
-        [build-system]
-        requires = ["setuptools", "setuptools-scm"]
-        build-backend = "setuptools.build_meta"
-        [project]
-        name = "demo"
-        dynamic = ["version"]
-        [tool.setuptools_scm]
-    """
-    project = write(tmp_path / "app", {"pyproject.toml": pyproject, "demo/__init__.py": "", "demo/data.json": "{}"})
-    commit(project)
-    git(project, "tag", "v1.2.0")
-    head = commit(project, date="2024-06-01T00:00:00Z")
-    release = wheelyard.build(project.as_uri(), "--ref", "v1.2.0")
-    assert (release.wheel.name, release.member("demo/data.json")) == ("demo-1.2.0-py3-none-any.whl", b"{}")
-    branch = wheelyard.build(project.as_uri())
-    assert re.fullmatch(rf"demo-1\.2\.1\.dev1\+g{head[:7]}\w*-1717200000_\w{{8}}-py3-none-any\.whl", branch.wheel.name)
-    assert (branch.build["ref"], branch.build["commit"]) == ("main", head)
 
 
 def test_an_sdist_from_a_file_and_from_the_index_give_one_wheel(wheelyard, tmp_path, server):

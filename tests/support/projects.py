@@ -42,7 +42,7 @@ def build_wheel(output, config_settings=None, metadata_directory=None):
     info = "{name}-{version}.dist-info"
     files[info + "/METADATA"] = {metadata!r}
     files[info + "/WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: %s\\nTag: %s\\n" % (str("any" in tag).lower(), tag)
-    files[info + "/RECORD"] = "".join(name + ",,\\n" for name in [*files, info + "/RECORD"])
+    files[info + "/RECORD"] = "".join(getattr(name, "filename", name) + ",,\\n" for name in [*files, info + "/RECORD"])
     filename = "{name}-{version}-%s.whl" % tag
     with zipfile.ZipFile(os.path.join(output, filename), "w") as archive:
         for name, content in files.items():
@@ -147,3 +147,34 @@ def make_tar(path, members):
                 info.size = len(content)
                 archive.addfile(info, io.BytesIO(content.encode()))
     return path
+
+
+SCM_PYPROJECT = """
+    [build-system]
+    requires = ["setuptools", "setuptools-scm"]
+    build-backend = "setuptools.build_meta"
+    [project]
+    name = "demo"
+    dynamic = ["version"]
+    [tool.setuptools_scm]
+"""
+
+# For a scripted project: compiles C text into a file of the wheel.
+COMPILE = """
+def compile(name, code, *flags, compiler="gcc"):
+    source = pathlib.Path(os.path.basename(name) + (".cu" if compiler == "nvcc" else ".c"))
+    source.write_text(code)
+    fixed = ["-Xcompiler=-fPIC"] if compiler == "nvcc" else ["-fPIC"]
+    subprocess.run([compiler, "-shared", *fixed, source, "-o", os.path.basename(name), *flags], check=True)
+    files[name] = open(os.path.basename(name), "rb").read()
+tag = "py3-none-linux_x86_64"
+"""
+
+
+def compiling_project(folder, script, **options):
+    return scripted_project(folder, COMPILE + textwrap.dedent(script), **options)
+
+
+def asserting(code):
+    """A recipe whose test runs this Python code."""
+    return f"[test]\ncommand = '''python - <<'END'\n{textwrap.dedent(code)}\nEND'''\n"

@@ -1,0 +1,22 @@
+import re
+import zipfile
+
+from support.commands import run
+from wheelyard.core.progress import Progress
+from wheelyard.images.layers import locked_layer
+from wheelyard.service.settings import Settings
+from wheelyard.workers.workshop import Workshop
+
+KERNEL = """
+__global__ void fill(int *values) { values[threadIdx.x] = 42; }
+extern "C" void launch(int *values) { fill<<<1, 32>>>(values); }
+"""
+
+
+def device_code_in(wheel, folder):
+    """What NVIDIA's own tool lists, run here and not by the product."""
+    [layer] = Workshop(Settings(data=folder)).layers.layers([locked_layer("cuda-12.9")], Progress(print))
+    with zipfile.ZipFile(wheel) as archive:
+        libraries = [archive.extract(name, folder) for name in archive.namelist() if name.endswith(".so")]
+    listing = "".join(run(layer.folder / "bin/cuobjdump", "-lelf", "-lptx", library) + "\n" for library in libraries)
+    return set(re.findall(r"\.(sm_\w+\.(?:cubin|ptx))$", listing, re.MULTILINE))

@@ -1,0 +1,128 @@
+import json
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.commands import run
+from support.projects import write
+from wheelyard.core.errors import InputError
+from wheelyard.core.targets import Target
+from wheelyard.workers.cibuildwheel.installs import Installs
+from wheelyard.workers.cibuildwheel.translation import translate
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    tree = write(tmp_path_factory.mktemp("tree"), {"tests/test_a.py": ""})
+
+    def run(text, python="3.12"):
+        findings = []
+        pyproject = tomllib.loads("[tool.cibuildwheel]\n" + text)
+        return translate(pyproject, Target(python), tree, findings.append), findings
+
+    return run
+
+
+def test_later_levels_replace_and_inherit_joins(read):
+    text = """
+        environment = { A = "top" }
+        config-settings = "a=1 a=2 b=3"
+        [tool.cibuildwheel.linux]
+        environment = "A=linux B=$A"
+        [[tool.cibuildwheel.overrides]]
+        select = "cp3{11,12}-*"
+        inherit = { environment = "append", config-settings = "prepend" }
+        environment = { C = "$B $(echo more)" }
+        config-settings = { b = "lost", c = "4" }
+        [[tool.cibuildwheel.overrides]]
+        select = ["*musllinux*", "cp314t-*"]
+        manylinux-x86_64-image = "manylinux2014"
+    """
+    recipe, findings = read(text)
+    assert run("bash", "-ec", f"{recipe.before_build}\nprintenv A B C") == "linux\nlinux\nlinux more"
+    assert (recipe.config_settings, recipe.glibc, findings) == ({"a": ["1", "2"], "b": "3", "c": "4"}, "2.28", [])
+    other, _ = read(text, "3.14t")
+    assert (other.glibc, "C=" in other.before_build) == ("2.17", False)
+
+
+@pytest.mark.parametrize(
+    ("script", "left", "requires", "packages"),
+    [
+        ("pip install -U 'numpy<2' cython && make", "true && make", ["numpy<2", "cython"], []),
+        ("python -m pip install -r {project}/dev.txt", "true ", ["-r dev.txt"], []),
+        ("yum -y install zlib-devel \\\n  gcc-c++ || apk add zlib-dev", "true || true ", [], ["zlib"]),
+        (
+            "if x; then apt-get update; sudo apt-get install -y libssl-dev; fi",
+            "if x; then true ; true ; fi",
+            [],
+            ["openssl"],
+        ),
+        ("pip install -e .", "pip install -e .", [], []),
+        ("pip install $WANTED", "pip install $WANTED", [], []),
+        ("echo pip install x; pip list", "echo pip install x; pip list", [], []),
+    ],
+)
+def test_installs_become_requirements_and_packages(script, left, requires, packages):
+    installs = Installs()
+    assert (installs.take_from(script), installs.requires, installs.packages) == (left, requires, packages)
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "instead"),
+    [
+        ("container-engine = 'docker; create_args: --privileged'", "not-honoured", "settings"),
+        ("environment-pass = ['TOKEN']", "not-honoured", "`env`"),
+        ("audit-command = 'x {wheel}'", "not-honoured", "test.command"),
+        ("manylinux-x86_64-image = 'example.test/own:1'", "not-honoured", "`image`"),
+        ("environment = { CCACHE_DIR = '/host/cache' }", "not-honoured", "/host"),
+        ("repair-wheel-command = 'python mend.py {wheel}'", "not-honoured", "--exclude"),
+        ("before-build = 'pip install -i https://example.test x'", "not-honoured", "-i"),
+        ("before-all = 'curl -O https://example.test/x'", "needs-network", "[[downloads]]"),
+        ("before-all = 'dnf install -y rare-devel'", "needs-network", "`packages`"),
+        ("test-command = 'make -C {project} test'", "test-not-run", "test.command"),
+        ("test-command = 'pytest {project}/gone'", "test-not-run", "gone"),
+        ("skip = 'cp3{10..13}-*'", "cibuildwheel-skips", "cp312-manylinux_x86_64"),
+    ],
+)
+def test_what_is_not_carried_over_says_what_to_write(read, text, code, instead):
+    recipe, [finding] = read(text)
+    assert (finding.code, instead in finding.message, recipe.privileges()) == (code, True, set())
+
+
+def test_the_test_and_the_repair_carry_over(read):
+    text = """
+        repair-wheel-command = "auditwheel repair --exclude libtorch.so -w {dest_dir} {wheel}"
+        before-test = "pip install six"
+        test-command = ["pytest {project}/tests", "echo done"]
+        test-requires = ["pytest >= 8", "-r more.txt"]
+        test-extras = "a, b"
+        test-groups = ["test"]
+        test-skip = "cp311-*"
+        [dependency-groups]
+        test = ["mock", { include-group = "base" }]
+        base = ["attrs"]
+    """
+    recipe, findings = read(text)
+    assert (recipe.repair.exclude, recipe.test.extras, findings) == (("libtorch.so",), ("a", "b"), [])
+    assert recipe.test.requires == ("six", "pytest >= 8", "-r more.txt", "mock", "attrs")
+    assert recipe.test.command == "bash -c 'pytest {project}/tests && echo done'"
+    assert read(text, "3.11")[0].test.command is None
+
+
+OPTIONS = """build skip overrides linux environment config-settings before-all before-test test-sources test-requires
+test-extras test-groups build-frontend repair-wheel-command manylinux-x86_64-image test-environment"""
+TEXTS = st.text("ab {},'\"$&;=-/.\n\0", max_size=12).map(json.dumps)
+VALUES = st.one_of(
+    TEXTS, TEXTS.map("[{}]".format), TEXTS.map("{{ a = {} }}".format), st.sampled_from(["1", "[[1]]", "[{}]"])
+)
+
+
+@given(st.sampled_from(OPTIONS.split()), VALUES)
+def test_any_value_is_read_or_clearly_refused(read, key, value):
+    try:
+        outcome = read(f"test-command = 'x'\n{key} = {value}")[0].privileges()
+    except InputError as error:
+        outcome = error.code
+    assert outcome in (set(), "bad-cibuildwheel")

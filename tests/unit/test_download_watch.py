@@ -1,0 +1,27 @@
+import pytest
+
+from wheelyard.core.errors import BuildFailedError
+from wheelyard.workers.network import DownloadWatch
+
+
+@pytest.mark.parametrize(
+    ("log", "host"),
+    [
+        ("fatal: unable to access 'https://a.test/x.git/': Could not resolve host: a.test", "a.test"),
+        ("see https://docs.test\nwget: unable to resolve host address 'b.test'\nsee https://help.test", "b.test"),
+        (
+            "Fetching https://user:secret@c.test/x\n<urlopen error [Errno -3] Temporary failure in name resolution>",
+            "c.test",
+        ),
+        ("HTTPSConnectionPool(host='d.test', port=443): Read timed out.", "d.test"),
+        ("see https://docs.test\nmodule.c:1: error: expected ';'", None),
+    ],
+)
+def test_a_failed_download_names_its_host(log, host):
+    watch = DownloadWatch(network=False)
+    for line in log.split("\n"):
+        watch(line)
+    error = watch.explain(BuildFailedError("build-failed", "It failed.", ""))
+    assert error.message == (
+        f"It failed. It tried to download from {host}, and a build has no network." if host else "It failed."
+    )
