@@ -1,0 +1,109 @@
+import pytest
+
+from support import stand_ins
+from support.commands import ROOT
+from support.projects import commit, git
+
+pytestmark = pytest.mark.sandbox
+
+# The real projects download while they build, so their recipes allow the network. No stand-in uses it.
+ONLY_THE_NETWORK = ["warning not-hermetic"]
+
+
+def inner_tags(outcome):
+    [name] = [name for name in outcome.members if name.endswith(".dist-info/WHEEL")]
+    lines = outcome.member(name).decode().splitlines()
+    assert "Root-Is-Purelib: false" in lines
+    return {line.removeprefix("Tag: ") for line in lines if line.startswith("Tag: ")}
+
+
+def assert_true_tags(outcome, python_and_abi, platform):
+    """The name and the WHEEL file agree, and neither keeps what the project claimed."""
+    platforms = outcome.wheel.stem.partition(f"-{python_and_abi}-")[2].split(".")
+    assert platform in platforms
+    assert "linux_x86_64" not in platforms
+    assert inner_tags(outcome) == {f"{python_and_abi}-{name}" for name in platforms}
+
+
+def test_a_paddle_operator_trains_and_infers_without_a_copy_of_paddle(wheelyard):
+    outcome = wheelyard.build(ROOT / "examples/paddle-operator")
+    assert outcome.warnings == []
+    assert [name for name in outcome.members if ".so" in name] == ["paddle_linear/liblinear.so"]
+    assert b"Requires-Dist: paddlepaddle==3.3.1" in outcome.member("wheelyard_paddle_linear-1.0.dist-info/METADATA")
+    assert "PaddlePaddle is installed successfully" in outcome.log
+    assert "The saved model infers correctly" in outcome.log
+
+
+def test_the_ready_recipes_say_that_they_are_untried(wheelyard):
+    summaries = dict(line.split(maxsplit=1) for line in wheelyard.run("recipe", "list").stdout.splitlines())
+    for name in ("mindspore", "paddlepaddle", "paddlepaddle-1.2"):
+        assert summaries[name].endswith("Not yet run against the real source.")
+
+
+def test_paddle_takes_the_version_of_its_release_tag(wheelyard, tmp_path):
+    project = stand_ins.paddle(tmp_path / "paddle")
+    git(project, "tag", "v3.3.1")
+    outcome = wheelyard.build(project.as_uri(), "--ref", "v3.3.1", "--recipe", "paddlepaddle")
+    assert outcome.warnings == ONLY_THE_NETWORK
+    assert outcome.wheel.name.startswith("paddlepaddle-3.3.1-cp312-")
+    assert_true_tags(outcome, "cp312-cp312", "manylinux_2_28_x86_64")
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_paddle_for_gpu_compiles_against_nccl_and_cudnn(wheelyard, tmp_path):
+    outcome = wheelyard.build(stand_ins.paddle(tmp_path / "paddle").as_uri(), "--recipe", "paddlepaddle", "--gpu")
+    assert outcome.warnings == ONLY_THE_NETWORK
+    assert outcome.build["variant"] == "cu129"
+    assert outcome.wheel.name.startswith("paddlepaddle_gpu-3.3.0.dev20240501-")
+    assert "75, 80, 86, 90." in outcome.findings["info gpu-architectures"]
+    assert "libcudnn.so" in outcome.findings["info libraries-left-out"]
+    assert "libnccl.so" in outcome.findings["info libraries-left-out"]
+
+
+@pytest.mark.parametrize(("python", "tags"), [("2.7", "cp27-cp27mu"), ("3.6", "cp36-cp36m")])
+def test_paddle_1_2_builds_for_the_pythons_of_its_time(wheelyard, tmp_path, python, tags):
+    project = stand_ins.paddle(tmp_path / "paddle", old=True)
+    git(project, "tag", "v1.2.1")
+    commit(project)
+    outcome = wheelyard.build(project.as_uri(), "--recipe", "paddlepaddle-1.2", "--python", python)
+    assert outcome.warnings == ONLY_THE_NETWORK
+    assert outcome.wheel.name.startswith("paddlepaddle-1.2.1-")
+    assert_true_tags(outcome, tags, "manylinux2014_x86_64")
+
+
+def test_the_paddle_stand_in_refuses_a_default_that_follows_the_host(wheelyard, tmp_path):
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(wheelyard.run("recipe", "show", "paddlepaddle").stdout.replace("WITH_AVX = true", ""))
+    outcome = wheelyard.build(stand_ins.paddle(tmp_path / "paddle").as_uri(), "--recipe", recipe)
+    assert outcome.error["code"] == "build-failed"
+    assert "WITH_AVX would follow the build host" in outcome.log
+
+
+def test_mindspore_s_renamed_pure_wheel_becomes_a_native_one(wheelyard, tmp_path):
+    outcome = wheelyard.build(stand_ins.mindspore(tmp_path / "mindspore"), "--recipe", "mindspore")
+    assert outcome.warnings == ONLY_THE_NETWORK
+    assert outcome.wheel.name.startswith("mindspore-2.7.0-")
+    assert_true_tags(outcome, "cp312-cp312", "manylinux_2_28_x86_64")
+    assert "libnuma" in outcome.findings["info libraries-bundled"]
+    assert "libmpi.so.40" in outcome.findings["info libraries-left-out"]
+
+
+def test_mindspore_s_check_fails_the_build_though_it_exits_0(wheelyard, tmp_path):
+    outcome = wheelyard.build(stand_ins.mindspore(tmp_path / "mindspore", product=41), "--recipe", "mindspore")
+    assert (outcome.code, outcome.error["code"]) == (1, "test-failed")
+    assert "ended well but never printed" in outcome.error["message"]
+    assert "MindSpore running check failed" in outcome.log
+
+
+@pytest.mark.parametrize(
+    ("recipe", "python", "cuda"), [("paddlepaddle-1.2", "2.7", "9.0"), ("mindspore", "3.12", "11.6")]
+)
+def test_an_old_cuda_asks_for_the_user_s_own_image(wheelyard, tmp_path, recipe, python, cuda):
+    project = (
+        stand_ins.mindspore(tmp_path / "app") if recipe == "mindspore" else stand_ins.paddle(tmp_path / "app", old=True)
+    )
+    outcome = wheelyard.build(project, "--recipe", recipe, "--python", python, "--gpu")
+    assert (outcome.code, outcome.error["code"]) == (2, "bad-toolchain")
+    assert f"CUDA {cuda}" in outcome.error["message"]
+    assert "gpu.image" in outcome.error["hint"]
