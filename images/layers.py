@@ -120,6 +120,11 @@ class Image:
         behind = [f"{self.layer(role).prefix}/bin" for role in (Role.TOOLS, Role.SHELL)]
         return ":".join([*ahead, self.base.env.get("PATH", "/usr/local/bin:/usr/bin:/bin"), *behind])
 
+    @property
+    def added(self) -> list[Layer]:
+        """Those that a recipe brought, whose headers and libraries a build may use."""
+        return [layer for layer in self.layers if layer.role in (Role.CUDA, Role.PACKAGES)]
+
     def find(self, role: Role) -> Layer | None:
         return next((layer for layer in self.layers if layer.role is role), None)
 

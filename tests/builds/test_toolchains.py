@@ -74,3 +74,18 @@ def test_cuda_13_with_cudnn(wheelyard, tmp_path):
     assert (outcome.build["variant"], outcome.build["wheels"][0]["needs"]) == ("cu130", ["libcudnn.so.9"])
     assert device_code_in(outcome.wheel, tmp_path) == {"sm_100.cubin", "sm_120.cubin"}
     assert "driver 580" in outcome.findings["info gpu-architectures"]
+
+
+def test_a_library_that_cannot_be_bundled_is_explained(wheelyard, tmp_path):
+    script = """
+        compile("libgone.so.3", "int unused;", "-Wl,-soname,libgone.so.3")
+        del files["libgone.so.3"]
+        compile("libdemo.so", "", "-Wl,--no-as-needed", "libgone.so.3")
+    """
+    project = compiling_project(tmp_path / "a", script)
+    assert 'repair.exclude = ["libgone.so.3"]' in wheelyard.build(project).error["hint"]
+    mended = wheelyard.build(write(project, {"wheelyard.toml": "env.LD_LIBRARY_PATH = '{project}'"}))
+    assert "libgone-" in mended.findings["info libraries-bundled"]
+    script = 'compile("libdemo.so", "", "-Wl,--no-as-needed", "-lyaml-cpp")'
+    too_new = wheelyard.build(compiling_project(tmp_path / "b", script, recipe="packages = 'yaml-cpp'"))
+    assert "newer glibc or libstdc++" in too_new.error["message"]

@@ -80,9 +80,11 @@ class Repair:
     def _run_auditwheel(self, wheel: Path, folder: Path) -> Path:
         env = {**os.environ, "SOURCE_DATE_EPOCH": str(self.epoch), "AUDITWHEEL_LD_LIBRARY_PATH": self.library_path}
         # Its zip is unpacked again at once, so it need not be compressed.
-        command = [sys.executable, "-s", "-m", "auditwheel", "repair", "-z", "0", "--plat", self.policy, "-w", folder]
+        auditwheel = [sys.executable, "-s", "-m", "auditwheel"]
+        command = [*auditwheel, "repair", "-z", "0", "--plat", self.policy, "-w", str(folder)]
         excludes = [f"--exclude={glob}" for glob in self.excluded]
-        if status := subprocess.run([*map(str, command), *excludes, str(wheel)], env=env).returncode:
+        if status := subprocess.run([*command, *excludes, wheel], env=env).returncode:
+            subprocess.run([*auditwheel, "show", wheel], env=env)  # its refusal names no library
             sys.exit(status)
         return next(folder.glob("*.whl"))
 

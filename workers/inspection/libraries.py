@@ -1,10 +1,39 @@
-"""Which libraries stay out of a wheel."""
+"""Which libraries stay out of a wheel, and what to do when one cannot go in."""
 
+import re
 from fnmatch import fnmatchcase
 
 from wheelyard.core import nvidia
+from wheelyard.core.errors import BuildFailedError
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.workers.inspection.survey import WheelSurvey
+
+_NOT_FOUND = re.compile(r'required library "(.{1,200}?)" could not be located')
+
+
+class RepairWatch:
+    """Reads auditwheel's output for the reason of a refusal."""
+
+    def __init__(self) -> None:
+        self._reason, self._hint = "", "The first error in the log above usually names the cause."
+
+    def __call__(self, line: str) -> None:
+        if found := _NOT_FOUND.search(line):
+            self._reason = f": it needs {found[1]}, which was not found"
+            self._hint = (
+                "Name that library's folder in env.LD_LIBRARY_PATH, to have it bundled. "
+                f'If a dependency supplies it, add repair.exclude = ["{found[1]}"] to the recipe.'
+            )
+        elif "too-recent versioned symbols" in line:
+            self._reason = ": it, or a library to bundle, needs a newer glibc or libstdc++ than the tag allows"
+            self._hint = (
+                "The log above lists the symbols. conda-forge's C++ libraries are the usual cause: "
+                "link a static build of it, or build it from a source named under [[downloads]]."
+            )
+
+    def failure(self, _status: int) -> BuildFailedError:
+        message = f"The wheel could not be made into a manylinux wheel{self._reason}."
+        return BuildFailedError("repair-failed", message, self._hint)
 
 
 def excluded_libraries(plan: Plan) -> dict[str, str | None]:

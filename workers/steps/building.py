@@ -14,7 +14,7 @@ from wheelyard.core.errors import BuildFailedError, list_choices
 from wheelyard.images.layers import FILE_TIME, Role
 from wheelyard.service.artifacts import read_wheel
 from wheelyard.workers.inside.elf import is_native
-from wheelyard.workers.inspection.libraries import excluded_libraries
+from wheelyard.workers.inspection.libraries import RepairWatch, excluded_libraries
 from wheelyard.workers.inspection.survey import BuildReport, Survey, WheelSurvey
 from wheelyard.workers.network import DownloadWatch, network_access
 from wheelyard.workers.sandbox.interface import Mount
@@ -104,7 +104,7 @@ class Builder:
         wheels = self._space.folder_of({wheel.name: wheel for wheel in built.wheels})
         own_paths = self._image.base.env.get("LD_LIBRARY_PATH", "") if self._image.base else ""
         library_path = self.instructions(built.subject).variables(epoch).get("LD_LIBRARY_PATH", own_paths)
-        added = [f"{layer.prefix}/lib" for layer in self._image.layers if layer.role in (Role.CUDA, Role.PACKAGES)]
+        added = [f"{layer.prefix}/lib" for layer in self._image.added]
         arguments = {
             "wheels": "/wheels",
             "output": OUTPUT,
@@ -118,6 +118,7 @@ class Builder:
             "excluded": excluded_libraries(built.subject.plan),
             "prefixes": [str(layer.prefix) for layer in self._image.layers],
         }
+        refusals = RepairWatch()
         self._space.run(
             self._image,
             self._helper("repair", arguments),
@@ -125,7 +126,8 @@ class Builder:
             # Our patchelf, whatever the recipe or its image has.
             env={"PATH": f"{self._image.layer(Role.TOOLS).prefix}/bin:{self._image.path}"},
             temporary=built.temporary,
-            failure=_failure("repair-failed", "The wheel could not be made into a manylinux wheel"),
+            watch=refusals,
+            failure=refusals.failure,
         )
         finished, surveys = _wheels_in(output), _answer(output, "survey.json", tuple[WheelSurvey, ...]) or ()
         if sorted(survey.filename for survey in surveys) != [wheel.name for wheel in finished] or not finished:

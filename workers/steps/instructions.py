@@ -71,9 +71,11 @@ class Instructions:
             "MAKEFLAGS": f"-j{jobs}",
             **dict.fromkeys(_JOB_VARIABLES, jobs),
         }
-        if packages := image.find(Role.PACKAGES):
-            env["CMAKE_PREFIX_PATH"] = str(packages.prefix)
-            env["PKG_CONFIG_PATH"] = f"{packages.prefix}/lib/pkgconfig:{packages.prefix}/share/pkgconfig"
+        if added := [layer.prefix for layer in image.added]:
+            env["CMAKE_PREFIX_PATH"] = ":".join(map(str, added))
+            env["PKG_CONFIG_PATH"] = ":".join(
+                f"{prefix}/{part}/pkgconfig" for prefix in added for part in ("lib", "share")
+            )
         if self.plan.cuda:
             env |= self._cuda_variables(env["PATH"])
         return env | {name: self.fill(value) for name, value in self.plan.env.items()}
@@ -81,7 +83,7 @@ class Instructions:
     def wrappers(self) -> dict[str, object]:
         image = self.toolchain.image
         cflags, ldflags = self._fill_all(self.plan.cflags), self._fill_all(self.plan.ldflags)
-        for layer in filter(None, map(image.find, (Role.CUDA, Role.PACKAGES))):
+        for layer in image.added:
             # After the project's own folders and the compiler's, as /usr/include would be.
             cflags += ["-idirafter", f"{layer.prefix}/include"]
             ldflags += [f"-B{layer.prefix}/lib", f"-Wl,-rpath,{layer.prefix}/lib"]
