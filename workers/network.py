@@ -20,6 +20,7 @@ _FAULT = re.compile(
     r"|RPC failed|early EOF|Remote end closed connection|Empty reply from server|Transferred a partial file"
     r"|(?:HTTP Error|returned error:) (?:408|429|50[0234])|error: downloading '",
 )
+_COMPILER_ERROR = re.compile(r"\S+:[0-9]+:[0-9]+: (?:fatal )?error: |collect2: error: ")
 _HOST = re.compile(
     r"(?:resolve host(?:name| address)?:? ['‘]?|onnect to |host=')(?P<named>[\w-]+(?:\.[\w-]+)+)"  # noqa: RUF001
     r"|\b(?:https?|ftp|git|ssh)://(?:[^\s/@]{1,200}@)?(?P<in_url>[\w.-]+)"
@@ -56,6 +57,8 @@ class DownloadWatch:
 
     def __call__(self, line: str) -> None:
         failed = _FAULT.search(line) is not None
+        if self._failed and not failed and _COMPILER_ERROR.match(line):
+            self._failed, self._failed_host = False, None  # the build went on without it, and met something else
         if (failed or "://" in line) and (found := _HOST.search(line)):
             self._last_host = found["named"] or found["in_url"]
             self._failed_host = self._failed_host or (self._last_host if failed else None)

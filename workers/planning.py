@@ -30,7 +30,7 @@ def plan_build(
         plan = _without_privileges(plan, recorder.report)
     if beside:
         plan = plan.model_copy(update={"patches": tuple(_patch_beside(beside, patch) for patch in plan.patches)})
-    check_toolchain(plan)
+    check_toolchain(plan, target)
     return Subject(fetched.source, plan, None if given else fetched.reach)
 
 

@@ -1,6 +1,7 @@
 """Chooses the builder image that a plan calls for."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,18 +31,22 @@ class Toolchain:
 def choose_toolchain(space: Workspace, target: Target, plan: Plan, *, refresh: bool) -> Toolchain:
     if plan.image:
         base = space.sandbox.own_image(plan.image, space.progress)
-        image = own_builder_image(target, base, _additions(space, plan, None, refresh))
+        image = own_builder_image(target, base, added_layers(space, plan, plan.packages, None, refresh))
     else:
-        image = builder_image(target, plan.gcc, plan.glibc, _additions(space, plan, plan.cuda, refresh))
+        image = builder_image(
+            target, plan.gcc, plan.glibc, added_layers(space, plan, plan.packages, plan.cuda, refresh)
+        )
     return Toolchain(target, image, plan.glibc)
 
 
-def _additions(space: Workspace, plan: Plan, cuda: str | None, refresh: bool) -> tuple[Layer, ...]:
+def added_layers(
+    space: Workspace, plan: Plan, packages: Sequence[str], cuda: str | None, refresh: bool
+) -> tuple[Layer, ...]:
     """A solution is kept as long as one for Python requirements is."""
     toolkit = (locked_layer(f"cuda-{cuda}"),) if cuda else ()
-    if not plan.packages:
+    if not packages:
         return toolkit
-    settings, specs = space.settings, sorted(plan.packages)
+    settings, specs = space.settings, sorted(packages)
     key = digest_of([specs, plan.gcc, plan.glibc, [layer.digest for layer in toolkit], settings.conda_channel])
     path = settings.cache / "resolutions" / f"packages-{key}.json"
     try:

@@ -1,9 +1,19 @@
 """The tables and keys of a recipe. Each key's docstring is its description in the JSON Schema."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, StrictBool, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    StrictBool,
+    field_validator,
+    model_validator,
+)
 
 from wheelyard.core.toolchains import DEFAULT_GCC, DEFAULT_GLIBC
 from wheelyard.service.recipes import values
@@ -42,6 +52,8 @@ class WheelTest(Table):
     """Text that a line of the output must hold, for checks that exit 0 whatever happens."""
     requires: Many[values.RequirementText] = ()
     """Installed beside the wheel's own dependencies. `-r PATH` reads a requirements file of the source."""
+    packages: Many[values.CondaSpec] = ()
+    """Tools and libraries from conda-forge that the test, or a dependency, expects on the user's machine."""
     extras: Many[values.Name] = ()
     """Extras of the wheel to install."""
     sources: Many[InnerPath] = ()
@@ -87,6 +99,8 @@ class Keys(Table):
 
     package_dir: InnerPath = "."
     """The folder that is built. The whole source is there while it builds."""
+    requires_python: values.PythonSelector | None = None
+    """The Pythons that this recipe is for, as in "<3.8". Any other is refused at once."""
     packages: Many[values.CondaSpec] = ()
     """Tools and libraries from conda-forge, for the builder image."""
     requires: Many[values.RequirementText] = ()
@@ -127,6 +141,14 @@ class Keys(Table):
     """A Docker image to build in. Only an admin's recipe may name one."""
     network: StrictBool = False
     """Let the build reach the network. Only an admin's recipe may."""
+
+    @field_validator("env")
+    @classmethod
+    def _no_shell_reads_it(cls, env: dict[str, str]) -> dict[str, str]:
+        for name, value in env.items():
+            if re.search(rf"\$\{{?{name}\b", value):
+                raise ValueError(f'no shell expands ${name} here; write before-build = "export {name}=..." instead')
+        return env
 
     @model_validator(mode="after")
     def _one_way_to_build(self) -> Self:

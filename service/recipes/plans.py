@@ -6,8 +6,8 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-from wheelyard.core.errors import InputError
-from wheelyard.core.targets import CPU, Target, cuda_variant
+from wheelyard.core.errors import InputError, list_choices
+from wheelyard.core.targets import CPU, PYTHONS, Target, cuda_variant
 from wheelyard.core.toolchains import CUDAS, DEFAULT_ARCHITECTURES, DEFAULT_CUDA, Architecture
 from wheelyard.service.recipes.model import Gpu, Keys, Override, Recipe
 
@@ -38,7 +38,7 @@ class Plan(Gpu):
 
     def identity(self) -> dict[str, Any]:
         """What can change the wheel's bytes. Defaults are left out, so that a new key leaves older digests alone."""
-        beside: dict[str, Any] = {"test": True, "accept": True, "memory_per_job": True}
+        beside: dict[str, Any] = {"test": True, "accept": True, "memory_per_job": True, "requires_python": True}
         return self.model_dump(mode="json", exclude_defaults=True, exclude=beside | {"downloads": {"__all__": {"url"}}})
 
 
@@ -54,7 +54,14 @@ def make_plan(recipe: Recipe, target: Target, ref_name: str | None) -> Plan:
     return Plan.model_validate(merged)
 
 
-def check_toolchain(plan: Plan) -> None:
+def check_toolchain(plan: Plan, target: Target) -> None:
+    if plan.requires_python and not _selects(plan.requires_python, target):
+        fitting = [python for python in PYTHONS if _selects(plan.requires_python, Target(python))]
+        raise InputError(
+            "wrong-python",
+            f"The recipe is for Python {plan.requires_python}, and {target.python} was asked for.",
+            f"Choose from: {list_choices(fitting)}.",
+        )
     if plan.cuda is None:
         return
     if plan.image:
@@ -81,12 +88,14 @@ def _misfit(message: str, hint: str) -> InputError:
     return InputError("bad-toolchain", message, hint)
 
 
-def _matches(override: Override, target: Target, ref_name: str | None) -> bool:
-    def selects(selector: str) -> bool:
-        return selector == target.python if selector[0].isdigit() else target.version in SpecifierSet(selector)
+def _selects(selector: str, target: Target) -> bool:
+    return selector == target.python if selector[0].isdigit() else target.version in SpecifierSet(selector)
 
+
+def _matches(override: Override, target: Target, ref_name: str | None) -> bool:
+    on_python = any(_selects(selector, target) for selector in override.python)
     on_branch = ref_name is not None and any(fnmatchcase(ref_name, glob) for glob in override.branch)
-    return (on_branch or not override.branch) and (any(map(selects, override.python)) or not override.python)
+    return (on_branch or not override.branch) and (on_python or not override.python)
 
 
 def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,8 @@ _FOLDER = Path(wheelyard.__file__).parent / "examples/recipes"
 def ready_recipes() -> dict[str, str]:
     """Each name, with the comment that opens its file."""
     return {
-        path.stem: path.read_text().partition("\n")[0].removeprefix("# ") for path in sorted(_FOLDER.glob("*.toml"))
+        path.stem: path.read_text().partition("\n")[0].removeprefix("# ")
+        for path in sorted(_FOLDER.glob("*.toml"), key=lambda path: path.stem)
     }
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import docker
 import pytest
 
-from support.projects import asserting, c_project, commit, git, make_tar, scripted_project, write
+from support.projects import asserting, c_project, commit, compiling_project, git, make_tar, scripted_project, write
 from wheelyard.core.files import sha256_of
 
 pytestmark = pytest.mark.sandbox
@@ -48,6 +48,8 @@ def test_a_repositorys_download_needs_an_allowed_host_and_stays_in_the_tree(whee
     project = scripted_project(tmp_path / "app", SHOW_FILE, recipe=recipe)
     assert (wheelyard.build(project).error["code"], server.requests) == ("address-not-allowed", [])
     assert wheelyard.build(project, allowed_hosts="127.0.0.1").member("seen.txt").decode() == served[0]
+    write(project, {"wheelyard.toml": download(f"{server.url}/only-its-hash-is-known", sha256_of(archive))})
+    assert wheelyard.build(project, allowed_hosts="127.0.0.1").error["code"] == "download-refused"
     (tmp_path / "outside").mkdir()
     (project / "third_party").symlink_to(tmp_path / "outside")
     write(project, {"wheelyard.toml": download(f"{server.url}/data.txt", served[1])})
@@ -73,6 +75,38 @@ patches = ["first.patch", "beside.patch", '''{PATCH.format(3, 4)}''']
     assert git(project, "status", "--porcelain") == ""
     write(tmp_path, {"beside.patch": PATCH.format(7, 3)})
     assert wheelyard.build(project, "--recipe", "r.toml").error["code"] == "patch-failed"
+
+
+def test_the_wrappers_cope_with_ccache_headers_response_files_and_cxx_through_gcc(wheelyard, tmp_path):
+    recipe = """
+        before-build = '''
+            mkdir /tmp/shim inst && ln -s /usr/bin/ccache /tmp/shim/gcc
+            export PATH=/tmp/shim:$PATH LD_LIBRARY_PATH=/project/inst
+            gcc -shared -xc /dev/null -o inst/libdep.so
+        '''
+        cxxflags = "-DWANTED"
+        ldflags = "-Wl,-z,noexecstack"
+    """
+    script = """
+        subprocess.run("gcc common.h -o common.h.gch && gcc -c part.cpp @flags.rsp", shell=True, check=True, timeout=20)
+        assert subprocess.run("gcc -c probe.c -o /dev/null", shell=True).returncode
+        compile("libdemo.so", "", "-Wl,--no-as-needed", "-Linst", "-ldep")
+    """
+    part = "#if !defined(WANTED) || defined(__SSE4_2__)\n#error\n#endif"
+    files = {"common.h": "int x;", "part.cpp": part, "flags.rsp": '-O2 "-march=native"', "probe.c": "#error"}
+    outcome = wheelyard.build(write(compiling_project(tmp_path / "app", script, recipe=recipe), files), sandbox="auto")
+    assert (outcome.warnings, "libdep-" in outcome.findings["info libraries-bundled"]) == (
+        ["warning march-native"],
+        True,
+    )
+    failed = wheelyard.build(write(tmp_path / "app", {"wheelyard.toml": "before-build = 'touch /usr/local/x'"}))
+    assert (failed.error["code"], "/tmp/prefix" in failed.error["hint"]) == ("before-build-failed", True)
+
+
+def test_a_dependency_that_pip_leaves_beside_the_wheel_is_not_published(wheelyard, tmp_path):
+    recipe = "requires = 'six'\ncommand = 'pip wheel . -w dist'\nwheels = '{project}/dist/*.whl'"
+    outcome = wheelyard.build(scripted_project(tmp_path / "app", depends=["six"], recipe=recipe))
+    assert outcome.wheel.name.startswith("demo-")
 
 
 def test_a_command_gets_placeholders_exports_and_overrides(wheelyard, tmp_path):

@@ -6,12 +6,19 @@ from datetime import timedelta
 from support.projects import commit, git, make_wheel, write
 from support.service import Site
 from wheelyard.core.errors import BuildFailedError, CancelledError
-from wheelyard.core.records import StepName
+from wheelyard.core.records import Finding, StepName
 from wheelyard.service import fleet
+from wheelyard.service.artifacts import WheelNeeds
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.database.tables import BuildRow, StepRow, WorkerRow, now
 
 _ERROR = "\x1b[01msrc/tide.cc:21:10:\x1b[m \x1b[01;31mfatal error:\x1b[m cblas.h: No such file or directory"
+
+_FINDINGS = [
+    Finding.info("gpu-architectures", "The wheel holds code for 80, 90, 90+PTX. It needs NVIDIA driver 525 or newer."),
+    Finding.warning("march-native", "The project compiles with -march=native, so that was turned off."),
+    Finding.info("not-run-on-gpu", "The wheel was imported, not run on a GPU: this worker has none."),
+]
 
 
 def add_steps(site, build_id, until=None, status="succeeded", seconds=90.0, lines=12):
@@ -49,8 +56,11 @@ def showcase(folder):
     for version, python, variant in [*releases, ("1.2.0", "3.12", "cu129")]:
         tag = "cp{0}-cp{0}-manylinux_2_28_x86_64".format(python.replace(".", ""))
         wheel = make_wheel(folder, "tidewater", version, tag=tag, code="#" * chance.randint(300_000, 900_000))
-        build = site.publish(wheel, project="tidewater", python=python, ref=f"v{version}", variant=variant)
+        needs = WheelNeeds(["libcuda.so.1", "libnccl.so.2"], ["80", "90", "90+PTX"]) if variant != "cpu" else None
+        build = site.publish(wheel, needs=needs, project="tidewater", python=python, ref=f"v{version}", variant=variant)
         add_steps(site, build["id"], seconds=chance.uniform(150, 260))
+    with site.service.db.writing() as session:
+        session.get_one(BuildRow, build["id"]).findings = [finding.model_dump() for finding in _FINDINGS]
     site.admin.post("/api/v1/wheels/1/yank", json={"reason": "It crashes on import."})
     add_steps(site, site.publish(make_wheel(folder, "fernlog", "0.4"), project="fernlog")["id"], seconds=7)
 
@@ -72,7 +82,7 @@ def showcase(folder):
         "builds": "/",
         "queue": "/builds/new?project=tidewater",
         "matrix": f"/matrices/{first}",
-        "built": "/builds/5",
+        "built": "/builds/7",
     }
     paths |= {"failed": f"/builds/{first}?q=error", "running": f"/builds/{first + 2}", "queued": f"/builds/{first + 3}"}
     return site, paths | {

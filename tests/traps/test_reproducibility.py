@@ -39,7 +39,7 @@ def test_the_compilers_date_and_time_are_the_commits(wheelyard, tmp_path):
         ),
         (
             '["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
-            '[tool.scikit-build]\ninstall.strip = false',
+            "[tool.scikit-build]\ninstall.strip = false",
             {
                 "CMakeLists.txt": """
                     cmake_minimum_required(VERSION 3.18)

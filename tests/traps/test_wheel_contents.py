@@ -41,6 +41,13 @@ def test_an_optional_extension_that_failed_is_named(wheelyard, tmp_path, setup):
     assert outcome.error["message"].startswith("fast.c failed to compile")
 
 
+def test_an_optional_extension_whose_second_file_failed_is_named(wheelyard, tmp_path):
+    sources = {f"{name}.c": C_MODULE.format(name=name, answer=1, extra="") for name in ("good", "fast")}
+    setup = BESIDE_A_GOOD_ONE.replace('"fast.c"', '"fast.c", "a.c"')
+    outcome = wheelyard.build(write(tmp_path / "app", {"setup.py": setup, "a.c": "#error no", **sources}))
+    assert outcome.error["message"].startswith("fast failed to compile")
+
+
 def test_a_platform_tag_with_nothing_compiled_is_refused(wheelyard, tmp_path):
     outcome = wheelyard.build(scripted_project(tmp_path / "app", "tag = 'cp312-cp312-linux_x86_64'"))
     assert outcome.error["code"] == "compiled-part-missing"
@@ -110,6 +117,8 @@ def test_the_source_tree_cannot_stand_in_for_the_wheel(wheelyard, tmp_path, pyth
         write(tmp_path / "app", files | {"setup.py": setup.format(["pkg"])}), "--python", python
     )
     assert (forgetful.error["code"], "No module named" in forgetful.log) == ("test-failed", True)
+    empty = write(tmp_path / "app", {"setup.py": setup.format([]).replace("demo", "pkg")})
+    assert "No module named" in wheelyard.build(empty, "--python", python).log
     sound = write(tmp_path / "app", {"setup.py": setup.format(["pkg", "pkg.sub"])})
     assert wheelyard.build(sound, "--python", python).findings == {}
 
@@ -144,3 +153,14 @@ def test_no_run_path_into_the_image_or_the_build_is_left(wheelyard, tmp_path):
     assert b"/opt/wheelyard/compiler/lib\0" not in module
     assert "licenses/bundled" not in outcome.member("demo-1.0.dist-info/RECORD").decode()
     assert outcome.findings == {}
+
+
+@pytest.mark.parametrize("flags", [[], ["-Wl,-rpath,/project"]], ids=["no run path", "the build folder"])
+def test_a_library_that_is_in_the_wheel_is_found_there_and_not_copied_again(wheelyard, tmp_path, flags):
+    script = f"""
+        compile("libs/libcore.so", "int core(void) {{ return 42; }}", "-Wl,-soname,libcore.so")
+        compile("libdemo.so", "int core(void); int answer(void) {{ return core(); }}", "-L.", "-lcore", *{flags})
+        files["demo.py"] = "import ctypes; assert ctypes.CDLL(__file__[:-7] + 'libdemo.so').answer() == 42"
+    """
+    outcome = wheelyard.build(compiling_project(tmp_path / "app", script))
+    assert (outcome.findings, [name for name in outcome.members if "libcore" in name]) == ({}, ["libs/libcore.so"])

@@ -59,6 +59,9 @@ def test_later_levels_replace_and_inherit_joins(read):
             [],
             ["openssl"],
         ),
+        ("pip install --retries 5 -q six 2>&1; yum install -y zip >log", "true  2>&1; true >log", ["six"], ["zip"]),
+        ("pip install cython --target vendor", "pip install cython --target vendor", [], []),
+        ("pip install numpy>=2", "pip install numpy>=2", [], []),
         ("pip install -e .", "pip install -e .", [], []),
         ("pip install $WANTED", "pip install $WANTED", [], []),
         ("echo pip install x; pip list", "echo pip install x; pip list", [], []),
@@ -94,18 +97,22 @@ def test_what_is_not_carried_over_says_what_to_write(read, text, code, instead):
 def test_the_test_and_the_repair_carry_over(read):
     text = """
         repair-wheel-command = "auditwheel repair --exclude libtorch.so -w {dest_dir} {wheel}"
-        before-test = "pip install six"
+        before-test = "pip install six .[c]"
+        before-build = "pip install 'Setuptools<70' cython"
         test-command = ["pytest {project}/tests", "echo done"]
         test-requires = ["pytest >= 8", "-r more.txt"]
         test-extras = "a, b"
         test-groups = ["test"]
         test-skip = "cp311-*"
+        [build-system]
+        requires = ["setuptools>=70"]
         [dependency-groups]
         test = ["mock", { include-group = "base" }]
         base = ["attrs"]
     """
     recipe, findings = read(text)
-    assert (recipe.repair.exclude, recipe.test.extras, findings) == (("libtorch.so",), ("a", "b"), [])
+    assert (recipe.repair.exclude, recipe.test.extras, findings) == (("libtorch.so",), ("a", "b", "c"), [])
+    assert recipe.requires == ("cython",)
     assert recipe.test.requires == ("six", "pytest >= 8", "-r more.txt", "mock", "attrs")
     assert recipe.test.command == "bash -c 'pytest {project}/tests && echo done'"
     assert read(text, "3.11")[0].test.command is None

@@ -14,6 +14,7 @@ from wheelyard.workers.network import DownloadWatch
             "c.test",
         ),
         ("HTTPSConnectionPool(host='d.test', port=443): Read timed out.", "d.test"),
+        ("Could not resolve host: a.test\nmodule.c:1:2: fatal error: x.h: No such file", None),
         ("see https://docs.test\nmodule.c:1: error: expected ';'", None),
     ],
 )

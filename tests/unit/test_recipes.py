@@ -101,6 +101,7 @@ def test_any_value_gives_a_plan_that_a_lock_can_hold_or_an_error_with_its_line(t
         ("packages = 'other::swig'", "is not one conda-forge package"),
         ("command = 'x'\n[cmake]", "two ways to build"),
         ("[gpu]\n\narchitectures = 'native'", "line 3: gpu.architectures: 'native' is no GPU architecture"),
+        ("env.PATH = '/project/bin:$PATH'", "line 1: env: no shell expands $PATH here"),
         ("gcc = 7", "line 1: gcc: there is no GCC '7'"),
         ("cflags = '-march=native'", "would tie the wheel to one builder"),
         ("[[downloads]]\nurl='https://a.test/x'\nsha256='0'\npath='x'", "line 3: downloads.sha256"),
@@ -145,13 +146,14 @@ def test_the_test_and_a_downloads_address_are_outside_the_identity():
         ("gpu.cuda = '11.6'", "gpu.image"),
         ("gpu = { cuda = 13, architectures = 70 }", "CUDA 13.0 cannot compile for 70"),
         ("glibc = 2.17\ngpu.cuda = 13", "does not run on glibc 2.17"),
+        ("gpu.requires-python = '<3.6'", "Choose from: 2.7, 3.5."),
         ("image = 'own'", "gpu.architectures"),
     ],
 )
 def test_parts_that_do_not_fit_are_refused(text, said):
-    check_toolchain(plan(text))
+    check_toolchain(plan(text), Target("3.12"))
     with pytest.raises(InputError) as refusal:
-        check_toolchain(plan(text, variant="cu129"))
+        check_toolchain(plan(text, variant="cu129"), Target("3.12"))
     assert said in refusal.value.message + refusal.value.hint
 
 

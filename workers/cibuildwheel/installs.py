@@ -10,11 +10,18 @@ from wheelyard.service.recipes.values import requirement
 _INSTALL = re.compile(
     r"(?P<start>(?:^|&&|\|\||[;({]|\b(?:then|else|do)\s)[ \t]*)(?:sudo +)?"
     r"(?P<tool>(?:python3? +-m +|uv +)?pip3?|yum|dnf|microdnf|apt-get|apt|apk) +"
-    r"""(?P<arguments>(?:\\\n|"[^"\n]*"|'[^'\n]*'|[^\n;&|()<>#"'])*)(?=$|[;&|)#>])""",
+    r"""(?P<arguments>(?:\\\n|"[^"\n]*"|'[^'\n]*'|(?![ \t][0-9]>)[^\n;&|()<>#"'])*+)"""
+    r"(?=$|[;&|)#]|(?<= )>|[ \t][0-9]>)",
     re.MULTILINE,
 )
 _PIP_OPTIONS_WITH_VALUE = {"-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-c", "--constraint"}
 _PIP_OPTIONS_WITH_VALUE |= {"--only-binary", "--no-binary", "--upgrade-strategy", "--progress-bar"}
+_PIP_OPTIONS_WITH_VALUE |= {"--retries", "--timeout", "--default-timeout", "--trusted-host", "--root-user-action"}
+_PIP_FLAGS = re.compile(
+    r"-[Uqv]+|--(upgrade|quiet|verbose|pre|user|system|prefer-binary|force-reinstall|ignore-installed|no-cache(-dir)?"
+    r"|no-deps|no-input|no-build-isolation|disable-pip-version-check|break-system-packages)"
+)
+_THE_PROJECT = re.compile(r"(?:\.|\{project\}|\{package\})/?(?:\[([\w,. -]*)\])?")
 
 _IN_THE_IMAGE = re.compile(
     r"(gcc(-c\+\+)?|g\+\+|build-essential|make|cmake3?|ninja(-build)?|ccache|git|pkg-?config|pkgconf|patch(elf)?|tar|xz"
@@ -39,6 +46,8 @@ _SAME_NAME = {
 
 @dataclass
 class Installs:
+    for_test: bool = False
+    extras: list[str] = field(default_factory=list)
     requires: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
     unknown_packages: list[str] = field(default_factory=list)
@@ -49,14 +58,17 @@ class Installs:
         return _INSTALL.sub(lambda found: f"{found['start']}true " if self._take(found) else found[0], script)
 
     def take_pip_arguments(self, words: list[str]) -> bool:
-        """False, with nothing taken, if one of them is a path or needs a shell."""
-        wanted, ignored, remaining = [], [], iter(words)
+        """False, with nothing taken, if one of them is a path, needs a shell, or is an unknown option."""
+        wanted, ignored, extras, remaining = [], [], [], iter(words)
         for word in remaining:
             if word in ("-r", "--requirement"):
                 word = f"-r {next(remaining, '')}"
             elif word in _PIP_OPTIONS_WITH_VALUE:
                 word = f"{word}={next(remaining, '')}"
-            if word.startswith("-") and not word.startswith(("-r", "--requirement", "-e", "--editable")):
+            if self.for_test and (itself := _THE_PROJECT.fullmatch(word)):
+                extras += re.findall(r"[\w.-]+", itself[1] or "")
+                continue
+            if _PIP_FLAGS.fullmatch(word) or word.partition("=")[0] in _PIP_OPTIONS_WITH_VALUE:
                 ignored += (
                     [word.partition("=")[0]] if re.match(r"-[ifc]=|--(\S*index-url|find|constraint)", word) else []
                 )
@@ -68,6 +80,7 @@ class Installs:
             if "$" in word or "`" in word:
                 return False
         self.requires += wanted
+        self.extras += extras
         self.ignored_options += ignored
         return True
 

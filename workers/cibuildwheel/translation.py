@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.dependency_groups import resolve_dependency_groups
+from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
 from wheelyard.core.errors import list_choices
@@ -34,7 +35,9 @@ def translate(pyproject: dict[str, Any], target: Target, tree: Path, report: Cal
     identifier = f"{target.python_tag}{'t' * target.free_threaded}-manylinux_x86_64"
     options = Options(pyproject["tool"]["cibuildwheel"], identifier)
     translation = _Translation(options, identifier, tree, report)
-    table = translation.build() | {"test": translation.test(pyproject.get("dependency-groups", {}))}
+    table = translation.build(pyproject.get("build-system")) | {
+        "test": translation.test(pyproject.get("dependency-groups", {}))
+    }
     try:
         return Recipe.model_validate(table)
     except ValidationError as error:
@@ -51,7 +54,7 @@ class _Translation:
         self._report = report
         self._variables = {"CIBUILDWHEEL": "1", "CIBUILDWHEEL_BUILD_IDENTIFIER": identifier}
 
-    def build(self) -> dict[str, Any]:
+    def build(self, build_system: Any) -> dict[str, Any]:
         options, installs = self._options, Installs()
         if selects(options.texts("skip"), self._identifier) or not selects(
             options.texts("build") or ["*"], self._identifier
@@ -72,11 +75,11 @@ class _Translation:
             "glibc": self._glibc(),
             "packages": list(dict.fromkeys(installs.packages)),
             "repair": {"exclude": self._excluded()},
-            "requires": installs.requires,
+            "requires": _beside(build_system, installs.requires),
         }
 
     def test(self, groups: Any) -> dict[str, Any]:
-        options, installs = self._options, Installs()
+        options, installs = self._options, Installs(for_test=True)
         if "test-command" not in options or selects(options.texts("test-skip"), self._identifier):
             return {}
         before, command = (self._offline(key, installs, "test.requires") for key in ("before-test", "test-command"))
@@ -88,14 +91,13 @@ class _Translation:
             message = f"The test of [tool.cibuildwheel] {reason}, so the wheel is only imported."
             self._report(Finding.info("test-not-run", f"{message} Write test.command in a recipe for more."))
             return {}
-        if installs.packages:
-            self._warn("not-honoured", "before-test", "installs system packages, and the bare image has none.")
         lines = [*self._exports("environment"), *self._exports("test-environment")]
         lines += [f"(cd {{project}} && bash -c {shlex.quote(before)})"] if before else []
         return {
             "command": "\n".join([*lines, f"bash -c {shlex.quote(command)}"]),
             "env": self._variables,
-            "extras": [extra.strip() for text in options.texts("test-extras") for extra in text.split(",")],
+            "extras": [*re.findall(r"[^\s,]+", " ".join(options.texts("test-extras"))), *installs.extras],
+            "packages": installs.packages,
             "requires": [*installs.requires, *self._groups(groups)],
             "sources": sources,
         }
@@ -161,6 +163,17 @@ class _Translation:
 
     def _warn(self, code: str, key: str, text: str) -> None:
         self._report(Finding.warning(code, f"{key} in [tool.cibuildwheel] {text}"))
+
+
+def _beside(build_system: Any, requires: list[str]) -> list[str]:
+    """cibuildwheel keeps these apart from the backend's own, which therefore win."""
+
+    def name_in(text: object) -> str:
+        return canonicalize_name(re.split(r"[^\w.-]", str(text).strip())[0])
+
+    own = build_system.get("requires") if isinstance(build_system, dict) else None
+    taken = {name_in(text) for text in own if ";" not in str(text)} if isinstance(own, list) else set()
+    return [text for text in requires if name_in(text) not in taken]
 
 
 def _is_in(tree: Path, path: str) -> bool:

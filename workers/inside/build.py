@@ -1,5 +1,7 @@
 """Runs a project's build, with the wrappers in place, and reports what it did."""
 
+import filecmp
+import glob
 import json
 import os
 import re
@@ -13,6 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from wheelyard.workers.inside.wrappers import HOME, NOTES, Wrappers
+
+# In the output folder while before-build runs, so that a failure there is told from the build's own.
+BEFORE_BUILD_MARK = "before-build"
 
 _OPEN_FILES = 65536
 _MOST_REPORTED = 50
@@ -43,9 +48,15 @@ def file_times(project: Path) -> dict[Path, int]:
     return times
 
 
-def collect(new_wheels: list[Path], folder: Path, globs: list[str], output: Path) -> None:
-    wanted = {path for glob in globs for path in folder.glob(glob)}
+def collect(new_wheels: list[Path], folder: str, globs: list[str], requirements: str, output: Path) -> None:
+    # Path.glob would refuse an absolute pattern.
+    found = (glob.glob(each, root_dir=folder, recursive=True, include_hidden=True) for each in globs)  # noqa: PTH207
+    wanted = {Path(os.path.normpath(Path(folder, name))) for names in found for name in names}
     for wheel in new_wheels:
+        # `pip wheel` leaves the project's dependencies beside its own wheel.
+        given = Path(requirements, wheel.name)
+        if given.exists() and filecmp.cmp(given, wheel, shallow=False):
+            continue
         if not globs or wheel in wanted or wheel.parent in wanted:
             shutil.copyfile(wheel, output / wheel.name)
 
@@ -79,6 +90,7 @@ def build(
     before_build: str | None,
     script: str,
     wheels: list[str] | None,
+    requirements: str,
     output: str,
 ) -> None:
     """`wheels` is None where the script itself writes to `output`."""
@@ -88,19 +100,22 @@ def build(
     before = file_times(root)
     tools.install(env)
     if before_build:
+        (unfinished := Path(output, BEFORE_BUILD_MARK)).touch()
         env = exports_of(tools.shell, before_build, project, env)
+        unfinished.unlink()
         tools.install(env)
     run(tools.shell, script, folder, env)
 
     after = file_times(root)
     new_wheels = sorted(path for path, time in after.items() if path.suffix == ".whl" and before.get(path) != time)
     if wheels is not None:
-        collect(new_wheels, Path(folder), wheels, Path(output))
+        collect(new_wheels, folder, wheels, requirements, Path(output))
     report = compilers_report(root, before) | {
         "changed_files": [str(path.relative_to(root)) for path, time in before.items() if after.get(path) != time],
         "new_wheels": [os.path.relpath(path, folder) for path in new_wheels],
     }
-    text = json.dumps({key: sorted(items)[:_MOST_REPORTED] for key, items in report.items()}, ensure_ascii=False)
+    lists = {key: sorted(items)[:_MOST_REPORTED] for key, items in report.items()}
+    text = json.dumps({**lists, "library_path": env.get("LD_LIBRARY_PATH", "")}, ensure_ascii=False)
     Path(output, "report.json").write_text(text, errors="replace")
 
 

@@ -10,27 +10,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from wheelyard.workers.inside import retag, survey, wheelzip
+from wheelyard.workers.inside import retag, run_paths, survey, wheelzip
 from wheelyard.workers.inside.licences import add_licences
 
-
-def patchelf(*arguments: str | Path) -> list[str]:
-    """A static program has nothing to show, and patchelf takes that for an error."""
-    return subprocess.run(["patchelf", *arguments], capture_output=True, text=True).stdout.splitlines()
-
-
-def set_run_paths(binary: Path, added: list[str]) -> None:
-    """The compiler and Python add paths under /opt, which mean nothing, or something else, on a user's machine."""
-    paths = [path for line in patchelf("--print-rpath", binary) for path in line.split(":") if path]
-    kept = list(dict.fromkeys([*(path for path in paths if path.startswith(("$ORIGIN", "${ORIGIN}"))), *added]))
-    if kept == paths:
-        return
-    dynamic = subprocess.run(["readelf", "--dynamic", binary], capture_output=True, check=True).stdout
-    same_tag = [] if b"(RUNPATH)" in dynamic else ["--force-rpath"]
-    # Setting it first blanks the old text, which removing alone would leave in the file.
-    subprocess.run(["patchelf", *same_tag, "--set-rpath", ":".join(kept), binary], check=True)
-    if not kept:
-        subprocess.run(["patchelf", "--remove-rpath", binary], check=True)
+# The search path is set once Python has started, so that it cannot replace Python's own libraries.
+_AUDITWHEEL = """
+import os, sys
+from auditwheel.main import main
+os.environ["LD_LIBRARY_PATH"] = sys.argv.pop(1)
+sys.exit(main())
+"""
 
 
 @dataclass(frozen=True)
@@ -62,7 +51,7 @@ class Repair:
             wheelzip.unpack(repaired, folder)
             binaries = survey.binaries_in(folder)
             for binary in binaries:
-                set_run_paths(binary, self._paths_to_packages(folder, binary))
+                run_paths.keep_only_relative(binary, self._paths_to_packages(folder, binary))
             for line in add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes):
                 print(f"Added the licence of {line}")
         finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag)
@@ -73,14 +62,15 @@ class Repair:
 
     def _retagged(self, wheel: Path, folder: Path, binaries: list[Path], scratch: Path) -> Path:
         name = retag.true_name(wheel.name, binaries, self.python_tag, self.abi)
-        if retag.make_platform_specific(folder, name) or name != wheel.name:
+        moved = retag.make_platform_specific(folder, name)
+        if run_paths.connect_libraries(folder, survey.binaries_in(folder)) or moved or name != wheel.name:
             return wheelzip.pack(folder, name, scratch, self.epoch, None, compress=False)
         return wheel
 
     def _run_auditwheel(self, wheel: Path, folder: Path) -> Path:
-        env = {**os.environ, "SOURCE_DATE_EPOCH": str(self.epoch), "AUDITWHEEL_LD_LIBRARY_PATH": self.library_path}
+        env = {**os.environ, "SOURCE_DATE_EPOCH": str(self.epoch)}
+        auditwheel = [sys.executable, "-s", "-c", _AUDITWHEEL, self.library_path or "/nowhere"]
         # Its zip is unpacked again at once, so it need not be compressed.
-        auditwheel = [sys.executable, "-s", "-m", "auditwheel"]
         command = [*auditwheel, "repair", "-z", "0", "--plat", self.policy, "-w", str(folder)]
         excludes = [f"--exclude={glob}" for glob in self.excluded]
         if status := subprocess.run([*command, *excludes, wheel], env=env).returncode:
@@ -91,7 +81,7 @@ class Repair:
     def _paths_to_packages(self, folder: Path, binary: Path) -> list[str]:
         return [
             f"$ORIGIN/{os.path.relpath(folder / place, binary.parent)}"
-            for library in patchelf("--print-needed", binary)
+            for library in survey.dynamic_entries(binary, "needed")
             for glob, place in self.excluded.items()
             if place and fnmatchcase(library, glob)
         ]

@@ -46,22 +46,33 @@ def python_symbols(binary: Path) -> list[str]:
         return sorted(symbol.name for symbol in symbols if re.match(r"_?Py[A-Z_]", symbol.name))
 
 
+def dynamic_entries(binary: Path, kind: str) -> list[str]:
+    """`needed`, `soname`, `rpath` or `runpath`."""
+    with binary.open("rb") as file:
+        dynamic = next(ELFFile(file).iter_segments("PT_DYNAMIC"), None)
+        tags = dynamic.iter_tags() if isinstance(dynamic, DynamicSegment) else ()
+        return [getattr(tag, kind) for tag in tags if hasattr(tag, kind)]
+
+
+def run_paths(binary: Path) -> list[str]:
+    texts = dynamic_entries(binary, "runpath") or dynamic_entries(binary, "rpath")
+    return [path for text in texts for path in text.split(":") if path]
+
+
 def describe_binary(folder: Path, binary: Path, cuobjdump: str | None) -> dict[str, Any]:
     with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
         elf = ELFFile(file)
         segments = {segment["p_type"]: segment for segment in elf.iter_segments()}
-        dynamic, stack = segments.get("PT_DYNAMIC"), segments.get("PT_GNU_STACK")
-        tags = list(dynamic.iter_tags()) if isinstance(dynamic, DynamicSegment) else []
-        paths = [getattr(tag, name) for tag in tags for name in ("rpath", "runpath") if hasattr(tag, name)]
+        stack = segments.get("PT_GNU_STACK")
         library = elf["e_type"] == "ET_DYN" and "PT_INTERP" not in segments
         device_code = any(section.name in (".nv_fatbin", "__nv_relfatbin") for section in elf.iter_sections())
         return {
             "path": str(binary.relative_to(folder)),
             "size": len(content),
             "sha256": hashlib.sha256(content).hexdigest(),
-            "needed": [tag.needed for tag in tags if hasattr(tag, "needed")],
-            "soname": next((tag.soname for tag in tags if hasattr(tag, "soname")), None),
-            "run_paths": [path for text in paths for path in text.split(":") if path],
+            "needed": dynamic_entries(binary, "needed"),
+            "soname": next(iter(dynamic_entries(binary, "soname")), None),
+            "run_paths": run_paths(binary),
             # On x86-64, saying nothing asks for it too.
             "executable_stack": library and (stack is None or bool(stack["p_flags"] & _EXECUTABLE)),
             "fast_math": library and content.find(_SET_FAST_MATH) >= 0,

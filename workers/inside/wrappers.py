@@ -51,9 +51,9 @@ class Wrappers:
         env["PATH"] = f"{_BIN}{os.pathsep}{path}"
 
     def _wrap_compiler(self, wrapper: Path, real: str) -> Path:
-        flags = [*self.cflags, *(self.cxxflags if "++" in wrapper.name else ())]
-        values = {"compiling": [] if "fortran" in wrapper.name else flags, "linking": self.ldflags}
-        return self._write(wrapper, "compiler.sh", {"real": real, "notes": str(NOTES), **values})
+        flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
+        facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
+        return self._write(wrapper, "compiler.sh", {**facts, **flags, "linking": self.ldflags})
 
     def _write(self, wrapper: Path, body: str, values: Mapping[str, str | Sequence[str]]) -> Path:
         lines = [

@@ -51,6 +51,7 @@ class BuildReport(BaseModel, frozen=True):
     failed_sources: tuple[str, ...] = ()
     changed_files: tuple[str, ...] = ()
     new_wheels: tuple[str, ...] = ()
+    library_path: str = ""
 
 
 class Survey(BaseModel, frozen=True):

@@ -1,6 +1,8 @@
 """The jobs that run in the builder image: environments, backend hooks, the build and the repair."""
 
 import json
+import os
+import re
 import shutil
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from wheelyard.core.errors import BuildFailedError, list_choices
 from wheelyard.images.layers import FILE_TIME, Role
 from wheelyard.service.artifacts import read_wheel
+from wheelyard.workers.inside.build import BEFORE_BUILD_MARK
 from wheelyard.workers.inside.elf import is_native
 from wheelyard.workers.inspection.libraries import RepairWatch, excluded_libraries
 from wheelyard.workers.inspection.survey import BuildReport, Survey, WheelSurvey
@@ -27,6 +30,7 @@ from wheelyard.workers.workspace import SCRIPT_FOLDER, SCRIPT_PACKAGE, Workspace
 T = TypeVar("T")
 
 _LARGEST_ANSWER = 32 << 20
+_LOST_EXTENSION = re.compile(r'building extension "([\w.]{1,200})" failed')
 _READ_THE_LOG = "The first error in the log above usually names the cause."
 
 
@@ -70,7 +74,7 @@ class Builder:
         )
 
     def ask_backend(self, tree: Path, subject: Subject, system: BuildSystem, environment: Environment) -> list[str]:
-        output = self._run_project(
+        output, _ = self._run_project(
             subject,
             self.instructions(subject).hook_script("requires", system),
             self._project_mounts(tree, subject, environment),
@@ -92,8 +96,9 @@ class Builder:
         maker = system.backend if plan.uses_backend else "cmake and make" if plan.cmake else "The recipe's command"
         script = self.instructions(subject).build_script(system)
         failure = _failure("build-failed", f"{maker} did not build a wheel")
-        output = self._run_project(subject, script, mounts, temporary, failure)
+        output, lost = self._run_project(subject, script, mounts, temporary, failure)
         report = _answer(output, "report.json", BuildReport) or BuildReport()
+        report = report.model_copy(update={"failed_modules": report.failed_modules or tuple(lost[:50])})
         if not (wheels := _wheels_in(output)):
             raise _no_wheel(subject, report)
         return Built(subject, wheels, any(map(_has_native_code, wheels)), report, mounts, temporary)
@@ -102,8 +107,6 @@ class Builder:
         """Repair what is native, then write every wheel in its one normal form."""
         output, target, epoch = self._space.new_folder("out"), self.toolchain.target, built.subject.source.epoch
         wheels = self._space.folder_of({wheel.name: wheel for wheel in built.wheels})
-        own_paths = self._image.base.env.get("LD_LIBRARY_PATH", "") if self._image.base else ""
-        library_path = self.instructions(built.subject).variables(epoch).get("LD_LIBRARY_PATH", own_paths)
         added = [f"{layer.prefix}/lib" for layer in self._image.added]
         arguments = {
             "wheels": "/wheels",
@@ -114,7 +117,7 @@ class Builder:
             "abi": target.abi,
             # The glibc of someone else's image is whatever it is.
             "policy": "auto" if self._image.base else f"manylinux_{self.toolchain.glibc.replace('.', '_')}_x86_64",
-            "library_path": ":".join(filter(None, [library_path, *added])),
+            "library_path": ":".join(filter(None, [built.report.library_path, *added])),
             "excluded": excluded_libraries(built.subject.plan),
             "prefixes": [str(layer.prefix) for layer in self._image.layers],
         }
@@ -156,8 +159,8 @@ class Builder:
         mounts: Sequence[Mount],
         temporary: Path,
         failure: Callable[[int], BuildFailedError],
-    ) -> Path:
-        """Returns the folder of its outputs."""
+    ) -> tuple[Path, list[str]]:
+        """Returns the folder of its outputs, and the optional extensions that setuptools gave up on."""
         plan, instructions, output = subject.plan, self.instructions(subject), self._space.new_folder("out")
         mounts = [*mounts, Mount(output, OUTPUT, writable=True)]
         env: dict[str, str] = {}
@@ -172,9 +175,20 @@ class Builder:
             "before_build": plan.before_build and instructions.fill(plan.before_build),
             "script": script,
             "wheels": None if plan.uses_backend else [instructions.fill(glob) for glob in plan.wheels],
+            "requirements": REQUIREMENTS,
             "output": OUTPUT,
         }
-        downloads = DownloadWatch(network=plan.network)
+        downloads, lost = DownloadWatch(network=plan.network), []
+
+        def watch(line: str) -> None:
+            downloads(line)
+            if found := _LOST_EXTENSION.search(line):
+                lost.append(found[1])
+
+        def explain(status: int) -> BuildFailedError:
+            early = os.path.lexists(output / BEFORE_BUILD_MARK)
+            return downloads.explain(_before_build_failure(status) if early else failure(status))
+
         self._space.run(
             self._image,
             self._helper("build", arguments),
@@ -182,10 +196,10 @@ class Builder:
             env=env,
             temporary=temporary,
             network=plan.network,
-            watch=downloads,
-            failure=lambda status: downloads.explain(failure(status)),
+            watch=watch,
+            failure=explain,
         )
-        return output
+        return output, lost
 
     def _helper(self, name: str, arguments: Mapping[str, Any]) -> list[str]:
         python = self._image.layer(Role.HELPERS).prefix / "bin/python"
@@ -194,6 +208,14 @@ class Builder:
 
 def _failure(code: str, message: str) -> Callable[[int], BuildFailedError]:
     return lambda status: BuildFailedError(code, f"{message} (exit code {status}).", _READ_THE_LOG)
+
+
+def _before_build_failure(status: int) -> BuildFailedError:
+    return BuildFailedError(
+        "before-build-failed",
+        f"The script that runs before the build failed (exit code {status}).",
+        f"{_READ_THE_LOG} It can write only to the source and to /tmp, so install with a prefix such as /tmp/prefix.",
+    )
 
 
 def _answer(output: Path, name: str, kind: type[T]) -> T | None:

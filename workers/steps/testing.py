@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,13 +15,14 @@ from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.toolchains import DEFAULT_CUDA
 from wheelyard.images.layers import BASH, DRIVER_STUBS, Image, Role, bare_image, locked_layer
 from wheelyard.service.artifacts import WheelMetadata, read_wheel
-from wheelyard.workers.inside.any_python.import_check import modules_of
+from wheelyard.workers.inside.any_python.import_check import NOT_FOR_IMPORT
 from wheelyard.workers.lock import Lock, PassedTest, Pin
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.steps.instructions import REQUIREMENTS, Instructions
 from wheelyard.workers.steps.preparing import PROJECT, Subject, prepared_tree
+from wheelyard.workers.toolchain import added_layers
 from wheelyard.workers.workspace import SCRIPT_FOLDER, Workspace
 
 
@@ -43,14 +45,24 @@ class Tester:
             space.progress.say("Test requirements: " + ", ".join(f"{pin.name} {pin.version}" for pin in pins))
         image = self._image(metadata)
         space.prepare(image)
-        mounts, env = self._cuda(image, needs)
+        mounts, libraries = self._cuda(image, needs)
+        env = {}
+        if test.packages and image.base is None:
+            [layer] = added_layers(space, self._subject.plan, test.packages, None, refresh=False)
+            mounts.append(space.mount_of(layer))
+            libraries.append(f"{layer.prefix}/lib")
+            env["PATH"] = f"{image.path}:{layer.prefix}/bin"
+        if libraries:
+            own = image.base.env.get("LD_LIBRARY_PATH") if image.base else None
+            env["LD_LIBRARY_PATH"] = ":".join(filter(None, [own, *libraries]))
         mounts.append(Mount(space.folder_of(wheels), "/wheels"))
         mounts.append(Mount(space.folder_of(self._provisions.wheel_files(pins)), REQUIREMENTS))
 
         more = {"wheel": " ".join(f"/wheels/{name}" for name in wheels), "python_executable": "/tmp/venv/bin/python"}
         env |= {name: self._instructions.fill(value, **more) for name, value in test.env.items()}
         command = self._instructions.fill(self._command(), **more)
-        packages = {module.partition(".")[0] for path in wheels.values() for module in modules_of(str(path))}
+        packages = {name for path in wheels.values() for name in _top_level_names(path)}
+        packages |= {wheel.name.replace("-", "_") for wheel in metadata}  # in case that is the one that was left out
         seen = False
 
         def watch(line: str) -> None:
@@ -72,7 +84,8 @@ class Tester:
                 failure=lambda status: BuildFailedError(
                     "test-failed",
                     f"The wheel was built, but failed its test in the {image.kind} image (exit code {status}).",
-                    "See the log above. A library or a dependency that only the builder had is the usual cause.",
+                    "See the log above. The usual cause is a library or a dependency that only the builder had; "
+                    "test.requires and test.packages add what the test alone needs.",
                 ),
             )
         if test.expect is not None and not seen:
@@ -128,14 +141,19 @@ class Tester:
             return self._builder
         return bare_image(self._builder, self._instructions.toolchain.glibc)
 
-    def _cuda(self, image: Image, needs: Sequence[str]) -> tuple[list[Mount], dict[str, str]]:
+    def _cuda(self, image: Image, needs: Sequence[str]) -> tuple[list[Mount], list[str]]:
         """What a user's machine would add: the libraries that were left out, and a driver or its stand-in."""
         wants_driver = self._subject.plan.cuda is not None or any(map(nvidia.is_driver, needs))
         wants_toolkit = image.base is None and any(map(nvidia.large_library, needs))
         if not wants_toolkit and (self.on_gpu or not wants_driver):
-            return [], {}
+            return [], []
         layer = self._builder.find(Role.CUDA) or locked_layer(f"cuda-{DEFAULT_CUDA}")
-        paths = [image.base.env.get("LD_LIBRARY_PATH")] if image.base else []
-        paths += [f"{layer.prefix}/lib"] if wants_toolkit else []
+        paths = [f"{layer.prefix}/lib"] if wants_toolkit else []
         paths += [] if self.on_gpu else [f"{layer.prefix}/{DRIVER_STUBS}"]
-        return [self._space.mount_of(layer)], {"LD_LIBRARY_PATH": ":".join(filter(None, paths))}
+        return [self._space.mount_of(layer)], paths
+
+
+def _top_level_names(wheel: Path) -> set[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        found = (re.match(r"(\w+)(?:/|\.py$|(?:\.[\w-]+)?\.so$)", name) for name in archive.namelist())
+        return {match[1] for match in found if match} - NOT_FOR_IMPORT

@@ -14,6 +14,7 @@ from wheelyard import __version__
 from wheelyard.core.addresses import Reach, hide_credentials
 from wheelyard.core.blobs import BlobStore
 from wheelyard.core.errors import BuildFailedError, InputError, ServiceError
+from wheelyard.core.files import digest_of, write_atomically
 from wheelyard.core.progress import Progress
 
 T = TypeVar("T")
@@ -91,7 +92,8 @@ class Downloader:
         """Bring a file into the store, unless its hash is there already, and return the hash."""
         if reach:
             reach.check(url)
-        if sha256 and sha256 in self.store:
+        # Hashes are public, so a repository gets a kept file only through an address that has served it.
+        if sha256 and sha256 in self.store and (reach is None or self._receipt(url, sha256).exists()):
             return sha256
 
         def attempt() -> str:
@@ -106,7 +108,11 @@ class Downloader:
                 f"{hide_credentials(url)} has the SHA-256 {received}, but {sha256} was expected.",
                 "The file was changed or a mirror is damaged. Find out which before you accept the new hash.",
             )
+        write_atomically(self._receipt(url, received), "")
         return received
+
+    def _receipt(self, url: str, sha256: str) -> Path:
+        return self.store.root / "receipts" / digest_of([url, sha256])
 
     def _retry(self, attempt: Callable[[], T], url: str, progress: Progress) -> T:
         shown = hide_credentials(url)

@@ -9,6 +9,15 @@ import sys
 PACKAGES = os.path.dirname(os.path.abspath(__file__))
 
 
+def installed(name, found):
+    # type: (str, object) -> object
+    """Finding nothing would send the search on to the source."""
+    if found is None:
+        missing = ImportError if sys.version_info < (3, 6) else ModuleNotFoundError
+        raise missing("No module named %r in the wheel" % name)
+    return found
+
+
 class OnlyInstalled(object):
     def __init__(self, names):
         # type: (list[str]) -> None
@@ -20,7 +29,7 @@ class OnlyInstalled(object):
             return None
         from importlib.machinery import PathFinder
 
-        return PathFinder.find_spec(name, [PACKAGES])
+        return installed(name, PathFinder.find_spec(name, [PACKAGES]))
 
     def find_module(self, name, path=None):
         # type: (str, object) -> object
@@ -28,7 +37,7 @@ class OnlyInstalled(object):
             return None
         import pkgutil
 
-        return pkgutil.get_importer(PACKAGES).find_module(name)  # type: ignore[union-attr]
+        return installed(name, pkgutil.get_importer(PACKAGES).find_module(name))  # type: ignore[union-attr]
 
 
 def guard(names):
