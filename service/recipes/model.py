@@ -111,7 +111,7 @@ class Keys(Table):
     """Settings for the PEP 517 backend."""
     before_build: Text | None = None
     """A bash script that runs first, at the top of the source. What it exports reaches the build."""
-    command: Text | None = None
+    command: values.Script | None = None
     """A bash script that builds the wheel, in place of PEP 517 or [cmake]."""
     cmake: CMake | None = None
     wheels: Many[InnerPath] = ()

@@ -27,6 +27,7 @@ _TABLES: dict[str | int, type[model.Table]] = {
     "repair": model.Repair,
     "test": model.WheelTest,
 }
+_PASTED = {"\u00a0": "it has a no-break space", "\u201c": "it has curly quotes", "```": "leave out the Markdown fence"}
 _ADVICE = {
     "bool_type": "write true or false, without quotes",
     "dict_type": 'write a table, as in { NAME = "value" }',
@@ -59,7 +60,10 @@ def parse_toml(text: str, origin: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         reason, _, place = str(error).partition(" (at ")
         found = re.match(r"line ([0-9]+)", place)
-        fault = Fault(int(found[1]) if found else len(text.rstrip().split("\n")), f"not valid TOML: {reason}")
+        lines = text.rstrip().split("\n")
+        number = min(int(found[1]), len(lines)) if found else len(lines)
+        pasted = next((f"; {advice}" for mark, advice in _PASTED.items() if mark in lines[number - 1]), "")
+        fault = Fault(number, f"not valid TOML: {reason}{pasted}")
         raise RecipeError("bad-toml", origin, [fault], "Correct that line.") from None
 
 

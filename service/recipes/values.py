@@ -161,6 +161,7 @@ Scalar = Annotated[str, BeforeValidator(_scalar), WithJsonSchema({"type": ["stri
 _ANY_BUT_A_TABLE = WithJsonSchema({"type": ["string", "number", "boolean", "array"]})
 Define = Annotated[str, BeforeValidator(_define), _ANY_BUT_A_TABLE]
 Setting = Annotated[str | list[str], BeforeValidator(_setting), _ANY_BUT_A_TABLE]
+Script = Annotated[Text, _matching(r"(?s)\s*\S.*", "a command")]
 InnerPath = Annotated[Text, AfterValidator(inner_path)]
 NewPath = Annotated[InnerPath, AfterValidator(_new_path)]
 VariableName = Annotated[str, _matching(r"[A-Za-z_]\w*", "a variable's name")]

@@ -102,6 +102,8 @@ def test_any_value_gives_a_plan_that_a_lock_can_hold_or_an_error_with_its_line(t
         ("command = 'x'\n[cmake]", "two ways to build"),
         ("[gpu]\n\narchitectures = 'native'", "line 3: gpu.architectures: 'native' is no GPU architecture"),
         ("env.PATH = '/project/bin:$PATH'", "line 1: env: no shell expands $PATH here"),
+        ("gcc =\u00a08", "it has a no-break space"),
+        ("command = ''", "line 1: command: '' is not a command"),
         ("gcc = 7", "line 1: gcc: there is no GCC '7'"),
         ("cflags = '-march=native'", "would tie the wheel to one builder"),
         ("[[downloads]]\nurl='https://a.test/x'\nsha256='0'\npath='x'", "line 3: downloads.sha256"),
