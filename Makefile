@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real lint lock
+.PHONY: up test test-quick test-long test-real test-faults test-postgres lint lock
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -17,6 +17,12 @@ test-long: .venv/installed  ## What is too slow for CI
 
 test-real: .venv/installed  ## Every real project, quick or long
 	$(BIN)/pytest -m sandbox tests/builds/test_real_projects.py $(ARGS)
+
+test-faults: .venv/installed  ## 200 builds, while parts of the service are killed
+	$(BIN)/pytest -m long -rP tests/system/test_fault_run.py $(ARGS)
+
+test-postgres: .venv/installed  ## The API's tests, on PostgreSQL
+	$(BIN)/pytest -n 2 --postgres tests/api $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

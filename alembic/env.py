@@ -14,7 +14,11 @@ try:
         before = context.get_context().get_current_revision()
         context.run_migrations()
         changed = context.get_context().get_current_revision() != before
-        if changed and (broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first()):
+        if (
+            changed
+            and engine.name == "sqlite"
+            and (broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first())
+        ):
             raise RuntimeError(f"The migration would leave a row that points at nothing: {broken}")
 finally:
     engine.dispose()

@@ -5,6 +5,7 @@ import json
 import stat
 import tarfile
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from pydantic import BaseModel
@@ -33,7 +34,7 @@ class ImageArchive:
             {
                 "architecture": "amd64",
                 "os": "linux",
-                "created": "2023-11-14T22:13:20Z",
+                "created": datetime.fromtimestamp(FILE_TIME, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
                 "config": {
                     "Env": [f"PATH={image.path}", "LANG=C.UTF-8"],
                     "Cmd": ["/bin/bash"],

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from wheelyard.core.downloads import Downloader
 from wheelyard.core.files import normalise_tree, scratch_folder
 from wheelyard.core.progress import Progress
+from wheelyard.core.usage import use
 from wheelyard.images.layers import FILE_TIME, Image, Layer, Package, Role, locked_layer
 from wheelyard.images.skeleton import write_skeleton
 
@@ -49,6 +50,10 @@ class LayerStore:
         """Lets one of several workers load an image into their engine."""
         return progress.exclusive(self._root / f"load-{image.digest[:16]}.lock", image.tag)
 
+    def use_record(self, tag: str) -> Path:
+        """An empty file, whose last use stands for that of an image in the engine."""
+        return self._root.with_name("images") / tag.replace("/", "-")
+
     def host_program(self, name: str, role: Role, progress: Progress) -> Path:
         """A program for this machine: the one on PATH, or else conda-forge's."""
         if found := shutil.which(name):
@@ -82,7 +87,7 @@ class LayerStore:
     def _keep(self, name: str, fill: Callable[[Path, Path], None], progress: Progress) -> Path:
         """The folder `name`, filled once. It appears by a rename, so it is whole whenever it exists."""
         folder = self._root / name
-        if not folder.is_dir():
+        if not use(folder):
             with progress.exclusive(self._root / f"{name}.lock", f"the layer {name}"):
                 if not folder.is_dir():
                     with scratch_folder(self._root) as scratch:

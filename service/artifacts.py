@@ -14,9 +14,8 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from packaging.version import InvalidVersion, Version
 from pydantic import BaseModel
 
-from wheelyard.core.blobs import BlobStore
+from wheelyard.core.bombs import check_expansion
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.service.settings import Settings
 
 _LARGEST_METADATA = 16 << 20
 _WHEEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl")
@@ -47,6 +46,8 @@ class Delivery:
     needs: Mapping[str, WheelNeeds] = field(default_factory=dict)
     # Why they must not be offered: they failed their inspection or their test.
     rejection: str | None = None
+    # Copies of local sources that the lock names.
+    inputs: Sequence[str] = ()
 
     def facts_of(self, wheel: Artifact) -> dict[str, Any]:
         verdict = {"rejected": self.rejection is not None, "unlisted_reason": self.rejection}
@@ -63,10 +64,6 @@ class WheelMetadata:
     content: bytes
 
 
-def artifact_store(settings: Settings) -> BlobStore:
-    return BlobStore(settings.data / "artifacts")
-
-
 def read_wheel(path: Path, filename: str) -> WheelMetadata:
     """A wheel comes out of a sandbox or off the network, so nothing in it is taken on trust."""
     try:
@@ -74,6 +71,8 @@ def read_wheel(path: Path, filename: str) -> WheelMetadata:
             raise ValueError("its name has characters that a wheel's may not have")
         name, version, _, tags = parse_wheel_filename(filename)
         with zipfile.ZipFile(path) as archive:
+            sizes = [member.file_size for member in archive.infolist()]
+            check_expansion(path.stat().st_size, sum(sizes), len(sizes))
             members = [member for member in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", member)]
             if len(members) != 1:
                 raise ValueError(f"it has {len(members)} METADATA files")

@@ -6,6 +6,8 @@ import tempfile
 from pathlib import Path
 
 from celery import Celery
+from kombu import Exchange
+from kombu.common import Broadcast
 from kombu.exceptions import KombuError
 
 from wheelyard.core.files import digest_of
@@ -13,6 +15,7 @@ from wheelyard.service.settings import Settings
 
 WAKE_TASK = "wheelyard.wake"
 
+_EVERYONE = Exchange("wheelyard", type="fanout")
 _LONGEST_SOCKET_PATH = 100
 _log = logging.getLogger(__name__)
 
@@ -30,17 +33,17 @@ def create_celery(settings: Settings) -> Celery:
         "wheelyard", broker=settings.redis_url or f"redis+socket://{redis_socket(settings)}", set_as_current=False
     )
     app.conf.update(
+        # To every worker, since only each knows whether it can take the build. None is ever stored or sent twice.
+        task_queues=[Broadcast("wheelyard", exchange=_EVERYONE)],
         task_default_queue="wheelyard",
         task_ignore_result=True,
         task_publish_retry=False,
-        worker_prefetch_multiplier=1,
-        worker_disable_prefetch=True,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        broker_transport_options={"socket_timeout": 10},
+        broker_transport_options={"socket_timeout": 10, "fanout_patterns": False},
     )
     return app
 
@@ -54,6 +57,8 @@ class Broker:
         try:
             with self.celery.connection_for_write(transport_options={"max_retries": 0}) as connection:
                 for _ in range(count):
-                    self.celery.send_task(WAKE_TASK, connection=connection, expires=60)
+                    self.celery.send_task(
+                        WAKE_TASK, connection=connection, exchange=_EVERYONE.name, declare=[_EVERYONE]
+                    )
         except (KombuError, OSError) as error:
-            _log.warning("Redis did not take a wake-up, so builds start once it is back: %s", error)
+            _log.warning("Redis did not take a wake-up, so builds start a few seconds late: %s", error)

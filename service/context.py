@@ -1,23 +1,34 @@
 """The parts that the API, the dashboard and the workers share."""
 
+import secrets
 from dataclasses import dataclass
 
-from wheelyard.core.blobs import BlobStore
-from wheelyard.service.artifacts import artifact_store
 from wheelyard.service.broker import Broker
 from wheelyard.service.database.connection import Database
 from wheelyard.service.database.migrate import migrate
+from wheelyard.service.database.tables import FactRow
+from wheelyard.service.installation import installation_id
 from wheelyard.service.settings import Settings
+from wheelyard.service.storage.store import ArtifactStore
 
 
 @dataclass(frozen=True)
 class Service:
     settings: Settings
     db: Database
-    artifacts: BlobStore
+    artifacts: ArtifactStore
     broker: Broker
+
+    def installation_id(self) -> str:
+        """Whoever shares the database shares this, so any worker can clear up after any other."""
+        if self.settings.database_url is None:
+            return installation_id(self.settings)
+        with self.db.writing() as session:
+            fact = session.get(FactRow, "installation") or FactRow(name="installation", value=secrets.token_hex(8))
+            session.add(fact)
+            return fact.value
 
 
 def open_service(settings: Settings) -> Service:
     migrate(settings)
-    return Service(settings, Database(settings), artifact_store(settings), Broker(settings))
+    return Service(settings, Database(settings), ArtifactStore(settings), Broker(settings))

@@ -1,16 +1,40 @@
 """The workers that have reported lately."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from pydantic import BaseModel, Field
 from sqlmodel import Session, col, delete, select
 
-from wheelyard.service.database.tables import WorkerRow, now
+from wheelyard.core.errors import NotFoundError, list_choices
+from wheelyard.core.records import Status
+from wheelyard.service.database.tables import BuildRow, WorkerRow, now
 
 _SILENCE = timedelta(seconds=30)
+# Long enough that one which was only cut off is still draining when it comes back.
+_FORGOTTEN = timedelta(days=1)
+
+
+class WorkerState(BaseModel, frozen=True):
+    name: str
+    sandbox: str
+    slots: int
+    running: int
+    cores: int
+    memory: int
+    slot_cores: int = Field(description="One build's share of the machine.")
+    slot_memory: int
+    disk_free: int
+    disk_size: int
+    gpu: bool
+    draining: bool
+    trouble: str | None = Field(description="Why it takes no build for now.")
+    seen_at: datetime
 
 
 def report_in(session: Session, worker: WorkerRow) -> None:
-    session.exec(delete(WorkerRow).where(col(WorkerRow.seen_at) < now() - _SILENCE))
+    session.exec(delete(WorkerRow).where(col(WorkerRow.seen_at) < now() - _FORGOTTEN))
+    if earlier := session.get(WorkerRow, worker.name):
+        worker.draining = earlier.draining
     session.merge(worker)
 
 
@@ -20,3 +44,21 @@ def sign_off(session: Session, name: str) -> None:
 
 def live_workers(session: Session) -> list[WorkerRow]:
     return list(session.exec(select(WorkerRow).where(WorkerRow.seen_at >= now() - _SILENCE).order_by(WorkerRow.name)))
+
+
+def describe_workers(session: Session) -> list[WorkerState]:
+    busy = session.exec(select(BuildRow.worker).where(BuildRow.status == Status.RUNNING)).all()
+    return [WorkerState(**row.model_dump(), running=busy.count(row.name)) for row in live_workers(session)]
+
+
+def set_draining(session: Session, name: str, draining: bool) -> WorkerState:
+    """A draining worker finishes its builds and takes no more."""
+    workers = {row.name: row for row in live_workers(session)}
+    if name not in workers:
+        raise NotFoundError(
+            "unknown-worker",
+            f"There is no worker {name[:80]!r}. Workers: {list_choices(workers, name[:80])}.",
+            "Choose one of those.",
+        )
+    workers[name].draining = draining
+    return next(worker for worker in describe_workers(session) if worker.name == name)

@@ -1,7 +1,6 @@
 """The state of the service at a glance."""
 
 import shutil
-from datetime import datetime
 
 from pydantic import BaseModel
 from sqlmodel import Session, col, func, select
@@ -9,22 +8,11 @@ from sqlmodel import Session, col, func, select
 from wheelyard.core.records import Status
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.database.tables import BuildRow, WheelRow
-from wheelyard.service.fleet import live_workers
+from wheelyard.service.fleet import WorkerState, describe_workers
 from wheelyard.service.projects import list_projects
 from wheelyard.service.settings import Settings
 
 RECENT_BUILDS = 30
-
-
-class WorkerState(BaseModel, frozen=True):
-    name: str
-    sandbox: str
-    slots: int
-    running: int
-    cores: int
-    disk_free: int
-    disk_size: int
-    seen_at: datetime
 
 
 class Disk(BaseModel, frozen=True):
@@ -53,18 +41,21 @@ class Overview(BaseModel, frozen=True):
 
 
 def take_overview(session: Session, settings: Settings, who: Principal) -> Overview:
-    busy = session.exec(select(BuildRow.worker).where(BuildRow.status == Status.RUNNING)).all()
     usage = shutil.disk_usage(settings.data)
-    files = select(WheelRow.sha256, WheelRow.size).distinct().subquery()
     return Overview(
         queued=session.exec(select(func.count()).where(BuildRow.status == Status.QUEUED)).one(),
-        running=len(busy),
-        workers=[WorkerState(**row.model_dump(), running=busy.count(row.name)) for row in live_workers(session)],
-        disk=Disk(free=usage.free, size=usage.total, wheels=session.exec(select(func.sum(files.c.size))).one() or 0),
+        running=session.exec(select(func.count()).where(BuildRow.status == Status.RUNNING)).one(),
+        workers=describe_workers(session),
+        disk=Disk(free=usage.free, size=usage.total, wheels=size_of_wheels(session)),
         history=[
             ProjectHistory(project=row.name, builds=_history(session, row.id)) for row in list_projects(session, who)
         ],
     )
+
+
+def size_of_wheels(session: Session) -> int:
+    files = select(WheelRow.sha256, WheelRow.size).where(col(WheelRow.removed_at).is_(None)).distinct().subquery()
+    return int(session.exec(select(func.sum(files.c.size))).one() or 0)
 
 
 def _history(session: Session, project_id: int) -> list[PastBuild]:

@@ -10,8 +10,10 @@ from sqlmodel import Session, col, select
 from wheelyard.core import targets
 from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, parse_source
 from wheelyard.core.errors import ConflictError, InputError, NotFoundError, list_choices
+from wheelyard.core.records import Status
 from wheelyard.service.access.principals import ForbiddenError, Principal, Role
-from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.builds.scheduling import foresee_needs
+from wheelyard.service.database.tables import BuildRow, ProjectRow
 from wheelyard.service.limits import LARGEST_MATRIX
 from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.service.recipes.ready import is_recipe_name, ready_recipe
@@ -120,6 +122,9 @@ def change_project(session: Session, who: Principal, name: str, change: ProjectC
             f"The token {who.name!r} is for one project, so its recipe cannot add an image, the network or a download.",
             "Ask an admin of the whole service to make this change.",
         )
+    waiting = select(BuildRow).where(BuildRow.project_id == row.id, BuildRow.status == Status.QUEUED)
+    for build in session.exec(waiting).all() if "recipe" in fields else ():
+        foresee_needs(row, build)
     return row
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 from ipaddress import ip_network
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import (
     AliasChoices,
+    BeforeValidator,
     ByteSize,
     Field,
     IPvAnyNetwork,
@@ -21,8 +23,12 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.retention import Retention
 
 _PREFIX = "WHEELYARD_"
+_Keep = Annotated[
+    Retention, NoDecode, BeforeValidator(lambda value: Retention.parse(value) if isinstance(value, str) else value)
+]
 
 
 def _xdg_folder(variable: str, default: str) -> Path:
@@ -45,6 +51,18 @@ class Settings(BaseSettings):
     host_names: Annotated[frozenset[str], NoDecode] = frozenset()
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode] = (ip_network("127.0.0.0/8"), ip_network("::1"))
     redis_url: str | None = None
+    database_url: SecretStr | None = None
+    storage_url: str | None = None
+    s3_endpoint: str | None = Field(default=None, pattern=r"^https?://\S+$")
+    log_format: Literal["text", "json"] = "text"
+    heartbeat_file: Path | None = None
+
+    gc_hours: float = Field(default=6, ge=0)
+    keep_wheels: _Keep = Retention.parse("90d")
+    keep_logs: _Keep = Retention.parse("180d, 20GiB")
+    keep_mirrors: _Keep = Retention.parse("30d, 50GiB")
+    keep_caches: _Keep = Retention.parse("30d, 50GiB")
+    keep_images: _Keep = Retention.parse("30d, 40")
 
     sandbox: Literal["auto", "docker", "bubblewrap"] = "auto"
     slots: PositiveInt = 1
@@ -54,6 +72,9 @@ class Settings(BaseSettings):
     timeout_seconds: PositiveFloat = 12 * 3600
     lease_seconds: float = Field(default=60, ge=1)
     most_attempts: PositiveInt = 3
+    engine_timeout_seconds: PositiveFloat = 120
+    disk_reserve: ByteSize = ByteSize(256 << 20)
+    log_limit: ByteSize = Field(default=ByteSize(256 << 20), ge=1 << 16)
     gpu: Literal["auto", "on", "off"] = "auto"
     docker_network: str = "bridge"
     engine_paths: Annotated[dict[str, str], NoDecode] = {}
@@ -72,6 +93,21 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
+
+    @field_validator("database_url")
+    @classmethod
+    def _postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        form = r"postgres(ql)?(\+\w+)?://([^/@]*@)?([^/@:]*|\[[0-9a-fA-F:]+\])(:[0-9]+)?(/[^@]*)?"
+        if url and not re.fullmatch(form, url.get_secret_value()):
+            raise ValueError("write postgresql://USER:PASSWORD@HOST/NAME, with any @ or / in the password %-encoded")
+        return url
+
+    @field_validator("storage_url")
+    @classmethod
+    def _bucket(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"s3://[\w.-]+(/\S*)?", url):
+            raise ValueError("write s3://BUCKET or s3://BUCKET/PREFIX; the server's address is WHEELYARD_S3_ENDPOINT")
+        return url
 
     @field_validator("git_mirrors", "engine_paths", mode="before")
     @classmethod

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from support import engine
+from support.cluster import Cluster
 from support.commands import Wheelyard
 from support.servers import FileServer
-from support.service import Site
+from support.service import POSTGRES, Site
 from support.stack import Stack
+from support.stores import Postgres, S3Server
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.core.targets import Target
@@ -30,6 +32,10 @@ for _name in [name for name in os.environ if name.startswith("WHEELYARD_") and n
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="Give the API tests PostgreSQL in place of SQLite.")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker") and not engine.answers():
         pytest.skip("no Docker engine answers")
@@ -38,6 +44,39 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def cache():
     return Settings().cache
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not Postgres.programs():
+        pytest.skip("PostgreSQL is not installed")
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _postgres_for_sites(request):
+    if request.config.getoption("--postgres"):
+        POSTGRES.append(request.getfixturevalue("postgres"))
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+def each_database(request, tmp_path):
+    """The settings for an empty database."""
+    url = request.getfixturevalue("postgres").database_for(tmp_path) if request.param == "postgresql" else None
+    return {"database_url": url}
+
+
+@pytest.fixture
+def bucket(tmp_path):
+    with S3Server(tmp_path / "s3") as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(tmp_path) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -7,11 +7,12 @@ from urllib.parse import quote
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
+from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 
 from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import Throttle
-from wheelyard.service.api import builds, logs, projects, recipes, state, tokens, webhooks, wheels
+from wheelyard.service.api import builds, logs, projects, recipes, state, tokens, webhooks, wheels, workers
 from wheelyard.service.api.description import describe_api
 from wheelyard.service.api.front_door import FrontDoor
 from wheelyard.service.api.problems import problem_of
@@ -20,7 +21,7 @@ from wheelyard.service.index import routes as index
 from wheelyard.web.pages import access, artifacts, build, build_lists, overview, project_settings, queue, reference
 from wheelyard.web.rendering import redirect, render, site_path
 
-_FOR_PROGRAMS = ("/api/", "/simple", "/index/", "/files/", "/healthz", "/openapi.json")
+_FOR_PROGRAMS = ("/api/", "/simple", "/index/", "/files/", "/healthz", "/metrics", "/openapi.json")
 
 
 def create_app(service: Service) -> FastAPI:
@@ -28,14 +29,14 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(lambda: describe_api(app))  # type: ignore[method-assign]
     app.state.service = service
     app.state.throttle = Throttle()
-    api = (builds, logs, projects, recipes, webhooks, wheels, tokens, state, index)
+    api = (builds, logs, projects, recipes, webhooks, wheels, tokens, workers, state, index)
     pages = (queue, build_lists, build, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}
     app.add_middleware(FrontDoor, settings=service.settings, sections=sections | {"static"})
-    for kind in (WheelyardError, RequestValidationError, HTTPException, Exception):
+    for kind in (WheelyardError, RequestValidationError, HTTPException, DataError, Exception):
         app.add_exception_handler(kind, _answer_error)
     return app
 

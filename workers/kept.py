@@ -1,62 +1,56 @@
-"""The wheels that each lock gave, and the tests that they passed, so that neither is paid for twice."""
+"""The wheels that each lock gave, and the tests that they passed, so that no worker pays for either twice."""
 
-import contextlib
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from wheelyard.core.blobs import BlobStore
-from wheelyard.core.files import digest_of, staged_file, write_atomically
+from wheelyard.core.files import digest_of
 from wheelyard.service.artifacts import Artifact
+from wheelyard.service.storage.kept_records import FOLDER, KeptFiles, read_record, record_key
+from wheelyard.service.storage.store import ArtifactStore
 from wheelyard.workers.inspection.survey import Survey
 from wheelyard.workers.lock import Lock, PassedTest
 
 
-class Kept(BaseModel, frozen=True):
-    wheels: tuple[Artifact, ...]
+class Kept(KeptFiles, frozen=True):
     survey: Survey
 
 
 class KeptWheels:
-    def __init__(self, root: Path, store: BlobStore) -> None:
-        self._root = root
+    def __init__(self, store: ArtifactStore) -> None:
         self._store = store
 
     def of(self, lock: Lock) -> Kept | None:
         """None when the lock was never built, or one of its files has been removed."""
-        path = self._root / f"{lock.digest}.json"
-        kept = Kept.model_validate_json(path.read_bytes()) if path.exists() else None
-        return kept if kept and all(wheel.sha256 in self._store for wheel in kept.wheels) else None
+        if (record := read_record(self._store.storage, record_key(lock.digest))) is None:
+            return None
+        self._store.storage.write(record_key(lock.digest), record)  # the new time keeps retention off its files
+        kept = Kept.model_validate_json(record)
+        return kept if all(wheel.sha256 in self._store for wheel in kept.wheels) else None
 
-    def keep(self, lock: Lock, files: Sequence[Path], survey: Survey) -> Kept:
+    def keep(self, lock: Lock, files: Sequence[Path], survey: Survey, inputs: Iterable[str]) -> Kept:
         """Store the files. The lock keeps the wheels that it had, if any: those may be published already."""
-        blobs = [self._store.add_file(file) for file in files]
+        blobs = [self._store.add(file, keep_copy=True) for file in files]
         wheels = tuple(
             Artifact(filename=file.name, sha256=blob.sha256, size=blob.size)
             for file, blob in zip(files, blobs, strict=True)
         )
-        kept, path = Kept(wheels=wheels, survey=survey), self._root / f"{lock.digest}.json"
-        if path.exists() and not self.of(lock):
-            path.unlink(missing_ok=True)
-        with staged_file(self._root) as (file, staged), contextlib.suppress(FileExistsError):
-            file.write(kept.model_dump_json().encode())
-            file.flush()
-            os.link(staged, path)
+        kept, key = Kept(wheels=wheels, inputs=tuple(sorted(inputs)), survey=survey), record_key(lock.digest)
+        broken = self._store.storage.size(key) is not None and self.of(lock) is None
+        self._store.storage.write(key, kept.model_dump_json().encode(), only_new=not broken)
         return kept
 
     def forget(self, lock: Lock) -> None:
-        (self._root / f"{lock.digest}.json").unlink(missing_ok=True)
+        self._store.storage.delete(record_key(lock.digest))
 
     def passed(self, lock: Lock, kept: Kept, *, on_gpu: bool) -> PassedTest | None:
-        path = self._test_record(lock, kept, on_gpu)
-        return PassedTest.model_validate_json(path.read_bytes()) if path.exists() else None
+        record = read_record(self._store.storage, _test_key(lock, kept, on_gpu))
+        return PassedTest.model_validate_json(record) if record else None
 
     def record_pass(self, lock: Lock, kept: Kept, passed: PassedTest) -> None:
-        write_atomically(self._test_record(lock, kept, passed.on_gpu), passed.model_dump_json())
+        self._store.storage.write(_test_key(lock, kept, passed.on_gpu), passed.model_dump_json().encode())
 
-    def _test_record(self, lock: Lock, kept: Kept, on_gpu: bool) -> Path:
-        test = lock.recipe.test.model_dump(mode="json", exclude_defaults=True)
-        key = digest_of([[wheel.sha256 for wheel in kept.wheels], test, on_gpu])
-        return self._root / f"{lock.digest}.test-{key[:16]}.json"
+
+def _test_key(lock: Lock, kept: Kept, on_gpu: bool) -> str:
+    test = lock.recipe.test.model_dump(mode="json", exclude_defaults=True)
+    key = digest_of([[wheel.sha256 for wheel in kept.wheels], test, on_gpu])
+    return f"{FOLDER}/{lock.digest}.test-{key[:16]}.json"

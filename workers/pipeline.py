@@ -1,6 +1,7 @@
 """The way of a build, from a request to published wheels. The worker and the one-shot command both run this."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,14 +15,18 @@ from wheelyard.core.files import remove_tree, scratch_folder
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding, Severity, StepName
 from wheelyard.core.targets import Target
+from wheelyard.core.usage import running_build
 from wheelyard.service.artifacts import Delivery, WheelNeeds
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.recipes.model import Recipe
+from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.remotes import Transport
+from wheelyard.service.settings import Settings
 from wheelyard.workers.inspection.checks import inspect
 from wheelyard.workers.inspection.libraries import left_out
 from wheelyard.workers.kept import Kept
 from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, PassedTest
+from wheelyard.workers.machine import Share, disk_trouble
 from wheelyard.workers.network import NetworkFaultError
 from wheelyard.workers.planning import plan_build, with_requirement_files
 from wheelyard.workers.recorder import Recorder
@@ -39,6 +44,7 @@ T = TypeVar("T")
 
 _NEVER_ACCEPTED = {"driver-bundled"}
 _NETWORK_PAUSE_SECONDS = 2
+_WATCH_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -56,20 +62,23 @@ class Request:
     as_it_stands: bool = False
     reuse: bool = True
     refresh: bool = False
+    share: Share | None = None
+    # May raise, if this worker is not the one for it.
+    check_plan: Callable[[Plan], None] | None = None
 
 
 def run_build(
     request: Request, workshop: Workshop, recorder: Recorder, progress: Progress, deliver: Callable[[Delivery], None]
 ) -> None:
-    work = workshop.settings.data / "work"
+    settings = workshop.settings
     try:
         with (
-            scratch_folder(work, f"{request.owner}.") as root,
-            _time_limit(workshop.settings.timeout_seconds, progress),
+            running_build(settings.data, settings.cache),
+            scratch_folder(settings.data / "work", f"{request.owner}.") as root,
+            _time_and_disk_limits(settings, progress),
         ):
-            _Run(
-                request, workshop, Workspace(workshop, root, request.owner, progress, request.transport), recorder
-            ).run(deliver)
+            space = Workspace(workshop, root, request.owner, progress, request.transport, request.share)
+            _Run(request, workshop, space, recorder).run(deliver)
     finally:
         recorder.skip_the_rest()
 
@@ -120,6 +129,8 @@ class _Run:
         )
         plan = self._subject.plan
         self._recorder.note(variant=plan.variant, hermetic=plan.hermetic)
+        if request.check_plan:
+            request.check_plan(plan)
         if not (plan.downloads or plan.patches):
             read_build_system(self._tree, plan)  # now, before any image is assembled
 
@@ -200,7 +211,7 @@ class _Run:
         return attempt(self._workshop.settings.most_attempts > 1)
 
     def _finish(self, lock: Lock, built: Built) -> Kept:
-        kept = self._workshop.kept.keep(lock, *self._builder.finish(built, lock.build_tag))
+        kept = self._workshop.kept.keep(lock, *self._builder.finish(built, lock.build_tag), self._space.sources.copied)
         # If another build of this lock finished first, its wheels are the ones that this name stands for.
         return (self._workshop.kept.of(lock) or kept) if self._request.reuse else kept
 
@@ -238,18 +249,26 @@ class _Run:
         }
         lock_file = LockFile(digest=lock.digest, wheels=kept.wheels, inputs=lock, tested=passed).render()
         rejection = error.message if error else None
-        return Delivery(kept.wheels, lock_file, self._channel, self._fetched_at, lock.variant, needs, rejection)
+        inputs = sorted(self._space.sources.copied)
+        return Delivery(kept.wheels, lock_file, self._channel, self._fetched_at, lock.variant, needs, rejection, inputs)
 
 
 @contextmanager
-def _time_limit(seconds: float, progress: Progress) -> Iterator[None]:
+def _time_and_disk_limits(settings: Settings, progress: Progress) -> Iterator[None]:
+    seconds, over = settings.timeout_seconds, threading.Event()
+    deadline = time.monotonic() + seconds
     late = BuildFailedError(
         "timed-out", f"The build ran past its limit of {seconds:g} seconds.", "Raise WHEELYARD_TIMEOUT_SECONDS."
     )
-    timer = threading.Timer(seconds, progress.stop, [late])
-    timer.daemon = True
-    timer.start()
+
+    def watch() -> None:
+        while not (fault := late if time.monotonic() > deadline else disk_trouble(settings)):
+            if over.wait(_WATCH_SECONDS):
+                return
+        progress.stop(fault)
+
+    threading.Thread(target=watch, name="limits", daemon=True).start()
     try:
         yield
     finally:
-        timer.cancel()
+        over.set()

@@ -11,6 +11,7 @@ from typing import TypedDict, Unpack
 from wheelyard.core.errors import as_wheelyard_error
 from wheelyard.core.records import Finding, Step, StepName, StepStatus
 from wheelyard.workers.lines import as_lines
+from wheelyard.workers.log_cap import LogCap
 
 
 class Facts(TypedDict, total=False):
@@ -27,7 +28,8 @@ class Facts(TypedDict, total=False):
 
 
 class Recorder(ABC):
-    def __init__(self, lines_before: int = 0) -> None:
+    def __init__(self, lines_before: int = 0, cap: LogCap | None = None) -> None:
+        self._cap = cap
         self.steps = {name: Step(name=name) for name in StepName}
         self._findings: list[Finding] = []
         self._line_count = lines_before
@@ -45,8 +47,16 @@ class Recorder(ABC):
     def say(self, text: str) -> None:
         lines = as_lines(text)
         with self._writing:
+            self._count_and_write(self._cap.admit(lines) if self._cap else lines)
+
+    def _count_and_write(self, lines: list[str]) -> None:
+        if lines:
             self._line_count += len(lines)
             self._write(lines)
+
+    def release_held_lines(self) -> None:
+        with self._writing:
+            self._count_and_write(self._cap.release() if self._cap else [])
 
     def report(self, finding: Finding) -> None:
         if finding not in self._findings:
@@ -56,10 +66,12 @@ class Recorder(ABC):
 
     @contextmanager
     def step(self, name: StepName) -> Iterator[None]:
+        self.release_held_lines()
         started, first_line = time.monotonic(), self._line_count + 1
         step = Step(name=name, status=StepStatus.RUNNING, started_at=datetime.now(UTC), first_line=first_line)
         self._set(step)
-        self.say(f"==> {name}")
+        with self._writing:
+            self._count_and_write([f"==> {name}"])
         status = StepStatus.SUCCEEDED
         try:
             yield
@@ -69,6 +81,7 @@ class Recorder(ABC):
             self._explain(f"error: {error.message}\n{error.hint}")
             raise
         finally:
+            self.release_held_lines()
             seconds = round(time.monotonic() - started, 2)
             self._set(step.model_copy(update={"status": status, "seconds": seconds, "last_line": self._line_count}))
 

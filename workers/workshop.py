@@ -4,29 +4,35 @@ import threading
 
 from wheelyard.core.downloads import Downloader
 from wheelyard.images.store import LayerStore
-from wheelyard.service.artifacts import artifact_store
+from wheelyard.service.installation import installation_id
 from wheelyard.service.settings import Settings
+from wheelyard.service.storage.store import ArtifactStore
 from wheelyard.workers.kept import KeptWheels
 from wheelyard.workers.sandbox.choice import open_sandbox
 from wheelyard.workers.sandbox.interface import Sandbox
 
 
 class Workshop:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, installation: str | None = None) -> None:
         self.settings = settings
+        self._installation = installation
         self.downloader = Downloader(
             settings.cache / "downloads", tries=settings.download_tries, ca_bundle=settings.ca_bundle
         )
         self.layers = LayerStore(settings.cache / "layers", self.downloader, settings.conda_channel)
-        self.artifacts = artifact_store(settings)
-        self.kept = KeptWheels(settings.data / "kept", self.artifacts)
+        self.artifacts = ArtifactStore(settings)
+        self.kept = KeptWheels(self.artifacts)
         self._sandbox: Sandbox | None = None
         self._choosing = threading.Lock()
+
+    @property
+    def installation(self) -> str:
+        return self._installation or installation_id(self.settings)
 
     @property
     def sandbox(self) -> Sandbox:
         """Chosen on first use, so that bad input is reported even where no sandbox works."""
         with self._choosing:
             if self._sandbox is None:
-                self._sandbox = open_sandbox(self.settings, self.layers)
+                self._sandbox = open_sandbox(self.settings, self.layers, self.installation)
             return self._sandbox

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.errors import NO_SPACE, BuildFailedError, disk_full
 from wheelyard.core.files import normalise_tree, remove_tree, walk
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import FILE_TIME, Image, Layer
@@ -18,6 +18,7 @@ from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.remotes import Transport
 from wheelyard.workers.lines import LineSplitter
 from wheelyard.workers.lock import Source
+from wheelyard.workers.machine import Share, disk_trouble, share_of
 from wheelyard.workers.requirements.index import PackageIndex
 from wheelyard.workers.sandbox.interface import Job, Limits, Mount, Sandbox, User
 from wheelyard.workers.sources.fetching import Sources
@@ -40,23 +41,29 @@ _BASE_ENVIRONMENT = {
     "TZ": "UTC",
     "USER": USER_NAME,
 }
-# Some memory stays free for the service itself.
-_MEMORY_SHARE = 0.85
 _MEMORY_PER_JOB = 1 << 30
 _MEMORY_PER_CUDA_JOB = 3 << 30
 
 
 class Workspace:
     def __init__(
-        self, workshop: Workshop, root: Path, owner: str, progress: Progress, transport: Transport | None = None
+        self,
+        workshop: Workshop,
+        root: Path,
+        owner: str,
+        progress: Progress,
+        transport: Transport | None = None,
+        share: Share | None = None,
     ) -> None:
         self.settings = workshop.settings
         self.downloader = workshop.downloader
         self.progress = progress
         self.index = PackageIndex(self.settings.python_index, self.downloader, progress)
         remotes = Remotes(self.settings.cache / "git", transport or Transport(self.settings), self.downloader)
-        self.sources = Sources(self.settings, remotes, self.index, progress)
-        self.jobs = self.settings.jobs or len(os.sched_getaffinity(0))
+        self.sources = Sources(self.settings, remotes, self.index, workshop.artifacts, progress)
+        share = share or share_of(self.settings, slots=1)
+        self.jobs = share.cores
+        self._limits = Limits(share.memory, self.settings.process_limit, self.settings.timeout_seconds)
         self._workshop = workshop
         self._root = root
         self._owner = owner
@@ -137,7 +144,11 @@ class Workspace:
         environment = {**(image.base.env if image.base else {}), **_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})}
         job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner, network, gpu)
 
+        no_space = False
+
         def say(line: str) -> None:
+            nonlocal no_space
+            no_space = no_space or NO_SPACE in line
             self.progress.say(line)
             if watch:
                 watch(line)
@@ -151,7 +162,11 @@ class Workspace:
                 "Set memory-per-job in the recipe, lower WHEELYARD_JOBS, or raise WHEELYARD_MEMORY_LIMIT.",
             )
         if ending.code != 0:
-            raise failure(ending.code)
+            raise (
+                disk_trouble(self.settings)
+                or (disk_full("A tool found no space left.") if no_space else None)
+                or failure(ending.code)
+            )
 
     @cached_property
     def _standard_mounts(self) -> list[Mount]:
@@ -167,12 +182,6 @@ class Workspace:
         normalise_tree(accounts, FILE_TIME)
         normalise_tree(scripts, FILE_TIME)
         return [Mount(scripts, SCRIPTS), *(Mount(file, f"/etc/{file.name}") for file in accounts.iterdir())]
-
-    @property
-    def _limits(self) -> Limits:
-        installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        memory = self.settings.memory_limit or int(installed * _MEMORY_SHARE)
-        return Limits(memory, self.settings.process_limit, self.settings.timeout_seconds)
 
     def _hand_over(self, folder: Path) -> None:
         if folder.stat().st_uid != self._user.uid:

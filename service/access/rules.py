@@ -1,4 +1,4 @@
-"""The rule that each route names, as a parameter of type Anyone, Reader, Builder, Admin or Owner."""
+"""The rule that each route names, as a parameter of type Anyone, Reader, Builder, Admin, Monitor or Owner."""
 
 import base64
 import hmac
@@ -43,6 +43,7 @@ Anyone = Annotated[Principal, Depends(Rule(None))]
 Reader = Annotated[Principal, Depends(Rule(Role.READ))]
 Builder = Annotated[Principal, Depends(Rule(Role.BUILD))]
 Admin = Annotated[Principal, Depends(Rule(Role.ADMIN))]
+Monitor = Annotated[Principal, Depends(Rule(Role.READ, whole_service=True))]
 Owner = Annotated[Principal, Depends(Rule(Role.ADMIN, whole_service=True))]
 
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from sqlmodel import Session
 
 from wheelyard.core.records import Build, BuildList
-from wheelyard.service.access.rules import Builder, Reader
+from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.api.idempotency import OnceDep
 from wheelyard.service.builds import requests, views
@@ -68,3 +68,16 @@ def retry_build(build_id: int, who: Builder, once: OnceDep, service: ServiceDep,
     build = once.run(who.name, None, Build, retry)
     service.broker.wake()
     return build
+
+
+@router.post("/{build_id}/pin")
+def pin_build(build_id: int, who: Admin, service: ServiceDep, base_url: BaseUrl) -> Build:
+    """Keep its wheels and its log, whatever the retention."""
+    with service.db.writing() as session:
+        return views.describe_build(session, requests.pin_build(session, who, build_id, True), base_url)
+
+
+@router.post("/{build_id}/unpin")
+def unpin_build(build_id: int, who: Admin, service: ServiceDep, base_url: BaseUrl) -> Build:
+    with service.db.writing() as session:
+        return views.describe_build(session, requests.pin_build(session, who, build_id, False), base_url)

@@ -67,6 +67,23 @@ _PROJECT = _NEW_PROJECT | {
 _NEW_TOKEN = {"name": "ci", "role": "build", "project": "mylib"}
 _TOKEN = _NEW_TOKEN | {"active": True, "expires_at": None, "revoked_at": None, "created_at": _TIME}
 
+_WORKER = {
+    "name": "yard-1-7",
+    "sandbox": "docker",
+    "slots": 2,
+    "running": 1,
+    "cores": 16,
+    "memory": 64 << 30,
+    "slot_cores": 8,
+    "slot_memory": 27 << 30,
+    "disk_free": 80 << 30,
+    "disk_size": 250 << 30,
+    "gpu": False,
+    "draining": False,
+    "trouble": None,
+    "seen_at": _TIME,
+}
+
 BY_SCHEMA: dict[str, dict[str, Any]] = {
     "BuildRequest": {"project": "mylib", "branch": "main", "python": ["3.12", "3.13"]},
     "Build": _BUILD,
@@ -88,6 +105,8 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
     "Token": _TOKEN,
     "IssuedToken": _TOKEN | {"token": "wy_…"},
     "TokenList": {"tokens": [_TOKEN]},
+    "WorkerState": _WORKER,
+    "WorkerList": {"workers": [_WORKER]},
     "Health": {"status": "ok", "version": "0.1.0"},
     "Overview": {
         "queued": 0,

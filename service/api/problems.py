@@ -9,6 +9,7 @@ from typing import Self
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
+from sqlalchemy.exc import DataError, OperationalError
 from starlette.exceptions import HTTPException
 
 from wheelyard.core.errors import WheelyardError
@@ -55,6 +56,11 @@ def problem_of(error: Exception) -> HttpProblem:
         if isinstance(error, ThrottledError):
             headers["Retry-After"] = str(error.seconds)
         return HttpProblem(error.http_status, error.code, error.message, error.hint, headers)
+    if isinstance(error, DataError):
+        return HttpProblem(422, "malformed-request", "The database cannot take a value.", "Send no NUL character.")
+    if isinstance(error, OperationalError):
+        detail, hint = "The database does not answer, or its disk is full.", "Try again; the server's log has more."
+        return HttpProblem(503, "database-down", detail, hint, {"Retry-After": "5"})
     if isinstance(error, RequestValidationError):
         return HttpProblem(422, "malformed-request", describe_faults(error.errors()), "/docs describes each field.")
     if isinstance(error, HTTPException) and error.status_code == 413 and error.detail.isdecimal():

@@ -1,15 +1,18 @@
 """The service's health and overview."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import select
 
 from wheelyard import __version__
 from wheelyard.core.errors import ServiceError
-from wheelyard.service.access.rules import Anyone, Reader
+from wheelyard.service.access.rules import Anyone, Monitor, Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.metrics import render_metrics
 from wheelyard.service.overview import Overview, take_overview
 
 router = APIRouter(tags=["Service"])
@@ -28,7 +31,7 @@ def check_health(who: Anyone, service: ServiceDep) -> Health:
             session.exec(select(ProjectRow.id).limit(1)).first()
     except SQLAlchemyError as error:
         raise ServiceError(
-            "database-down", "The database does not answer.", "Check its disk and permissions."
+            "database-down", "The database does not answer.", "Check its server, or its disk and permissions."
         ) from error
     return Health(status="ok", version=__version__)
 
@@ -38,3 +41,10 @@ def get_overview(who: Reader, service: ServiceDep) -> Overview:
     """The queue, the workers, the disk, and each project's last builds."""
     with service.db.reading() as session:
         return take_overview(session, service.settings, who)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def read_metrics(who: Monitor, service: ServiceDep) -> Response:
+    """For Prometheus."""
+    with service.db.reading() as session:
+        return Response(render_metrics(session), media_type=CONTENT_TYPE_LATEST)

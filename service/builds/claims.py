@@ -11,8 +11,9 @@ from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError
 from wheelyard.core.records import Status, StepStatus
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.logs import append_lines
+from wheelyard.service.builds.scheduling import Needs, Queue
 from wheelyard.service.context import Service
-from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
+from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow, WorkerRow, now
 from wheelyard.service.fleet import sign_off
 from wheelyard.service.settings import Settings
 
@@ -25,7 +26,8 @@ class LeaseLostError(ServiceError):
 class Claim:
     """One attempt at a build. Every write goes through `writing`, which fails once another has taken over."""
 
-    def __init__(self, service: Service, build: BuildRow, project: ProjectRow) -> None:
+    def __init__(self, service: Service, build: BuildRow, project: ProjectRow, worker: WorkerRow) -> None:
+        self.worker = worker
         self.build = build
         self.project = project
         self._service = service
@@ -33,6 +35,16 @@ class Claim:
     @property
     def owner(self) -> str:
         return owner_name(self.build)
+
+    @property
+    def labels(self) -> dict[str, object]:
+        """For structured logs."""
+        return {
+            "build": self.build.id,
+            "attempt": self.build.attempt,
+            "project": self.project.name,
+            "worker": self.worker.name,
+        }
 
     @contextmanager
     def writing(self) -> Iterator[tuple[Session, BuildRow]]:
@@ -56,10 +68,13 @@ class Claim:
         with self.writing() as (session, build):
             end_build(session, self._service.settings, build, error)
 
-    def hand_back(self) -> None:
-        """For a worker that was told to stop. This does not count against the build."""
+    def hand_back(self, reason: str, *, needs: Needs | None = None, lost: WheelyardError | None = None) -> None:
+        """For another attempt. Only one that was `lost` to a fault counts against the build."""
         with self.writing() as (session, build):
-            _requeue(session, self._service.settings, build, "The worker was stopped")
+            build.lost_attempts += lost is not None
+            build.needs = needs.model_dump(exclude_defaults=True) if needs else build.needs
+            _requeue(session, self._service.settings, build, reason, lost)
+        self._service.broker.wake()
 
 
 def owner_name(build: BuildRow) -> str:
@@ -67,11 +82,13 @@ def owner_name(build: BuildRow) -> str:
 
 
 def claim_next(service: Service, worker: str) -> Claim | None:
-    oldest = select(BuildRow.id).where(BuildRow.status == Status.QUEUED).order_by(col(BuildRow.id)).limit(1)
+    if not has_work_for(service, worker):
+        return None
     with service.db.writing() as session:
+        chosen = Queue(session).next_for(worker)
         claimed = session.exec(
             update(BuildRow)
-            .where(col(BuildRow.id) == oldest.scalar_subquery(), col(BuildRow.status) == Status.QUEUED)
+            .where(col(BuildRow.id) == chosen, col(BuildRow.status) == Status.QUEUED)
             .values(
                 status=Status.RUNNING,
                 attempt=BuildRow.attempt + 1,
@@ -91,12 +108,14 @@ def claim_next(service: Service, worker: str) -> Claim | None:
         if claimed is None:
             return None
         build = session.get_one(BuildRow, claimed)
-        return Claim(service, build, session.get_one(ProjectRow, build.project_id))
+        project = session.get_one(ProjectRow, build.project_id)
+        project.last_turn_at = now()
+        return Claim(service, build, project, session.get_one(WorkerRow, worker))
 
 
-def has_queued(service: Service) -> bool:
+def has_work_for(service: Service, worker: str) -> bool:
     with service.db.reading() as session:
-        return session.exec(select(BuildRow.id).where(BuildRow.status == Status.QUEUED).limit(1)).first() is not None
+        return Queue(session).next_for(worker) is not None
 
 
 def running_owners(service: Service) -> set[str]:
@@ -124,13 +143,20 @@ def _take_back(service: Service, lost: ColumnElement[bool]) -> int:
         return len(builds)
 
 
-def _requeue(session: Session, settings: Settings, build: BuildRow, reason: str) -> None:
+def _requeue(
+    session: Session, settings: Settings, build: BuildRow, reason: str, fault: WheelyardError | None = None
+) -> None:
+    # Its wheels are out, so another attempt would publish them twice.
+    published = select(WheelRow.id).where(WheelRow.build_id == build.id, WheelRow.attempt == build.attempt)
+    done = session.exec(published.where(~col(WheelRow.rejected))).first() is not None
     session.exec(
         update(StepRow)
         .where(col(StepRow.build_id) == build.id, col(StepRow.status) == StepStatus.RUNNING)
-        .values(status=StepStatus.ERRORED, last_line=build.log_lines)
+        .values(status=StepStatus.SUCCEEDED if done else StepStatus.ERRORED, last_line=build.log_lines)
     )
-    if build.cancel_requested:
+    if done:
+        end_build(session, settings, build, None)
+    elif build.cancel_requested:
         end_build(session, settings, build, CancelledError())
     elif build.lost_attempts >= settings.most_attempts:
         message = f"{reason}; {build.lost_attempts} attempts have ended that way."
@@ -138,7 +164,7 @@ def _requeue(session: Session, settings: Settings, build: BuildRow, reason: str)
             session,
             settings,
             build,
-            ServiceError("worker-lost", message, "Look at the worker's memory, disk and log, then retry."),
+            fault or ServiceError("worker-lost", message, "Look at the worker's memory, disk and log, then retry."),
         )
     else:
         build.status, build.lease_expires_at, build.started_at, build.progress = Status.QUEUED, None, None, None

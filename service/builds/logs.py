@@ -14,7 +14,9 @@ _CHUNKS_PER_READ = 16
 def append_lines(session: Session, build: BuildRow, lines: Sequence[str]) -> None:
     for chunk in in_chunks(lines, CHUNK_CHARACTERS):
         first, build.log_lines = build.log_lines + 1, build.log_lines + len(chunk)
-        session.add(LogChunkRow(build_id=build.id, first_line=first, last_line=build.log_lines, text="\n".join(chunk)))
+        text = "\n".join(chunk)
+        build.log_size += len(text) + 1
+        session.add(LogChunkRow(build_id=build.id, first_line=first, last_line=build.log_lines, text=text))
 
 
 def in_chunks(lines: Sequence[str], characters: int) -> Iterator[Sequence[str]]:

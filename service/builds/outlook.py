@@ -1,14 +1,13 @@
 """Why a build waits, and how long it will probably take."""
 
-from bisect import bisect_left
 from functools import cached_property
 from statistics import median
 
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, select
 
 from wheelyard.core.records import Status
+from wheelyard.service.builds.scheduling import Needs, Queue
 from wheelyard.service.database.tables import BuildRow
-from wheelyard.service.fleet import live_workers
 
 _EARLIER_BUILDS = 5
 
@@ -18,15 +17,23 @@ class Outlook:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._queue = Queue(session)
         self._estimates: dict[tuple[int, str, str], float | None] = {}
 
     def waiting_reason(self, build: BuildRow) -> str | None:
         if build.status != Status.QUEUED:
             return None
-        if self._slots == 0:
+        workers, needs = self._queue.workers, Needs(**build.needs)
+        if not workers:
             return "No worker is running. Start one with `wheelyard worker`, or use `wheelyard up`."
-        ahead = bisect_left(self._queue, build.id)
-        if ahead < self._slots - self._running:
+        if not (fitting := [worker for worker in workers if not needs.lacking_in(worker)]):
+            lacking = min((needs.lacking_in(worker) for worker in workers), key=len)
+            return f"It needs {' and '.join(lacking)}, and no worker can give it that."
+        if not any(worker.takes_builds for worker in fitting):
+            trouble = next((worker.trouble for worker in fitting if worker.trouble), None)
+            return f"No worker can take it for now. {trouble}" if trouble else "Every worker for it is draining."
+        ahead = self._places[build.id]
+        if ahead < sum(map(self._queue.free_slots, fitting)):
             return "A worker is about to take it."
         if ahead == 0:
             return "Every worker is busy; this build is next."
@@ -50,15 +57,10 @@ class Outlook:
         return self._estimates[kind]
 
     @cached_property
-    def _slots(self) -> int:
-        return sum(worker.slots for worker in live_workers(self._session))
-
-    @cached_property
-    def _running(self) -> int:
-        return self._session.exec(select(func.count()).where(BuildRow.status == Status.RUNNING)).one()
-
-    @cached_property
-    def _queue(self) -> list[int]:
-        return list(
-            self._session.exec(select(BuildRow.id).where(BuildRow.status == Status.QUEUED).order_by(col(BuildRow.id)))
-        )
+    def _places(self) -> dict[int, int]:
+        """How many are ahead of each, leaving out those that no worker can take."""
+        places, ahead = {}, 0
+        for waiting in self._queue.in_turn:
+            places[waiting.id] = ahead
+            ahead += any(not waiting.needs.lacking_in(worker) for worker in self._queue.workers)
+        return places

@@ -1,9 +1,9 @@
-"""What people can do to builds: queue, cancel and retry them."""
+"""What people can do to builds: queue, cancel, retry and pin them."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, StrictBool, WithJsonSchema
+from pydantic import BaseModel, Field, StrictBool, StrictInt, WithJsonSchema
 from sqlmodel import Session
 
 from wheelyard.core import targets
@@ -13,8 +13,9 @@ from wheelyard.core.records import Status
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.logs import append_lines
+from wheelyard.service.builds.scheduling import foresee_needs
 from wheelyard.service.builds.views import find_build
-from wheelyard.service.database.tables import BuildRow
+from wheelyard.service.database.tables import BuildRow, ProjectRow
 from wheelyard.service.limits import LARGEST_MATRIX
 from wheelyard.service.projects import named_project
 from wheelyard.service.settings import Settings
@@ -32,6 +33,7 @@ class BuildRequest(BaseModel, extra="forbid"):
     gpu: StrictBool | list[StrictBool] = False
     platform: str | None = None
     verify: StrictBool = False
+    priority: StrictInt = Field(default=0, ge=-10, le=10, description="Higher goes first. Above 0 needs an admin.")
 
     def wanted_ref(self) -> str | None:
         names = {parse_ref(name) for name in (self.branch, self.ref) if name}
@@ -63,12 +65,15 @@ def _as_list(value: Any) -> list[Any]:
 def queue_builds(session: Session, who: Principal, request: BuildRequest) -> list[BuildRow]:
     ref, matrix = request.wanted_ref(), request.matrix()
     targets.refuse_verification(request.verify)
-    project = named_project(session, who, request.project, Role.BUILD)
+    project = named_project(session, who, request.project, Role.ADMIN if request.priority > 0 else Role.BUILD)
     namespace, name = split_ref(ref) if ref else (None, None)
     rows = [
         BuildRow(project_id=project.id, ref=name, ref_namespace=namespace, requested_by=who.name, **asdict(target))
         for target in matrix
     ]
+    for row in rows:
+        row.priority = request.priority
+        foresee_needs(project, row)
     session.add_all(rows)
     session.flush()
     for row in rows if len(rows) > 1 else []:
@@ -97,5 +102,12 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
         raise ConflictError("build-succeeded", f"Build {row.id} has succeeded.", "Queue a new build instead.")
     row.status, row.error, row.started_at, row.finished_at = Status.QUEUED, None, None, None
     row.cancel_requested, row.lost_attempts = False, 0
+    foresee_needs(session.get_one(ProjectRow, row.project_id), row)
     append_lines(session, row, [f"{who.name} asked for another attempt."])
+    return row
+
+
+def pin_build(session: Session, who: Principal, build_id: int, pinned: bool) -> BuildRow:
+    row = find_build(session, who, build_id, Role.ADMIN)
+    row.pinned = pinned
     return row

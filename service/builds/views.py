@@ -85,6 +85,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
                 "project": names[row.project_id],
                 "steps": [steps[row.id].get(name) or _not_run(name, row) for name in StepName],
                 "wheels": wheels[row.id],
+                "worker": row.worker if row.id in current else None,
                 "findings": row.findings if row.id in current else [],
                 "waiting_reason": outlook.waiting_reason(row),
                 "estimated_seconds": outlook.estimated_seconds(row),
@@ -108,6 +109,7 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         unlisted_reason=row.unlisted_reason,
         yanked=row.yanked,
         rejected=row.rejected,
+        expired=row.removed_at is not None,
         needs=row.needs,
         architectures=row.architectures,
     )

@@ -1,29 +1,45 @@
-"""Transactions on SQLite in WAL mode."""
+"""Transactions, on SQLite in WAL mode or on PostgreSQL. On both there is one writer at a time."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlmodel import Session
 
 from wheelyard.service.settings import Settings
 
+DATABASE_FILE = "wheelyard.db"
+
 _BUSY_SECONDS = 30
+_WRITERS_LOCK = int.from_bytes(b"wheelyd")
+# A writer that was paused, or cut off, must not hold up all the others.
+_LONGEST_IDLE_WRITER = "10s"
 
 
 def database_file(settings: Settings) -> Path:
-    return settings.data / "wheelyard.db"
+    return settings.data / DATABASE_FILE
+
+
+def database_name(settings: Settings) -> str:
+    """For messages, so with no password."""
+    if settings.database_url is None:
+        return str(database_file(settings))
+    url = make_url(settings.database_url.get_secret_value())
+    return f"The database {url.database or url.username or ''} on {url.host or 'its socket'}"
 
 
 def open_engine(settings: Settings, *, foreign_keys: bool = True) -> Engine:
     settings.data.mkdir(parents=True, exist_ok=True)
+    if settings.database_url:
+        return _postgresql(make_url(settings.database_url.get_secret_value()))
     database_file(settings).touch(mode=0o600)
     engine = create_engine(
         URL.create("sqlite", database=str(database_file(settings))),
         connect_args={"timeout": _BUSY_SECONDS},
         max_overflow=-1,
+        hide_parameters=True,
     )
 
     @event.listens_for(engine, "connect")
@@ -36,9 +52,36 @@ def open_engine(settings: Settings, *, foreign_keys: bool = True) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         # A reader that turns into a writer fails at once if another has committed, whatever the timeout.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if _writes(connection) else "BEGIN")
 
     return engine
+
+
+def _postgresql(url: URL) -> Engine:
+    patience = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": f"{_BUSY_SECONDS * 1000}"}
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg", query={**patience, **url.query}),
+        pool_pre_ping=True,
+        max_overflow=15,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        if not _writes(connection):
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            return
+        connection.exec_driver_sql(
+            f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_IDLE_WRITER}';"
+            f"SET LOCAL lock_timeout = '{_BUSY_SECONDS}s';"
+            f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
+        )
+
+    return engine
+
+
+def _writes(connection: Connection) -> bool:
+    return bool(connection.get_execution_options().get("writes"))
 
 
 class Database:
@@ -48,11 +91,12 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
+        """Sees one state of the database throughout."""
         with Session(self.engine, expire_on_commit=False) as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        """Commits at the end of the block. Keep it short: there is one writer at a time."""
+        """Commits at the end of the block. Keep it short, since every other writer waits."""
         with Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session

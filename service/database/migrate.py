@@ -7,7 +7,7 @@ from filelock import FileLock
 from sqlalchemy.exc import DatabaseError
 
 from wheelyard.core.errors import ServiceError
-from wheelyard.service.database.connection import database_file
+from wheelyard.service.database.connection import database_name
 from wheelyard.service.settings import Settings
 
 
@@ -25,12 +25,14 @@ def migrate(settings: Settings, revision: str = "head") -> None:
         except CommandError as error:
             raise ServiceError(
                 "newer-database",
-                f"{database_file(settings)} has a schema that this version does not know: {error}",
+                f"{database_name(settings)} has a schema that this version does not know: {error}",
                 "Run the newer Wheelyard that wrote it. Nothing was changed.",
             ) from error
         except DatabaseError as error:
             raise ServiceError(
                 "bad-database",
-                f"{database_file(settings)} cannot be used: {error.orig}",
-                "Check the disk and the file's permissions, or put a copy of the file back.",
+                f"{database_name(settings)} cannot be used: {' '.join(str(error.orig).split())}",
+                "Check WHEELYARD_DATABASE_URL, and that its server runs."
+                if settings.database_url
+                else "Check the disk and the file's permissions, or restore a backup.",
             ) from error

@@ -41,6 +41,8 @@ class ProjectRow(SQLModel, table=True):
     notify_secret: str | None = None
     webhook_secret: str | None = None
     credential: dict[str, str] | None = Field(default=None, sa_type=JSON)
+    # When a worker last took one of its builds.
+    last_turn_at: datetime | None = None
     created_at: datetime = Field(default_factory=now)
 
 
@@ -69,6 +71,9 @@ class BuildRow(SQLModel, table=True):
     # The id of the first build of a request that made several.
     matrix: int | None = Field(default=None, index=True)
     status: str = Field(default=Status.QUEUED, sa_type=String)
+    priority: int = 0
+    needs: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
+    pinned: bool = False
 
     # Raised by every claim. A write must name the current attempt, which shuts out a worker that lost its lease.
     attempt: int = 0
@@ -89,6 +94,7 @@ class BuildRow(SQLModel, table=True):
     findings: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     error: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     log_lines: int = 0
+    log_size: int = Field(default=0, sa_type=BigInteger)
 
     created_at: datetime = Field(default_factory=now)
     started_at: datetime | None = None
@@ -145,7 +151,14 @@ class WheelRow(SQLModel, table=True):
     needs: list[str] = Field(default_factory=list, sa_type=JSON)
     architectures: list[str] = Field(default_factory=list, sa_type=JSON)
     yanked: str | None = None
+    # Copies of local sources that its lock names.
+    inputs: list[str] = Field(default_factory=list, sa_type=JSON)
     created_at: datetime = Field(default_factory=now)
+    removed_at: datetime | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return [self.sha256, self.metadata_sha256, self.lock_sha256, *self.inputs]
 
 
 class ListingRow(SQLModel, table=True):
@@ -205,10 +218,30 @@ class WorkerRow(SQLModel, table=True):
     name: str = Field(primary_key=True)
     sandbox: str
     slots: int
+    machine: str = ""
     cores: int
+    memory: int = Field(default=0, sa_type=BigInteger)
+    slot_cores: int = 1
+    slot_memory: int = Field(default=0, sa_type=BigInteger)
     disk_free: int = Field(sa_type=BigInteger)
     disk_size: int = Field(sa_type=BigInteger)
+    gpu: bool = False
+    draining: bool = False
+    trouble: str | None = None
     seen_at: datetime
+
+    @property
+    def takes_builds(self) -> bool:
+        return not self.draining and self.trouble is None
+
+
+class FactRow(SQLModel, table=True):
+    """What machines that share no folder must agree on."""
+
+    __tablename__ = "fact"
+
+    name: str = Field(primary_key=True)
+    value: str
 
 
 class NoticeRow(SQLModel, table=True):

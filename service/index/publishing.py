@@ -5,17 +5,17 @@ from datetime import datetime
 from packaging.utils import parse_wheel_filename
 from sqlmodel import Session, col, select
 
-from wheelyard.core.blobs import BlobStore
-from wheelyard.core.errors import BuildFailedError, CancelledError
+from wheelyard.core.errors import BuildFailedError, CancelledError, ServiceError
 from wheelyard.service.artifacts import Delivery, read_wheel
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.storage.store import ArtifactStore
 
 
-def publish(claim: Claim, store: BlobStore, delivery: Delivery) -> list[WheelRow]:
+def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[WheelRow]:
     """Files first and rows last, so that no row ever points at a file that is not whole."""
-    lock_sha256 = store.add([delivery.lock_file]).sha256
+    lock_sha256 = store.add(delivery.lock_file).sha256
     rows = []
     for wheel in delivery.wheels:
         metadata = read_wheel(store.path(wheel.sha256), wheel.filename)
@@ -24,7 +24,8 @@ def publish(claim: Claim, store: BlobStore, delivery: Delivery) -> list[WheelRow
                 **delivery.facts_of(wheel),
                 build_id=claim.build.id,
                 attempt=claim.build.attempt,
-                metadata_sha256=store.add([metadata.content]).sha256,
+                metadata_sha256=store.add(metadata.content).sha256,
+                inputs=list(delivery.inputs),
                 lock_sha256=lock_sha256,
                 distribution=metadata.name,
                 version=metadata.version,
@@ -34,8 +35,14 @@ def publish(claim: Claim, store: BlobStore, delivery: Delivery) -> list[WheelRow
             )
         )
     with claim.writing() as (session, build):
+        # A commit that seemed to fail may have gone through.
+        own = select(WheelRow).where(WheelRow.build_id == build.id, WheelRow.attempt == build.attempt)
+        if earlier := session.exec(own).all():
+            return list(earlier)
         if build.cancel_requested:
             raise CancelledError
+        if not all(sha256 in store for row in rows for sha256 in row.files):
+            raise ServiceError("input-missing", "Retention removed a file as it was being published.", "Retry.")
         if delivery.rejection:
             session.add_all(rows)  # to be downloaded from the build, and no more
             return rows

@@ -6,7 +6,7 @@ from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.responses import RedirectResponse
 from packaging.utils import canonicalize_name
 from sqlmodel import col, select
 
@@ -17,6 +17,7 @@ from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.channels import RELEASE, channel_from_path, index_path
 from wheelyard.service.database.tables import ListingRow, WheelRow
 from wheelyard.service.index import pages
+from wheelyard.service.index.files import file_response
 from wheelyard.service.wheels import catalogue
 
 router = APIRouter(include_in_schema=False)
@@ -94,13 +95,20 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
     stem, _, companion = filename.rpartition(".whl")
     query = catalogue.readable_wheels(who).where(WheelRow.sha256 == sha256, WheelRow.filename == f"{stem}.whl")
     with service.db.reading() as session:
-        wheel = session.exec(query.order_by(col(WheelRow.rejected), col(WheelRow.id))).first()
+        present = col(WheelRow.removed_at).is_(None).desc()
+        wheel = session.exec(query.order_by(present, col(WheelRow.rejected), col(WheelRow.id))).first()
+    if wheel and wheel.removed_at:
+        raise NotFoundError(
+            "file-expired",
+            f"Retention removed {wheel.filename} on {wheel.removed_at:%Y-%m-%d}.",
+            "Build it again, and pin the build to keep it.",
+        )
     parts = wheel and {
         "": (wheel.sha256, "application/octet-stream"),
         ".metadata": (wheel.metadata_sha256, "text/plain; charset=utf-8"),
         ".lock.json": (wheel.lock_sha256, "application/json"),
     }
-    if not parts or companion not in parts or parts[companion][0] not in service.artifacts:
+    if not parts or companion not in parts or (size := service.artifacts.size(parts[companion][0])) is None:
         raise NotFoundError(
             "unknown-file", f"There is no file {filename[:200]!r} here.", "The artifact page lists them."
         )
@@ -108,9 +116,8 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
     headers = {"ETag": f'"{stored}"', "Cache-Control": "private, max-age=31536000, immutable"}
     if _unchanged(request, headers["ETag"]):
         return Response(status_code=304, headers=headers)
-    return FileResponse(
-        service.artifacts.path(stored), media_type=media_type, headers=headers, filename=None if companion else filename
-    )
+    headers["Content-Type"] = media_type
+    return file_response(request, service.artifacts, stored, size, headers, None if companion else filename)
 
 
 def _page(request: Request, text: str, media_type: str) -> Response:

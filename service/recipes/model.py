@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StrictBool,
+    StrictInt,
     field_validator,
     model_validator,
 )
@@ -18,6 +19,8 @@ from pydantic import (
 from wheelyard.core.toolchains import DEFAULT_GCC, DEFAULT_GLIBC
 from wheelyard.service.recipes import values
 from wheelyard.service.recipes.values import Flags, InnerPath, Many, Text
+
+_Size = Annotated[ByteSize, Field(ge=1 << 20, le=1 << 50)]
 
 
 class Table(BaseModel):
@@ -82,6 +85,17 @@ class Repair(Table):
     """Large CUDA libraries to copy in after all."""
 
 
+class WorkerNeeds(Table):
+    """The build waits for a worker that can give it this much."""
+
+    cores: Annotated[StrictInt, Field(ge=1, le=4096)] | None = None
+    memory: _Size | None = None
+    disk: _Size | None = None
+    """Free space, when the build starts."""
+    gpu: StrictBool = False
+    """A GPU for the test."""
+
+
 class Download(Table):
     """A file that the worker fetches, with retries, before the network is cut."""
 
@@ -135,7 +149,8 @@ class Keys(Table):
     test: WheelTest = WheelTest()
     accept: Many[values.Name] = ()
     """Codes of findings that are known and wanted. They no longer warn or fail the build."""
-    memory_per_job: ByteSize | None = Field(default=None, ge=1 << 20)
+    needs: WorkerNeeds = WorkerNeeds()
+    memory_per_job: _Size | None = None
     """What one compiler needs, as in "4GiB". The job count is lowered to fit."""
     image: values.ImageName | None = None
     """A Docker image to build in. Only an admin's recipe may name one."""

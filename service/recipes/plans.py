@@ -38,7 +38,7 @@ class Plan(Gpu):
 
     def identity(self) -> dict[str, Any]:
         """What can change the wheel's bytes. Defaults are left out, so that a new key leaves older digests alone."""
-        beside: dict[str, Any] = {"test": True, "accept": True, "memory_per_job": True, "requires_python": True}
+        beside: dict[str, Any] = dict.fromkeys(("test", "accept", "needs", "memory_per_job", "requires_python"), True)
         return self.model_dump(mode="json", exclude_defaults=True, exclude=beside | {"downloads": {"__all__": {"url"}}})
 
 

@@ -23,6 +23,7 @@ _TABLES: dict[str | int, type[model.Table]] = {
     "cmake": model.CMake,
     "downloads": model.Download,
     "gpu": model.Gpu,
+    "needs": model.WorkerNeeds,
     "overrides": model.Override,
     "repair": model.Repair,
     "test": model.WheelTest,

@@ -52,7 +52,12 @@ def search_wheels(
     session: Session, who: Principal, wanted: WheelFilter, limit: int
 ) -> tuple[list[WheelRow], int | None]:
     """The newest first, and the `before` of the next page. Each word must be in the name, channel, variant or hash."""
-    query = readable_wheels(who).where(~col(WheelRow.rejected)).order_by(col(WheelRow.id).desc()).limit(limit + 1)
+    query = (
+        readable_wheels(who)
+        .where(~col(WheelRow.rejected), col(WheelRow.removed_at).is_(None))
+        .order_by(col(WheelRow.id).desc())
+        .limit(limit + 1)
+    )
     for word in wanted.words.lower().split()[:8]:
         spellings = {word, word.replace("-", "_"), f"cp{word.replace('.', '')}"}
         in_name = (func.lower(WheelRow.filename).contains(spelling, autoescape=True) for spelling in spellings)
@@ -125,7 +130,8 @@ def describe_published(session: Session, rows: Sequence[WheelRow], base_url: str
             | {
                 "tags": sorted(map(str, parse_wheel_filename(row.filename)[3])),
                 "index_url": base_url + index_path(row.channel, row.variant),
-                "listed": not row.unlisted_reason and (row.channel, row.variant, row.filename) in listed,
+                "listed": not (row.unlisted_reason or row.removed_at)
+                and (row.channel, row.variant, row.filename) in listed,
                 "project": projects[row.build_id],
             }
         )

@@ -31,7 +31,7 @@ ALLOWED = {
         GET /index/{kind}/{ref}/{variant}/simple/, GET /index/{kind}/{ref}/{variant}/simple/{name}/,
         GET /, GET /matrices/{matrix}, GET /builds/{build_id}, GET /builds/{build_id}/state,
         GET /builds/{build_id}/lines, GET /artifacts, GET /artifacts/{name}, GET /wheels/{wheel_id},
-        GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
+        GET /api/v1/workers, GET /metrics, GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
     """,
     "build": """
         POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,
@@ -40,11 +40,13 @@ ALLOWED = {
     """,
     "project admin": """
         PATCH /api/v1/projects/{name}, POST /api/v1/wheels/{wheel_id}/yank, POST /api/v1/wheels/{wheel_id}/unyank,
+        POST /api/v1/builds/{build_id}/pin, POST /api/v1/builds/{build_id}/unpin, POST /builds/{build_id}/pin,
         POST /projects/{name}/{section}, POST /wheels/{wheel_id}/yank, POST /wheels/{wheel_id}/unyank
     """,
     "admin": """
         POST /api/v1/projects, GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name},
-        POST /projects, GET /tokens, POST /tokens, POST /tokens/{name}/revoke
+        POST /projects, GET /tokens, POST /tokens, POST /tokens/{name}/revoke,
+        POST /api/v1/workers/{worker}/drain, POST /api/v1/workers/{worker}/resume
     """,
 }
 NEEDS = {" ".join(route.split()): level for level, routes in ALLOWED.items() for route in routes.split(",")}
@@ -62,7 +64,14 @@ def closed(tmp_path):
     site.publish(make_wheel(tmp_path, "demo", "1.0"), "branch/main")
     site.queue(python=["3.9", "3.10"])
     site.path_values = wheel | {"build_id": 1, "wheel_id": 1, "matrix": 3, "name": "demo", "forge": "github"}
-    site.path_values |= {"kind": "branch", "ref": "main", "variant": "cpu", "section": "recipe", "path": "site.css"}
+    site.path_values |= {
+        "kind": "branch",
+        "ref": "main",
+        "variant": "cpu",
+        "section": "recipe",
+        "worker": "worker-a",
+        "path": "site.css",
+    }
     return site
 
 
@@ -88,6 +97,8 @@ def test_every_route_has_a_rule(site):
 @pytest.mark.parametrize("by", ["token", "session"])
 def test_each_role_gets_exactly_its_routes(closed, level, by):
     scope = {"project": "demo"} if level == "project admin" else {}
+    # The metrics are about every project, so a token for one may not read them.
+    beyond_scope = {"/metrics"} if scope else set()
     token = None if level == "anyone" else closed.token("walker", level.split()[-1], **scope)
     for method, path, needed in routes(closed):
         if by == "token" or token is None:
@@ -101,7 +112,11 @@ def test_each_role_gets_exactly_its_routes(closed, level, by):
             continue
         # With no token in its form, signing in is refused for a reason of its own.
         refused = response.status_code in (401, 403) and not path.startswith("/sign-in")
-        assert refused == (LEVELS.index(level) < LEVELS.index(needed)), (method, path, response.text)
+        assert refused == (LEVELS.index(level) < LEVELS.index(needed) or path in beyond_scope), (
+            method,
+            path,
+            response.text,
+        )
         assert response.status_code < 500
 
 
@@ -120,7 +135,11 @@ def test_a_token_for_one_project_sees_and_changes_nothing_of_another(closed):
     for method, path, needed in routes(closed):
         if needed in ("read", "build", "project admin"):
             response = ask(closed, stranger, method, path)
-            about_demo = "{" in path.replace("{variant}/simple/", "").replace("{kind}/{ref}", "") or method == "POST"
+            about_demo = (
+                path == "/metrics"
+                or "{" in path.replace("{variant}/simple/", "").replace("{kind}/{ref}", "")
+                or method == "POST"
+            )
             assert response.is_client_error == about_demo, (method, path)
             assert about_demo or "demo" not in response.text, (method, path)
     assert closed.admin.get("/api/v1/builds").text == before

@@ -1,19 +1,11 @@
 import json
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from alembic import command
 
-from support.service import Site
-from wheelyard.core.errors import ServiceError
 from wheelyard.service.builds import claims
-from wheelyard.service.database.connection import database_file
-from wheelyard.service.database.migrate import alembic_config, migrate
 from wheelyard.service.database.tables import BuildRow, now
-from wheelyard.service.settings import Settings
 
 
 def lapse(site, build_id):
@@ -79,25 +71,3 @@ def test_the_log_reads_from_any_line_as_text_and_as_events(site):
         *received, (name, last, [build]) = events(stream.text)
         assert [line for _, _, data in received for line in data] == lines[after:]
         assert (name, last, json.loads(build)["status"]) == ("end", len(lines), "succeeded")
-
-
-def test_the_migrations_give_the_schema_of_the_models(site):
-    command.check(alembic_config(site.service.settings))  # raises on any difference
-    with site.service.db.engine.connect() as connection:
-        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
-
-
-def test_a_newer_database_is_refused_and_left_alone(site):
-    with site.service.db.engine.begin() as connection:
-        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(ServiceError, match="does not know"):
-        migrate(site.service.settings)
-    assert site.admin.get("/api/v1/projects/demo").status_code == 200
-
-
-def test_the_first_schema_migrates_with_its_data(tmp_path):
-    settings = Settings(data=tmp_path / "data")
-    migrate(settings, "0001")
-    with closing(sqlite3.connect(database_file(settings))) as old, old:
-        old.execute("INSERT INTO project VALUES (1, 'demo', '/srv/demo', NULL, '*', '2025-01-01 00:00:00')")
-    assert Site(tmp_path).admin.get("/api/v1/projects/demo").json()["pythons"] == ["3.12"]

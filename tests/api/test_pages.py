@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from support.projects import commit, git, make_wheel, write
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.service import fleet
-from wheelyard.service.database.tables import BuildRow, WorkerRow, now
+from wheelyard.service.database.tables import BuildRow
 from wheelyard.web.ansi import line_html, plain_text
 from wheelyard.workers.lines import progress_in
 
@@ -90,10 +89,7 @@ def test_the_form_offers_the_repositorys_refs_and_queues_once(site, tmp_path):
 def test_a_waiting_build_says_why_and_a_running_one_how_long(site):
     ids = [site.queue() for _ in range(4)]
     assert "No worker is running" in site.build(ids[0])["waiting_reason"]
-    with site.service.db.writing() as session:
-        fleet.report_in(
-            session, WorkerRow(name="a", sandbox="docker", slots=1, cores=2, disk_free=1, disk_size=2, seen_at=now())
-        )
+    site.report()
     assert "about to take it" in site.build(ids[0])["waiting_reason"]
     site.claim().finish(None)
     with site.service.db.writing() as session:

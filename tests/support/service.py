@@ -15,14 +15,19 @@ from fastapi.testclient import TestClient
 from support.commands import wait_for
 from support.stack import TOKEN
 from wheelyard.core.errors import BuildFailedError
+from wheelyard.service import fleet
 from wheelyard.service.artifacts import Artifact, Delivery
 from wheelyard.service.builds import claims
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.context import open_service
 from wheelyard.service.database.migrate import migrate
+from wheelyard.service.database.tables import WorkerRow, now
 from wheelyard.service.index.publishing import publish
 from wheelyard.service.settings import Settings
 from wheelyard.web.app import create_app
+
+# With --postgres, the server that every site gets its database from.
+POSTGRES = []
 
 
 @cache
@@ -35,6 +40,8 @@ def _migrated_database():
 class Site:
     def __init__(self, folder, **settings):
         self.folder = folder
+        if POSTGRES and "database_url" not in settings:
+            settings["database_url"] = POSTGRES[0].database_for(folder)
         if not (folder / "data").exists():
             (folder / "data").mkdir()
             (folder / "data/wheelyard.db").write_bytes(_migrated_database())
@@ -74,7 +81,14 @@ class Site:
     def build(self, build_id):
         return self.admin.get(f"/api/v1/builds/{build_id}").json()
 
-    def claim(self, worker="worker-a"):
+    def report(self, worker="worker-a", **offer):
+        usual = {"sandbox": "docker", "slots": 1, "cores": 8, "memory": 32 << 30, "slot_cores": 8}
+        usual |= {"slot_memory": 27 << 30, "disk_free": 80 << 30, "disk_size": 250 << 30}
+        with self.service.db.writing() as session:
+            fleet.report_in(session, WorkerRow(name=worker, seen_at=now(), **usual | offer))
+
+    def claim(self, worker="worker-a", **offer):
+        self.report(worker, **offer)
         return claims.claim_next(self.service, worker)
 
     def say(self, claim, *lines):
@@ -85,7 +99,7 @@ class Site:
         """Run a build that makes this wheel, and return the Build."""
         build_id = self.queue(**request)
         claim = self.claim()
-        blob = self.service.artifacts.add_file(wheel)
+        blob = self.service.artifacts.add(wheel)
         artifact = Artifact(filename=wheel.name, sha256=blob.sha256, size=blob.size)
         when, needs = fetched_at or datetime.now(UTC), {wheel.name: needs} if needs else {}
         delivery = Delivery([artifact], b'{"format": 1}', channel, when, variant, needs, rejection)

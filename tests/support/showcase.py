@@ -10,7 +10,7 @@ from wheelyard.core.records import Finding, StepName
 from wheelyard.service import fleet
 from wheelyard.service.artifacts import WheelNeeds
 from wheelyard.service.builds.logs import append_lines
-from wheelyard.service.database.tables import BuildRow, StepRow, WorkerRow, now
+from wheelyard.service.database.tables import BuildRow, StepRow, now
 
 _ERROR = "\x1b[01msrc/tide.cc:21:10:\x1b[m \x1b[01;31mfatal error:\x1b[m cblas.h: No such file or directory"
 
@@ -75,8 +75,8 @@ def showcase(folder):
     site.claim("yard-1")
     add_steps(site, first + 2, "build", "running", 95)
     with site.service.db.writing() as session:
-        disk = {"disk_free": 80 << 30, "disk_size": 250 << 30}
-        fleet.report_in(session, WorkerRow(name="yard-1", sandbox="docker", slots=1, cores=8, seen_at=now(), **disk))
+        fleet.sign_off(session, "worker-a")
+    site.report("yard-2", gpu=True, draining=True)
     paths = {name: f"/{name}" for name in ("artifacts", "fit", "projects", "overview", "tokens", "docs", "sign-in")}
     paths |= {
         "builds": "/",

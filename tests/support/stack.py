@@ -11,12 +11,56 @@ from support.servers import free_port
 TOKEN = "test-admin-token"
 
 
-class Stack:
-    def __init__(self, wheelyard):
-        self.wheelyard = wheelyard
+class Api:
+    """A server on a port of its own, as its admin sees it."""
+
+    def __init__(self):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=240)
+
+    def answers(self):
+        try:
+            return self.http.get("/healthz").is_success
+        except httpx.TransportError:
+            return False
+
+    def workers(self):
+        return self.http.get("/api/v1/workers").json()["workers"]
+
+    def post(self, path, **body):
+        response = self.http.post(f"/api/v1{path}", json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def add_project(self, source, name="demo", **fields):
+        return self.post("/projects", name=name, source=str(source), **fields)
+
+    def queue(self, project="demo", python="3.12", **fields):
+        [build] = self.post("/builds", project=project, python=python, **fields)["builds"]
+        return build["id"]
+
+    def build(self, build_id):
+        return self.http.get(f"/api/v1/builds/{build_id}").json()
+
+    def log(self, build_id):
+        return self.http.get(f"/api/v1/builds/{build_id}/log").text
+
+    def wait_for_line(self, build_id, text, count=1):
+        wait_for(lambda: self.log(build_id).count(text) >= count or self.build(build_id)["finished_at"])
+        assert self.log(build_id).count(text) >= count, self.log(build_id)
+
+    def ended(self, build_id, status="succeeded"):
+        wait_for(lambda: self.build(build_id)["finished_at"])
+        build = self.build(build_id)
+        assert build["status"] == status, self.log(build_id)
+        return build
+
+
+class Stack(Api):
+    def __init__(self, wheelyard):
+        super().__init__()
+        self.wheelyard = wheelyard
         self.process = None
         self._output = wheelyard.folder / "up.log"
 
@@ -50,34 +94,6 @@ class Stack:
             words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
             found["redis" if "redis" in words[0] else "worker" if "worker" in words else "serve"] = int(pid)
         return found
-
-    def post(self, path, **body):
-        response = self.http.post(f"/api/v1{path}", json=body)
-        assert response.is_success, response.text
-        return response.json()
-
-    def add_project(self, source, name="demo", **fields):
-        return self.post("/projects", name=name, source=str(source), **fields)
-
-    def queue(self, project="demo", python="3.12", **fields):
-        [build] = self.post("/builds", project=project, python=python, **fields)["builds"]
-        return build["id"]
-
-    def build(self, build_id):
-        return self.http.get(f"/api/v1/builds/{build_id}").json()
-
-    def log(self, build_id):
-        return self.http.get(f"/api/v1/builds/{build_id}/log").text
-
-    def wait_for_line(self, build_id, text, count=1):
-        wait_for(lambda: self.log(build_id).count(text) >= count or self.build(build_id)["finished_at"])
-        assert self.log(build_id).count(text) >= count, self.log(build_id)
-
-    def ended(self, build_id, status="succeeded"):
-        wait_for(lambda: self.build(build_id)["finished_at"])
-        build = self.build(build_id)
-        assert build["status"] == status, self.log(build_id)
-        return build
 
     def release(self, build_id):
         """Let a build that runs WAIT_FOR_RELEASE go on."""

@@ -1,6 +1,5 @@
 """The whole service: real Redis, Celery, git, pip and uv, and Docker wherever an engine answers."""
 
-import contextlib
 import os
 import signal
 import textwrap
@@ -106,11 +105,7 @@ def test_a_part_that_dies_is_started_again_and_the_build_goes_on(stack, tmp_path
     for pid in first_parts.values():
         os.kill(pid, signal.SIGKILL)
 
-    def api_answers():
-        with contextlib.suppress(httpx.TransportError):
-            return stack.http.get("/healthz").is_success
-
-    wait_for(api_answers)
+    wait_for(stack.answers)
     stack.wait_for_line(build_id, "waiting to be released", count=2)
     assert len(engine.containers_of(stack.wheelyard.data)) == int(engine.answers())
     stack.release(build_id)

@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from wheelyard.service.access.rules import Builder, Reader
+from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import requests, views
 from wheelyard.service.limits import LARGEST_ID
 from wheelyard.web import log_view
+from wheelyard.web.forms import FormDep
 from wheelyard.web.rendering import fragment, redirect, render
 
 router = APIRouter(prefix="/builds/{build_id}")
@@ -94,4 +95,11 @@ def retry_build(request: Request, build_id: int, who: Builder, service: ServiceD
     with service.db.writing() as session:
         requests.retry_build(session, who, build_id)
     service.broker.wake()
+    return redirect(request, f"/builds/{build_id}")
+
+
+@router.post("/pin")
+def pin_build(request: Request, build_id: int, who: Admin, form: FormDep, service: ServiceDep) -> Response:
+    with service.db.writing() as session:
+        requests.pin_build(session, who, build_id, bool(form.text("pinned")))
     return redirect(request, f"/builds/{build_id}")

@@ -17,7 +17,7 @@ router = APIRouter()
 
 Schema = dict[str, Any]
 
-_PATH_EXAMPLES = {"build_id": "7", "wheel_id": "4", "name": "mylib", "forge": "github"}
+_PATH_EXAMPLES = {"build_id": "7", "wheel_id": "4", "name": "mylib", "forge": "github", "worker": "yard-1-7"}
 
 
 @dataclass(frozen=True)

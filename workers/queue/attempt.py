@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
-from typing import Unpack
+from collections.abc import Callable
+from typing import TypeVar, Unpack
 
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError, as_wheelyard_error
@@ -15,18 +16,27 @@ from wheelyard.core.targets import Target
 from wheelyard.service.artifacts import Delivery
 from wheelyard.service.builds.claims import Claim, LeaseLostError
 from wheelyard.service.builds.logs import CHUNK_CHARACTERS, append_lines
+from wheelyard.service.builds.scheduling import Needs
 from wheelyard.service.channels import index_path
 from wheelyard.service.database.tables import StepRow
 from wheelyard.service.index.publishing import publish
+from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.service.remotes import Transport
+from wheelyard.service.settings import Settings
 from wheelyard.workers.lines import progress_in
+from wheelyard.workers.log_cap import LogCap
+from wheelyard.workers.machine import Share
 from wheelyard.workers.pipeline import Request, run_build
 from wheelyard.workers.recorder import Facts, Recorder
 from wheelyard.workers.workshop import Workshop
 
+T = TypeVar("T")
+
 _FLUSH_SECONDS = 0.25
 _FLUSH_CHARACTERS = 8 * CHUNK_CHARACTERS
+# Another attempt, perhaps on another worker, may well not meet these.
+_PASSING_FAULTS = ("docker-failed", "database-down", "storage-failed")
 _log = logging.getLogger(__name__)
 
 
@@ -35,11 +45,31 @@ class WorkerStoppingError(ServiceError):
         super().__init__("worker-stopping", "The worker was told to stop.", "The build starts again by itself.")
 
 
+class WrongWorkerError(ServiceError):
+    def __init__(self, needs: Needs, lacking: list[str]) -> None:
+        super().__init__("wrong-worker", f"The recipe needs {' and '.join(lacking)}.", "Another worker will take it.")
+        self.needs = needs
+
+
+def _insist(write: Callable[[], T], seconds: float) -> T:
+    """Hours of work must not be lost to a database that is restarting."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return write()
+        except OperationalError as error:
+            if time.monotonic() > deadline:
+                raise ServiceError("database-down", f"The database fails: {error.orig}", "Retry later.") from error
+            time.sleep(_FLUSH_SECONDS)
+
+
 class _StoredRecorder(Recorder):
     """Collects lines, steps and facts, and stores them together in batches."""
 
-    def __init__(self, claim: Claim) -> None:
-        super().__init__(claim.build.log_lines)
+    def __init__(self, claim: Claim, settings: Settings) -> None:
+        super().__init__(claim.build.log_lines, LogCap(settings.log_limit))
+        self._patience = settings.lease_seconds
+        self._stored_lines = claim.build.log_lines
         self._claim = claim
         self._lines: list[str] = []
         self._characters = 0
@@ -58,10 +88,12 @@ class _StoredRecorder(Recorder):
         """If the database fails, nothing is dropped: the next flush has it all."""
         with self._writing:
             with self._claim.writing() as (session, build):
-                append_lines(session, build, self._lines)
+                # A commit that seemed to fail may have gone through.
+                append_lines(session, build, self._lines[build.log_lines - self._stored_lines :])
                 for step in self._changed.values():
                     session.merge(StepRow(build_id=build.id, attempt=build.attempt, **step.model_dump()))
                 build.sqlmodel_update(dict(self._facts))
+            self._stored_lines += len(self._lines)
             self._lines, self._characters, self._changed, self._facts = [], 0, {}, Facts()
 
     def _write(self, lines: list[str]) -> None:
@@ -70,7 +102,7 @@ class _StoredRecorder(Recorder):
             self._facts["progress"] = progress
         self._characters += sum(map(len, lines)) + len(lines)
         if self._characters > _FLUSH_CHARACTERS:
-            self.flush()  # in the writer's own thread, so that a flood waits for the database
+            _insist(self.flush, self._patience)  # in the writer's own thread, so that a flood waits for the database
 
     def _step_changed(self, step: Step) -> None:
         with self._writing:
@@ -82,11 +114,19 @@ class Attempt:
     def __init__(self, claim: Claim, workshop: Workshop) -> None:
         self._claim = claim
         self._workshop = workshop
-        self._recorder = _StoredRecorder(claim)
+        self._recorder = _StoredRecorder(claim, workshop.settings)
         self.progress = Progress(self._recorder.say)
         self._over = threading.Event()
 
-    def run(self) -> None:
+    def run(self) -> WheelyardError | None:
+        build = self._claim.build
+        _log.info(
+            "Build %d: started (%s, Python %s)",
+            build.id,
+            self._claim.project.name,
+            build.python,
+            extra=self._claim.labels,
+        )
         heartbeat = threading.Thread(target=self._beat, name=f"heartbeat-{self._claim.owner}", daemon=True)
         heartbeat.start()
         try:
@@ -95,14 +135,27 @@ class Attempt:
             self._over.set()
             heartbeat.join()
         try:
-            self._recorder.flush()
-            if isinstance(error, WorkerStoppingError):
-                self._claim.hand_back()
-            else:
-                self._claim.finish(error)
-        except LeaseLostError as lost:
-            error = lost
-        _log.info("Build %d: %s", self._claim.build.id, error.message if error else "succeeded")
+            _insist(lambda: self._end(error), self._workshop.settings.lease_seconds)
+        except ServiceError as lost:
+            return lost  # the build is another attempt's, or will be once its lease has lapsed
+        return error
+
+    def _end(self, error: WheelyardError | None) -> None:
+        self._recorder.release_held_lines()
+        self._recorder.flush()
+        if isinstance(error, WorkerStoppingError):
+            self._claim.hand_back("The worker was stopped")
+        elif isinstance(error, WrongWorkerError):
+            self._claim.hand_back("This worker is too small for it", needs=error.needs)
+        elif error and error.code in _PASSING_FAULTS:
+            self._claim.hand_back("The worker lost something that it depends on", lost=error)
+        else:
+            self._claim.finish(error)
+
+    def _check_plan(self, plan: Plan) -> None:
+        needs = Needs.of(plan)
+        if lacking := needs.lacking_in(self._claim.worker):
+            raise WrongWorkerError(needs, lacking)
 
     def _build(self) -> WheelyardError | None:
         build, project = self._claim.build, self._claim.project
@@ -116,16 +169,19 @@ class Attempt:
                 recipe=parse_recipe(project.recipe) if project.recipe else None,
                 release_pattern=project.release_pattern,
                 transport=Transport.of_project(self._workshop.settings, project.source, project.credential),
+                share=Share(self._claim.worker.slot_cores, self._claim.worker.slot_memory),
+                check_plan=self._check_plan,
             )
             run_build(request, self._workshop, self._recorder, self.progress, self._publish)
         except Exception as error:
-            if not isinstance(error, WheelyardError):
-                _log.exception("Build %d hit an unforeseen error", build.id)
+            if not isinstance(error, WheelyardError | OSError):
+                _log.exception("Build %d hit an unforeseen error", build.id, extra=self._claim.labels)
             return as_wheelyard_error(error)
         return None
 
     def _publish(self, delivery: Delivery) -> None:
-        for wheel in publish(self._claim, self._workshop.artifacts, delivery):
+        store, patience = self._workshop.artifacts, self._workshop.settings.lease_seconds
+        for wheel in _insist(lambda: publish(self._claim, store, delivery), patience):
             if wheel.rejected:
                 self._recorder.say(f"{wheel.filename} can be downloaded from this build, and is on no index")
             elif wheel.unlisted_reason:

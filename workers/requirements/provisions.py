@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from wheelyard.core.addresses import IndexRelease, Reach, hide_credentials, parse_ref
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import digest_of, normalise_tree, scratch_folder, write_atomically
+from wheelyard.core.usage import use
 from wheelyard.images.layers import FILE_TIME, Role
 from wheelyard.service.artifacts import WheelMetadata, read_wheel
 from wheelyard.service.recipes.plans import Plan
@@ -73,7 +74,7 @@ class Provisions:
         key = self._key([subject.source.identity(), plan.identity()], pins)
         # The answer comes from project code, so it stays with this installation and out of a shared cache.
         answer = self._space.settings.data / "backend-answers" / f"{key}.json"
-        if not answer.exists():
+        if not use(answer):
             self._space.progress.say(f"Asking {system.backend} what else it needs")
             # On a tree of its own: what the hook leaves behind must not reach the wheel.
             with prepared_tree(self._space, self._builder.toolchain.image, subject) as tree:
@@ -87,7 +88,7 @@ class Provisions:
         wheels = self.wheel_files(pins)
         hashes = (pin.sha256 if isinstance(pin, WheelPin) else self._built_wheel(pin).parent.name for pin in pins)
         folder = self._cache / "environments" / digest_of([REVISION, self._python, sorted(hashes)])[:32]
-        if not folder.is_dir():
+        if not use(folder):
             with self._space.progress.exclusive(folder.with_suffix(".lock"), "the build environment"):
                 if not folder.is_dir():
                     with scratch_folder(folder.parent) as scratch:
@@ -154,7 +155,7 @@ class Provisions:
     def _built_wheel(self, pin: SourcePin) -> Path:
         key = self._key([pin.source.identity(), pin.package_dir], pin.built_with)
         folder = self._cache / "built-requirements" / key[:32]
-        if not folder.is_dir():
+        if not use(folder):
             self._space.progress.say(f"{pin.name} has no wheel for Python {self.interpreter.version}; building it")
             if pin.source.url.startswith("pypi:"):
                 self._space.sources.pin_release(IndexRelease(*pin.source.url.removeprefix("pypi:").split("==")))

@@ -23,6 +23,9 @@ class BubblewrapSandbox:
         self._layers = layers
         self._checked = False
 
+    def trouble(self) -> None:
+        return None
+
     def own_image(self, name: str, progress: Progress) -> OwnImage:
         raise InputError(
             "image-needs-docker",

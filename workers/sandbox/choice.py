@@ -2,21 +2,27 @@
 
 from wheelyard.core.errors import ServiceError
 from wheelyard.images.store import LayerStore
-from wheelyard.service.installation import installation_id
 from wheelyard.service.settings import Settings
 from wheelyard.workers.sandbox.bubblewrap import BubblewrapSandbox
 from wheelyard.workers.sandbox.docker_engine import DockerSandbox
 from wheelyard.workers.sandbox.interface import Sandbox
 
 
-def open_sandbox(settings: Settings, layers: LayerStore) -> Sandbox:
+def open_sandbox(settings: Settings, layers: LayerStore, installation: str) -> Sandbox:
     if settings.sandbox == "bubblewrap":
         return BubblewrapSandbox(layers)
     try:
-        return DockerSandbox(layers, installation_id(settings), settings)
+        return DockerSandbox(layers, installation, settings)
     except ServiceError as error:
         if settings.sandbox == "docker":
             raise
         fallback = BubblewrapSandbox(layers)
         fallback.notice = f"{error.message}. {fallback.notice}"
         return fallback
+
+
+def open_docker(settings: Settings, layers: LayerStore, installation: str) -> DockerSandbox | None:
+    try:
+        return None if settings.sandbox == "bubblewrap" else DockerSandbox(layers, installation, settings)
+    except ServiceError:
+        return None

@@ -1,9 +1,11 @@
 """The Docker sandbox. No other module imports the docker SDK."""
 
+import socket
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,11 @@ import docker.errors
 import docker.types
 
 from wheelyard.core.errors import InputError, ServiceError
+from wheelyard.core.files import write_atomically
 from wheelyard.core.progress import Progress
+from wheelyard.core.usage import use
 from wheelyard.images.archive import IMAGE_LABEL, ImageArchive
-from wheelyard.images.layers import Image, OwnImage
+from wheelyard.images.layers import FILE_TIME, Image, OwnImage
 from wheelyard.images.store import LayerStore
 from wheelyard.service.settings import Settings
 from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job, Mount
@@ -26,6 +30,16 @@ OWNER_LABEL = "dev.wheelyard.owner"
 _ENGINE_ERRORS = (docker.errors.DockerException, OSError)
 _ENGINE_HINT = "Check that Docker runs and that this user may use it, or set WHEELYARD_SANDBOX=bubblewrap."
 
+_PING_SECONDS = 10
+_LOADING_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class EngineImage:
+    id: str
+    tag: str | None
+    size: int
+
 
 class DockerSandbox:
     name = "docker"
@@ -35,18 +49,23 @@ class DockerSandbox:
         self._layers = layers
         self._installation = installation
         self._settings = settings
-        self._engine_paths = settings.engine_paths
+        patience = settings.engine_timeout_seconds
         with _engine_errors("No Docker engine answers"):
-            with closing(docker.from_env(timeout=10)) as probe:
-                version = probe.api.api_version
-            self._api = docker.from_env(version=version, timeout=600).api
+            self._quick_api = docker.from_env(timeout=min(patience, _PING_SECONDS)).api  # type: ignore[arg-type]
+            version = self._quick_api.api_version
+            self._api = docker.from_env(version=version, timeout=patience).api  # type: ignore[arg-type]
+            self._loading_api = docker.from_env(version=version, timeout=_LOADING_SECONDS).api
+            self._engine_paths = settings.engine_paths or self._own_mounts()
+            seen = settings.gpu == "auto" and Path("/dev/nvidiactl").exists()
+            self.has_gpu = settings.gpu == "on" or (seen and "nvidia" in self._api.info().get("Runtimes", {}))
 
-    @cached_property
-    def has_gpu(self) -> bool:
-        if self._settings.gpu != "auto":
-            return self._settings.gpu == "on"
-        with _engine_errors("Docker did not describe itself"):
-            return Path("/dev/nvidiactl").exists() and "nvidia" in self._api.info().get("Runtimes", {})
+    def trouble(self) -> ServiceError | None:
+        try:
+            with _engine_errors("Docker does not answer"):
+                self._quick_api.ping()
+        except ServiceError as error:
+            return error
+        return None
 
     def own_image(self, name: str, progress: Progress) -> OwnImage:
         with _engine_errors("Docker did not look an image up"):
@@ -66,7 +85,10 @@ class DockerSandbox:
     def prepare(self, image: Image, progress: Progress) -> None:
         if image.base:
             self._layers.layers(image.layers, progress)
-        if image.base or self._has(image.tag):
+            return
+        if not use(record := self._layers.use_record(image.tag)):
+            write_atomically(record, "")
+        if self._has(image.tag):
             return
         layers = self._layers.assemble(image, progress)
         with self._layers.exclusive(image, progress):
@@ -88,7 +110,11 @@ class DockerSandbox:
     def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
         progress.check()
         with _engine_errors("Docker did not create the container"):
-            container = self._create(job, progress)
+            try:
+                container = self._create(job, progress)
+            except docker.errors.ImageNotFound:
+                self.prepare(job.image, progress)  # someone has pruned it since
+                container = self._create(job, progress)
         ending = None
         try:
             # An auto-removed container takes its output and its exit code with it, so listen before starting.
@@ -96,10 +122,20 @@ class DockerSandbox:
             with _engine_errors("Docker did not start the container"):
                 stream = self._api.attach(container, stream=True)
                 events = self._api.events(since=1, filters={"container": container}, decode=True)
-            with closing(stream), closing(events):
+
+            def let_go() -> None:
+                for waiting in (stream, events):
+                    with suppress(*_ENGINE_ERRORS):
+                        waiting.close()
+
+            def stop() -> None:
+                if not self._remove(container):
+                    let_go()
+
+            with self._watching_engine(let_go):
                 with _engine_errors("Docker did not start the container"):
                     self._api.start(container)
-                with progress.on_stop(lambda: self._remove(container)):
+                with progress.on_stop(stop):
                     for chunk in stream:
                         output(chunk)
                     ending = _wait_for_removal(events)
@@ -108,6 +144,23 @@ class DockerSandbox:
             if ending is None:
                 self._remove(container)
 
+    def our_images(self) -> list[EngineImage]:
+        """An image that someone built on top of ours has our label too, but not our fixed date."""
+        with _engine_errors("Docker did not list its images"):
+            listed = self._api.images(filters={"label": IMAGE_LABEL})
+        found = []
+        for image in (image for image in listed if image["Created"] == FILE_TIME):
+            tags = [tag for tag in image["RepoTags"] or () if tag != "<none>:<none>"]
+            ours = [tag for tag in tags if tag.startswith("wheelyard/")]
+            found += [EngineImage(image["Id"], tag, image["Size"]) for tag in (ours if tags else [None])]
+        return found
+
+    def remove_image(self, image: EngineImage) -> bool:
+        """Never by force, so one that a container or another image uses stays."""
+        with _engine_errors("Docker did not remove an image"), suppress(docker.errors.APIError):
+            return bool(self._api.remove_image(image.tag or image.id))
+        return False
+
     def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
         with _engine_errors("Docker did not list its containers"):
             ours = self._api.containers(all=True, filters={"label": f"{INSTALLATION_LABEL}={self._installation}"})
@@ -115,6 +168,34 @@ class DockerSandbox:
         for container in orphans:
             self._remove(container["Id"])
         return len(orphans)
+
+    @contextmanager
+    def _watching_engine(self, let_go: Callable[[], None]) -> Iterator[None]:
+        """A silent container and a frozen engine look the same on a stream, so the engine is asked."""
+        patience, over = self._settings.engine_timeout_seconds, threading.Event()
+
+        def watch() -> None:
+            answered = time.monotonic()
+            while time.monotonic() - answered < patience:
+                if over.wait(patience / 4):
+                    return
+                answered = answered if self.trouble() else time.monotonic()
+            let_go()
+
+        threading.Thread(target=watch, name="engine-watch", daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
+            let_go()
+
+    def _own_mounts(self) -> dict[str, str]:
+        """Where the engine has the volumes of the container that this worker runs in, if it runs in one."""
+        with suppress(docker.errors.NotFound):
+            if Path("/.dockerenv").exists():
+                mounts = self._api.inspect_container(socket.gethostname())["Mounts"]
+                return {mount["Destination"]: mount["Source"] for mount in mounts}
+        return {}
 
     def _has(self, name: str) -> bool:
         with _engine_errors("Docker did not look an image up"), suppress(docker.errors.ImageNotFound):
@@ -144,7 +225,7 @@ class DockerSandbox:
                 progress.check()
                 yield chunk
 
-        for message in self._api.load_image(chunks(), quiet=True):
+        for message in self._loading_api.load_image(chunks(), quiet=True):
             if "error" in message:
                 raise docker.errors.ImageLoadError(message["error"])
 
@@ -188,10 +269,15 @@ class DockerSandbox:
                 return str(self._engine_paths[ours] / path.relative_to(ours))
         return str(path)
 
-    def _remove(self, container: str) -> None:
-        # It may be gone or going already. If the engine is down, the orphan sweep finds it later.
-        with suppress(*_ENGINE_ERRORS):
+    def _remove(self, container: str) -> bool:
+        """False if the engine is silent; the sweep for orphans then finds it later."""
+        try:
             self._api.remove_container(container, force=True)
+        except docker.errors.APIError:
+            pass  # it is gone, or going
+        except _ENGINE_ERRORS:
+            return False
+        return True
 
 
 def _wait_for_removal(events: Iterable[dict[str, Any]]) -> Exit:

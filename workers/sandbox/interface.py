@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from wheelyard.core.errors import ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import BASH, Image, OwnImage
 from wheelyard.images.skeleton import FALLBACK_UID
@@ -79,6 +80,9 @@ class Sandbox(Protocol):
 
     @property
     def has_gpu(self) -> bool: ...
+
+    def trouble(self) -> ServiceError | None:
+        """Why it could not run a job now. This answers within seconds."""
 
     def own_image(self, name: str, progress: Progress) -> OwnImage:
         """Pin an image that a recipe names."""

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, BinaryIO
 
+from wheelyard.core.bombs import check_expansion
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import is_inside
 from wheelyard.core.progress import Progress
@@ -29,7 +30,8 @@ class _Member:
     mode: int
     mtime: int
     open: Callable[[], IO[bytes] | None]
-    link: str = ""
+    link: str
+    size: int
 
 
 def newest_time(archive: Path, name: str) -> int:
@@ -72,8 +74,10 @@ def _members(archive: Path, name: str) -> Iterator[list[_Member]]:
         with archive.open("rb") as file:
             is_zip = file.read(4) == b"PK\x03\x04"
         with zipfile.ZipFile(archive) if is_zip else tarfile.open(archive) as opened:
-            members = list(_zip_members(opened) if isinstance(opened, zipfile.ZipFile) else _tar_members(opened))
-            for member in members:
+            members, packed, unpacked = [], archive.stat().st_size, 0
+            for member in _zip_members(opened) if isinstance(opened, zipfile.ZipFile) else _tar_members(opened):
+                members.append(member)
+                check_expansion(packed, unpacked := unpacked + member.size, len(members))
                 if member.path.is_absolute() or ".." in member.path.parts:
                     raise ValueError(f"{member.path} leads out of the archive")
             yield [member for member in members if member.path.parts]
@@ -89,9 +93,10 @@ def _members(archive: Path, name: str) -> Iterator[list[_Member]]:
 def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
     for info in archive:
         kind = stat.S_IFDIR if info.isdir() else stat.S_IFLNK if info.issym() else stat.S_IFREG
+        size = archive.getmember(info.linkname).size if info.islnk() else info.size  # a hard link is written as a copy
         mode = kind | stat.S_IMODE(info.mode)
         yield _Member(
-            PurePosixPath(info.name), mode, int(info.mtime), partial(archive.extractfile, info), info.linkname
+            PurePosixPath(info.name), mode, int(info.mtime), partial(archive.extractfile, info), info.linkname, size
         )
 
 
@@ -101,7 +106,12 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
         link = os.fsdecode(archive.open(info).read(4096)) if stat.S_ISLNK(mode) else ""
         mode = stat.S_IFDIR if info.is_dir() else mode
         yield _Member(
-            PurePosixPath(info.filename), mode, calendar.timegm(info.date_time), partial(archive.open, info), link
+            PurePosixPath(info.filename),
+            mode,
+            calendar.timegm(info.date_time),
+            partial(archive.open, info),
+            link,
+            info.file_size,
         )
 
 

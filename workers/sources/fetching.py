@@ -16,13 +16,14 @@ from wheelyard.core.addresses import (
     host_of,
     local_path_of,
 )
-from wheelyard.core.blobs import BlobStore, is_sha256
+from wheelyard.core.blobs import is_sha256
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.files import normalise_tree, staged_file
 from wheelyard.core.git import is_bare_repository, is_repository
 from wheelyard.core.progress import Progress
 from wheelyard.service.channels import Ref, RefKind
 from wheelyard.service.settings import Settings
+from wheelyard.service.storage.store import ArtifactStore
 from wheelyard.workers.lock import ArchiveSource, GitSource, Source
 from wheelyard.workers.requirements.index import PackageIndex
 from wheelyard.workers.sources import archives, checkout
@@ -43,14 +44,17 @@ class Fetched:
 
 
 class Sources:
-    def __init__(self, settings: Settings, remotes: Remotes, index: PackageIndex, progress: Progress) -> None:
+    def __init__(
+        self, settings: Settings, remotes: Remotes, index: PackageIndex, store: ArtifactStore, progress: Progress
+    ) -> None:
         self._settings = settings
         self._remotes = remotes
         self._index = index
         self._progress = progress
         self._downloads = remotes.downloader.store
         # Local files can change or vanish, so their copies are data and not cache.
-        self._copies = BlobStore(settings.data / "sources")
+        self._store = store
+        self.copied: set[str] = set()
 
     def pin(self, address: Address, ref: str | None, *, as_it_stands: bool = False) -> Fetched:
         """`as_it_stands` takes a folder's files as they are now, committed or not, when no ref is given."""
@@ -108,10 +112,14 @@ class Sources:
             return self._remotes.downloader.fetch(plain, expected or None, self._progress, reach=reach)
         if not path.is_file():
             raise InputError("no-such-source", f"{path} is not a file.", "Check the path.")
-        return self._copies.add_file(path).sha256
+        return self._copy(path)
+
+    def _copy(self, path: Path) -> str:
+        self.copied.add(sha256 := self._store.add(path, keep_copy=True).sha256)
+        return sha256
 
     def stored_file(self, sha256: str) -> Path:
-        for store in (self._copies, self._downloads):
+        for store in (self._downloads, self._store):
             if sha256 in store:
                 return store.path(sha256)
         raise ServiceError("input-missing", f"The stored input {sha256} is gone.", "Build again with --refresh.")
@@ -215,10 +223,10 @@ class Sources:
         return Folder(path, ours, self._progress)
 
     def _snapshot(self, folder: Folder, files: list[str]) -> str:
-        with staged_file(self._copies.root) as (file, staged):
+        with staged_file(self._settings.data) as (file, staged):
             archives.write_snapshot(folder.root, files, file, self._progress)
             file.flush()
-            return self._copies.add_file(staged).sha256
+            return self._copy(staged)
 
     def _sdist_source(self, url: str, sha256: str) -> ArchiveSource:
         epoch = _clamp(archives.newest_time(self.stored_file(sha256), url))

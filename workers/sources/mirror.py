@@ -10,6 +10,7 @@ from wheelyard.core.errors import InputError, ServiceError, list_choices
 from wheelyard.core.files import digest_of, scratch_folder
 from wheelyard.core.git import GitError, git, split_records
 from wheelyard.core.progress import Progress
+from wheelyard.core.usage import use
 from wheelyard.service.channels import Ref, RefKind
 from wheelyard.service.remotes import Transport, unreachable
 
@@ -58,6 +59,7 @@ class Mirror:
             reach.check(url)
         self.url = hide_credentials(url)
         self.folder = remotes.root / digest_of([self.url, remotes.transport.privacy])[:32]
+        use(self.folder)
         self._remotes = remotes
         self._remote_url = remotes.transport.rewritten(url)
         self._reach = reach if self._remote_url == url else None  # a mirror is the admin's choice

@@ -1,5 +1,6 @@
-"""`wheelyard project` and `wheelyard token`."""
+"""`wheelyard project`, `token` and `fleet`."""
 
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ _WHERE = "On the server at WHEELYARD_URL, or without it in this machine's data f
 
 project = typer.Typer(no_args_is_help=True, help=f"Add, list and change projects. {_WHERE}")
 token = typer.Typer(no_args_is_help=True, help=f"Create, list and revoke tokens. {_WHERE}")
+fleet = typer.Typer(no_args_is_help=True, help=f"List, drain and resume workers. {_WHERE}")
 
 Recipe = Annotated[Path | None, typer.Option(help="A recipe file or a ready recipe's name, to store on the project.")]
 Pythons = Annotated[list[str] | None, typer.Option(help="A Python of the default matrix; repeat it for several.")]
@@ -101,6 +103,40 @@ def list_tokens(as_json: AsJson = False, url: Url = None, token: Token = None) -
 def revoke_token(name: str, as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
     """End a token, and the dashboard sessions that it started."""
     _show(administer(url, token).call("DELETE", f"/tokens/{path_segment(name)}"), as_json, f"Revoked {name}.")
+
+
+@fleet.command("list")
+def list_workers(as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
+    """Print each worker and what it offers."""
+    answer = administer(url, token).call("GET", "/workers")
+    sizes = ("memory", "disk_free")
+    shown = [worker | {name: f"{worker[name] / 2**30:.0f} GiB" for name in sizes} for worker in answer["workers"]]
+    columns = ("name", "sandbox", "running", "slots", "cores", *sizes, "gpu", "draining", "trouble")
+    _show(answer, as_json, _table(shown, columns))
+
+
+@fleet.command()
+def drain(
+    name: str,
+    wait: Annotated[bool, typer.Option("--wait", help="Return only when it has no build left.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
+) -> None:
+    """Let a worker finish its builds, and give it no more."""
+    client = administer(url, token)
+    worker = client.call("POST", f"/workers/{path_segment(name)}/drain")
+    while wait and worker["running"]:
+        time.sleep(1)
+        workers = client.call("GET", "/workers")["workers"]
+        worker = next((each for each in workers if each["name"] == name), worker | {"running": 0})
+    _show(worker, as_json, f"{name} is draining, and has {worker['running']} build(s) left.")
+
+
+@fleet.command()
+def resume(name: str, as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
+    """Give a draining worker builds again."""
+    _show(administer(url, token).call("POST", f"/workers/{path_segment(name)}/resume"), as_json, f"Resumed {name}.")
 
 
 def _source_for(url: str | None, source: str) -> str:

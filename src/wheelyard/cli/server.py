@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from wheelyard.cli.service_log import start_logging
 from wheelyard.core.errors import InputError
 
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
@@ -22,7 +23,7 @@ def up(
     from wheelyard.service.settings import load_settings
 
     settings = load_settings(host=host, port=port)
-    _start_logging()
+    start_logging(settings.log_format)
     _listen(settings.host, settings.port).close()
     Supervisor(settings).run(with_example=example)
 
@@ -37,7 +38,7 @@ def serve(host: Host = None, port: Port = None) -> None:
     from wheelyard.web.app import create_app
 
     settings = load_settings(host=host, port=port)
-    _start_logging()
+    start_logging(settings.log_format)
     app = create_app(open_service(settings))
     admin_token(settings)
     listener = _listen(settings.host, settings.port)
@@ -54,13 +55,8 @@ def worker() -> None:
     from wheelyard.workers.queue.worker import Worker
 
     settings = load_settings()
-    _start_logging()
+    start_logging(settings.log_format)
     Worker(open_service(settings)).run()
-
-
-def _start_logging() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("wheelyard").setLevel(logging.INFO)
 
 
 def _listen(host: str, port: int) -> socket.socket:

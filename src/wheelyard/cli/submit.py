@@ -30,6 +30,7 @@ def submit(
         Path | None, typer.Option(help="The folder for the wheels. Implies --wait.", show_default="wheelhouse")
     ] = None,
     patience: Annotated[float, typer.Option(min=0, help="Seconds to keep trying a server that has gone silent.")] = 120,
+    priority: Annotated[int, typer.Option(help="From -10 to 10; higher goes first. Above 0 needs an admin.")] = 0,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
@@ -41,7 +42,14 @@ def submit(
     client = Client(url or DEFAULT_URL, token, patience_seconds=patience, warn=print_log_line)
     pythons = [version for text in python or [] for version in text.split(",")]
     pythons = pythons or client.call("GET", f"/projects/{path_segment(project)}")["pythons"]
-    request = {"project": project, "ref": ref, "python": pythons, "gpu": gpu, "platform": platform}
+    request = {
+        "project": project,
+        "ref": ref,
+        "python": pythons,
+        "gpu": gpu,
+        "platform": platform,
+        "priority": priority,
+    }
     builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
     for build in builds:
         print_log_line(f"Queued build {build.id}, for Python {build.python}: {client.url}/builds/{build.id}")

@@ -89,7 +89,8 @@ class _Part:
 class Supervisor:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._workshop = Workshop(settings)
+        self._service = open_service(settings)
+        self._workshop = Workshop(settings, self._service.installation_id())
         self._progress = Progress(_log.info)
         self._parts: list[_Part] = []
 
@@ -98,10 +99,9 @@ class Supervisor:
             signal.signal(
                 number, lambda *_: threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
             )
-        service = open_service(self._settings)
         try:
             with FileLock(self._settings.data / "up.lock", timeout=0):
-                self._supervise(service, with_example)
+                self._supervise(self._service, with_example)
         except Timeout:
             raise ConflictError(
                 "already-running",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wheelyard.core.files import CHUNK, staged_file
+from wheelyard.core.usage import use
 
 
 def is_sha256(text: str) -> bool:
@@ -31,7 +32,8 @@ class BlobStore:
         return self.root / sha256[:2] / sha256
 
     def __contains__(self, sha256: str) -> bool:
-        return self.path(sha256).is_file()
+        """Asking counts as a use, so that the answer stays true."""
+        return use(self.path(sha256))
 
     def add(self, chunks: Iterable[bytes]) -> Blob:
         """Write, sync and only then rename, so that a name never holds part of a file."""

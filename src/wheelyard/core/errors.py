@@ -1,12 +1,16 @@
 """One root for every error that a person should read: a code, a cause and a next step."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 from typing import ClassVar
 
 from wheelyard.core.records import Problem, Status
 
+NO_SPACE = "o space left on device"  # tools differ on its first letter
+
 _MOST_CHOICES = 12
+_OF_TOOLS = ("git-failed", "docker-failed")
 
 
 class WheelyardError(Exception):
@@ -66,10 +70,16 @@ class CancelledError(WheelyardError):
         super().__init__("cancelled", "The build was cancelled.", "Retry it to build again.")
 
 
+def disk_full(detail: str) -> ServiceError:
+    return ServiceError("disk-full", f"The disk is full. {detail}", "Free some with `wheelyard gc`, then retry.")
+
+
 def as_wheelyard_error(error: Exception) -> WheelyardError:
     """Give an unforeseen exception a form that can be shown and stored."""
     if isinstance(error, WheelyardError):
-        return error
+        return disk_full(error.message) if error.code in _OF_TOOLS and NO_SPACE in error.message else error
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or NO_SPACE in str(error):
+        return disk_full(f"{error}.")
     if isinstance(error, OSError):
         return ServiceError(
             "system-error",

@@ -74,6 +74,7 @@ class Wheel(BaseModel, frozen=True):
     unlisted_reason: str | None = None
     yanked: str | None = Field(default=None, description="Why it was yanked; null if it was not.")
     rejected: bool = Field(default=False, description="It failed its inspection or its test.")
+    expired: bool = Field(default=False, description="Retention has removed the file.")
     needs: list[str] = Field(default=[], description="Libraries that were left out, which the user must have.")
     architectures: list[str] = Field(default=[], description="The GPUs that it holds code for.")
 
@@ -138,6 +139,9 @@ class Build(BaseModel, frozen=True):
     diagnosis: Diagnosis | None = None
     error: Problem | None = None
     requested_by: str | None = None
+    priority: int = 0
+    pinned: bool = Field(default=False, description="Retention leaves its wheels and its log.")
+    worker: str | None = None
     matrix: int | None = Field(default=None, description="Shared by the builds of one request, if it made several.")
     waiting_reason: str | None = Field(default=None, description="Why a queued build has not started.")
     progress: float | None = Field(default=None, description="From 0 to 1, as make or ninja last reported it.")

@@ -1,0 +1,117 @@
+"""Whose turn it is, and which worker can take it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Self
+
+from pydantic import BaseModel
+from sqlmodel import Session, col, select
+
+from wheelyard.core.errors import InputError
+from wheelyard.core.records import Status
+from wheelyard.core.targets import CPU, Target
+from wheelyard.service.database.tables import BuildRow, ProjectRow, WorkerRow, now
+from wheelyard.service.fleet import live_workers
+from wheelyard.service.recipes.plans import Plan, make_plan
+from wheelyard.service.recipes.reading import parse_recipe
+
+# A worker that has reported this lately is taken at its word that it is free.
+_ATTENTIVE = timedelta(seconds=10)
+
+
+class Needs(BaseModel, frozen=True):
+    cores: int = 0
+    memory: int = 0
+    disk: int = 0
+    gpu: bool = False
+    docker: bool = False
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        stated = plan.needs
+        memory = max(stated.memory or 0, plan.memory_per_job or 0)
+        return cls(
+            cores=stated.cores or 0, memory=memory, disk=stated.disk or 0, gpu=stated.gpu, docker=bool(plan.image)
+        )
+
+    def lacking_in(self, worker: WorkerRow) -> list[str]:
+        wants = {
+            f"{self.cores} cores": self.cores > worker.slot_cores,
+            f"{self.memory / 2**30:.1f} GiB of memory": self.memory > worker.slot_memory,
+            f"{self.disk / 2**30:.1f} GiB of free disk": self.disk > worker.disk_free,
+            "a GPU": self.gpu and not worker.gpu,
+            "Docker": self.docker and worker.sandbox != "docker",
+        }
+        return [want for want, lacking in wants.items() if lacking]
+
+
+def foresee_needs(project: ProjectRow, build: BuildRow) -> None:
+    """From the stored recipe. A worker that finds more in the source itself hands the build back."""
+    try:
+        recipe = parse_recipe(project.recipe or "")
+        needs = Needs.of(make_plan(recipe, Target(build.python, build.variant, build.platform), build.ref))
+    except InputError:
+        needs = Needs()  # any worker can say what is wrong with it
+    build.needs = needs.model_dump(exclude_defaults=True)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    id: int
+    needs: Needs
+    likes_gpu: bool
+
+
+class Queue:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    @cached_property
+    def workers(self) -> list[WorkerRow]:
+        return live_workers(self._session)
+
+    @cached_property
+    def in_turn(self) -> list[Waiting]:
+        """By priority; then the projects take turns, so that one's big matrix holds up no other."""
+        query = select(BuildRow).where(BuildRow.status == Status.QUEUED)
+        rows = self._session.exec(query.order_by(col(BuildRow.priority).desc(), col(BuildRow.id))).all()
+        if not rows:
+            return []
+        turns: dict[int, datetime | None] = dict(
+            self._session.exec(select(ProjectRow.id, ProjectRow.last_turn_at)).all()
+        )
+        shares, order = Counter(project for project, _ in self._running), []
+        for row in rows:
+            last_turn = turns[row.project_id]
+            order.append(
+                (-row.priority, shares[row.project_id], last_turn.timestamp() if last_turn else 0, row.id, row)
+            )
+            shares[row.project_id] += 1
+        return [Waiting(row.id, Needs(**row.needs), row.variant != CPU) for *_, row in sorted(order)]
+
+    def free_slots(self, worker: WorkerRow) -> int:
+        busy = sum(name == worker.name for _, name in self._running)
+        return max(worker.slots - busy, 0) if worker.takes_builds else 0
+
+    def next_for(self, name: str) -> int | None:
+        worker = self._session.get(WorkerRow, name)
+        if worker is None or not worker.takes_builds:
+            return None
+        spare = [
+            other
+            for other in self.workers
+            if other.gpu and self.free_slots(other) and now() - other.seen_at < _ATTENTIVE
+        ]
+        for waiting in self.in_turn:
+            # A GPU build is left to a free worker that can run its test on a GPU.
+            leave = waiting.likes_gpu and not worker.gpu and any(not waiting.needs.lacking_in(other) for other in spare)
+            if not leave and not waiting.needs.lacking_in(worker):
+                return waiting.id
+        return None
+
+    @cached_property
+    def _running(self) -> list[tuple[int, str | None]]:
+        query = select(BuildRow.project_id, BuildRow.worker).where(BuildRow.status == Status.RUNNING)
+        return list(self._session.exec(query))

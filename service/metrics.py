@@ -1,0 +1,75 @@
+"""Prometheus metrics. They are read from the database, so any one API process speaks for the whole fleet."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
+from prometheus_client.registry import Collector
+from sqlmodel import Session, col, func, select
+
+from wheelyard.core.records import Status
+from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
+from wheelyard.service.fleet import describe_workers
+from wheelyard.service.overview import size_of_wheels
+
+_OF_EACH_WORKER = {
+    "slots": ("slots", "Builds that it can run at once"),
+    "running": ("running_builds", "Builds that it runs now"),
+    "disk_free": ("disk_free_bytes", "Free space where it builds"),
+    "draining": ("draining", "1 if it was told to take no more builds"),
+}
+
+
+class _FromDatabase(Collector):
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._builds()
+        yield from self._workers()
+        yield GaugeMetricFamily("wheelyard_wheel_bytes", "The size of the stored wheels", size_of_wheels(self._session))
+        logs = self._session.exec(select(func.sum(BuildRow.log_size))).one()
+        yield GaugeMetricFamily("wheelyard_log_bytes", "The size of the stored logs", int(logs or 0))
+
+    def _builds(self) -> Iterator[Metric]:
+        session = self._session
+        builds = GaugeMetricFamily("wheelyard_builds", "Builds, by their status now", labels=["project", "status"])
+        counting = select(BuildRow.project_id, BuildRow.status, func.count())
+        counts = {
+            (project, status): n
+            for project, status, n in session.exec(counting.group_by(col(BuildRow.project_id), col(BuildRow.status)))
+        }
+        for project_id, name in session.exec(select(ProjectRow.id, ProjectRow.name)):
+            for status in Status:
+                builds.add_metric([name, status], counts.get((project_id, status), 0))
+        yield builds
+
+        attempts = session.exec(select(func.sum(BuildRow.attempt))).one()
+        yield CounterMetricFamily("wheelyard_attempts", "How often a worker has started a build", int(attempts or 0))
+        oldest = session.exec(select(func.min(BuildRow.created_at)).where(BuildRow.status == Status.QUEUED)).one()
+        age = (now() - oldest).total_seconds() if oldest else 0
+        yield GaugeMetricFamily("wheelyard_oldest_queued_seconds", "The age of the oldest build in the queue", age)
+
+        steps = SummaryMetricFamily("wheelyard_step_seconds", "The time that steps took", labels=["step"])
+        timing = select(StepRow.name, func.count(), func.sum(StepRow.seconds)).where(col(StepRow.seconds).is_not(None))
+        for name, count, seconds in session.exec(timing.group_by(col(StepRow.name))):
+            steps.add_metric([name], count, seconds or 0)
+        yield steps
+
+    def _workers(self) -> Iterator[Metric]:
+        workers = describe_workers(self._session)
+        yield GaugeMetricFamily("wheelyard_workers", "Workers that have reported lately", len(workers))
+        troubled = sum(worker.trouble is not None for worker in workers)
+        yield GaugeMetricFamily("wheelyard_workers_in_trouble", "Those with a full disk or a silent engine", troubled)
+        for field, (name, meaning) in _OF_EACH_WORKER.items():
+            gauge = GaugeMetricFamily(f"wheelyard_worker_{name}", meaning, labels=["worker"])
+            for worker in workers:
+                gauge.add_metric([worker.name], getattr(worker, field))
+            yield gauge
+
+
+def render_metrics(session: Session) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_FromDatabase(session))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)

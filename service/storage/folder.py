@@ -1,0 +1,67 @@
+"""Storage in a folder."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from wheelyard.core.files import CHUNK, staged_file
+from wheelyard.service.storage.interface import Entry
+
+
+class FolderStorage:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def size(self, key: str) -> int | None:
+        try:
+            return (self._root / key).stat().st_size
+        except FileNotFoundError:
+            return None
+
+    def read(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        return _chunks((self._root / key).open("rb"), start, end)
+
+    def write(self, key: str, content: Path | bytes, *, only_new: bool = False) -> None:
+        path = self._root / key
+        with staged_file(path.parent) as (file, staged):
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                with content.open("rb") as source:
+                    shutil.copyfileobj(source, file, CHUNK)
+            file.flush()
+            os.fsync(file.fileno())
+            if only_new:
+                with suppress(FileExistsError):
+                    os.link(staged, path)
+            else:
+                staged.replace(path)
+        # Or a power cut could leave a row that names a file which the folder never got.
+        descriptor = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def delete(self, key: str) -> None:
+        (self._root / key).unlink(missing_ok=True)
+
+    def entries(self, folder: str) -> Iterator[Entry]:
+        for parent, _, names in os.walk(self._root / folder):
+            for path in (Path(parent, name) for name in names):
+                with suppress(FileNotFoundError):
+                    status = path.stat()
+                    yield Entry(path.relative_to(self._root).as_posix(), status.st_size, status.st_mtime)
+
+    def local_path(self, key: str) -> Path:
+        return self._root / key
+
+
+def _chunks(file: BinaryIO, start: int, end: int | None) -> Iterator[bytes]:
+    with file:
+        file.seek(start)
+        while chunk := file.read(CHUNK if end is None else min(CHUNK, end - file.tell())):
+            yield chunk

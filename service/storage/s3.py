@@ -1,0 +1,98 @@
+"""Storage in an S3 bucket. Credentials and the region come from AWS's usual variables and files."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import boto3
+from boto3.exceptions import Boto3Error
+from boto3.s3.transfer import TransferConfig
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from botocore.response import StreamingBody
+
+from wheelyard.core.errors import ServiceError
+from wheelyard.core.files import CHUNK
+from wheelyard.service.settings import Settings
+from wheelyard.service.storage.interface import Entry
+
+_CONFIG = Config(
+    connect_timeout=10,
+    read_timeout=60,
+    retries={"mode": "standard"},
+    # Servers other than Amazon's often refuse the newer checksums, and every file has its own SHA-256.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
+_TRANSFER = TransferConfig(max_concurrency=2)
+
+
+class S3Storage:
+    def __init__(self, url: str, settings: Settings) -> None:
+        self._url = url
+        self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        self._prefix = f"{prefix.strip('/')}/".lstrip("/")
+        verify = str(settings.ca_bundle) if settings.ca_bundle and settings.s3_endpoint else None
+        with self._errors():
+            self._client = boto3.Session().client(
+                "s3", endpoint_url=settings.s3_endpoint, config=_CONFIG, verify=verify
+            )
+
+    def size(self, key: str) -> int | None:
+        try:
+            with self._errors():
+                return self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)["ContentLength"]
+        except FileNotFoundError:
+            return None
+
+    def read(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        with self._errors():
+            if start or end is not None:
+                span = f"bytes={start}-{'' if end is None else end - 1}"
+                found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key, Range=span)
+            else:
+                found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
+        return self._chunks(found["Body"])
+
+    def write(self, key: str, content: Path | bytes, *, only_new: bool = False) -> None:
+        # Not every server has conditional writes. Two writers in one instant are harmless here: publishing decides.
+        if only_new and self.size(key) is not None:
+            return
+        with self._errors():
+            if isinstance(content, bytes):
+                self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content)
+            else:
+                self._client.upload_file(str(content), self._bucket, self._prefix + key, Config=_TRANSFER)
+
+    def delete(self, key: str) -> None:
+        with self._errors():
+            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+
+    def entries(self, folder: str) -> Iterator[Entry]:
+        pages = self._client.get_paginator("list_objects_v2")
+        with self._errors():
+            for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/"):
+                for found in page.get("Contents", ()):
+                    # Its times are cut to whole seconds, so round up.
+                    written_at = found["LastModified"].timestamp() + 1
+                    yield Entry(found["Key"].removeprefix(self._prefix), found["Size"], written_at)
+
+    def local_path(self, key: str) -> None:
+        return None
+
+    def _chunks(self, body: StreamingBody) -> Iterator[bytes]:
+        with self._errors(), closing(body):
+            yield from body.iter_chunks(CHUNK)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (BotoCoreError, Boto3Error, ClientError, ValueError) as error:
+            if isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") in ("404", "NoSuchKey"):
+                raise FileNotFoundError(self._url) from error
+            raise ServiceError(
+                "storage-failed",
+                f"The storage at {self._url} failed: {error}",
+                "Check that the bucket exists, WHEELYARD_S3_ENDPOINT, and the AWS_ credentials.",
+            ) from error

@@ -1,0 +1,69 @@
+"""The artifact store: wheels, their companions and copies of local sources, each under its SHA-256."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from wheelyard.core.blobs import Blob, BlobStore, is_sha256
+from wheelyard.core.errors import ServiceError
+from wheelyard.core.files import sha256_of
+from wheelyard.service.settings import Settings
+from wheelyard.service.storage.folder import FolderStorage
+from wheelyard.service.storage.interface import Entry, Storage
+
+FOLDER = "artifacts"
+
+
+def key_of(sha256: str) -> str:
+    if not is_sha256(sha256):
+        raise ValueError(f"{sha256[:80]!r} is no SHA-256")
+    return f"{FOLDER}/{sha256[:2]}/{sha256}"
+
+
+class ArtifactStore:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._copies = BlobStore(settings.cache / "downloads")
+
+    @cached_property
+    def storage(self) -> Storage:
+        if self._settings.storage_url is None:
+            return FolderStorage(self._settings.data)
+        from wheelyard.service.storage.s3 import S3Storage  # boto3 is slow to load
+
+        return S3Storage(self._settings.storage_url, self._settings)
+
+    def __contains__(self, sha256: str) -> bool:
+        return self.size(sha256) is not None
+
+    def size(self, sha256: str) -> int | None:
+        return self.storage.size(key_of(sha256))
+
+    def add(self, content: Path | bytes, *, keep_copy: bool = False) -> Blob:
+        """Written even if it is there: the new time keeps retention off it, and a damaged copy is mended."""
+        if isinstance(content, bytes):
+            blob = Blob(hashlib.sha256(content).hexdigest(), len(content))
+        else:
+            blob = Blob(sha256_of(content), content.stat().st_size)
+        self.storage.write(key_of(blob.sha256), content)
+        if keep_copy and isinstance(content, Path) and self._settings.storage_url:
+            self._copies.add_file(content)
+        return blob
+
+    def read(self, sha256: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        return self.storage.read(key_of(sha256), start, end)
+
+    def own_path(self, sha256: str) -> Path | None:
+        return self.storage.local_path(key_of(sha256))
+
+    def path(self, sha256: str) -> Path:
+        """On this machine; from a bucket, it is fetched into the cache."""
+        if path := self.own_path(sha256):
+            return path
+        if sha256 not in self._copies and self._copies.add(self.read(sha256)).sha256 != sha256:
+            raise ServiceError("store-damaged", f"The stored file {sha256} is damaged.", "Run `wheelyard check`.")
+        return self._copies.path(sha256)
+
+    def entries(self) -> Iterator[Entry]:
+        return self.storage.entries(FOLDER)

@@ -1,0 +1,213 @@
+"""A backup is one tar file: a manifest, the stored files, and the database as an SQLite file, whatever it came from."""
+
+import io
+import json
+import os
+import shutil
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import Connection, func
+from sqlmodel import Session, SQLModel, col, select, update
+
+from wheelyard import __version__
+from wheelyard.core.blobs import is_sha256
+from wheelyard.core.errors import ConflictError, InputError
+from wheelyard.core.files import CHUNK, atomic_file, scratch_folder, sha256_of, write_atomically
+from wheelyard.core.records import Status
+from wheelyard.core.usage import running_build
+from wheelyard.service.context import Service, open_service
+from wheelyard.service.database.connection import DATABASE_FILE, Database
+from wheelyard.service.database.migrate import migrate
+from wheelyard.service.database.tables import BuildRow, FactRow, ProjectRow, TokenRow, WheelRow, WorkerRow, now
+from wheelyard.service.settings import Settings
+from wheelyard.service.storage.store import key_of
+from wheelyard.service.upkeep.checking import describe_files, live_wheels
+from wheelyard.service.upkeep.retention import expire_rows
+
+FORMAT = 1
+
+_MANIFEST = "manifest.json"
+_SMALL_FILES = ("admin-token", "known_hosts")
+# These describe a running installation, which a restored one must not take itself for.
+_LEFT_OUT = {WorkerRow.__tablename__, FactRow.__tablename__}
+_ROWS_AT_ONCE = 200
+
+
+@dataclass
+class Contents:
+    builds: int = 0
+    files: int = 0
+    # What the database names and the store lacked, or had damaged.
+    lacking: list[str] = field(default_factory=list)
+
+
+def back_up(service: Service, target: Path) -> Contents:
+    """The database is read at one instant, and then the files that it names."""
+    with (
+        _working_copy(service.settings, target.parent) as (folder, settings),
+        _opened(settings) as copy,
+        atomic_file(target, 0o600) as output,
+        tarfile.open(fileobj=output, mode="w") as archive,
+    ):
+        with service.db.reading() as source, copy.writing() as session:
+            _copy_tables(source.connection(), session.connection())
+            builds, names = _count_builds(session), describe_files(live_wheels(session))
+        manifest = {"format": FORMAT, "version": __version__, "made_at": now().isoformat()}
+        _add(archive, _MANIFEST, json.dumps(manifest).encode())
+        added = {sha256 for sha256 in names if _add_stored(archive, service, sha256, folder)}
+        with service.db.reading() as live, copy.writing() as session:
+            _follow_retention(live, session)
+            lacking = [name for sha256, name in describe_files(live_wheels(session)).items() if sha256 not in added]
+        for name in _SMALL_FILES:
+            with suppress(FileNotFoundError):
+                _add(archive, name, (service.settings.data / name).read_bytes())
+        copy.engine.dispose()  # which folds its journal into the one file
+        _add(archive, f"{sha256_of(folder / DATABASE_FILE)}.db", folder / DATABASE_FILE)
+        output.flush()
+        os.fsync(output.fileno())
+    return Contents(builds, len(added), lacking)
+
+
+def restore(settings: Settings, source: Path) -> Contents:
+    """The rows go in last and all at once, so a restore that fails can simply be run again."""
+    with (
+        _working_copy(settings, settings.data, migrated=False) as (folder, copy_settings),
+        running_build(settings.data),
+    ):
+        service = open_service(settings)
+        with service.db.reading() as session:
+            _require_empty(session)
+        restored = _unpack(source, service, folder)
+        migrate(copy_settings)
+        with _opened(copy_settings) as copy, copy.reading() as old, service.db.writing() as session:
+            _require_empty(session)
+            _copy_tables(old.connection(), session.connection())
+            # Their workers belong to the other installation, so the next sweep queues them again.
+            session.exec(update(BuildRow).where(col(BuildRow.status) == Status.RUNNING).values(lease_expires_at=now()))
+            lacking = [name for sha256, name in describe_files(live_wheels(old)).items() if sha256 not in restored]
+            contents = Contents(_count_builds(old), len(restored), lacking)
+        for name in _SMALL_FILES:
+            if (folder / name).exists():
+                write_atomically(settings.data / name, (folder / name).read_text(), 0o600)
+    return contents
+
+
+def _unpack(source: Path, service: Service, folder: Path) -> set[str]:
+    """No member's name becomes a path, and each is checked against the hash in it."""
+    restored, staged = set(), folder / "member"
+    try:
+        with tarfile.open(source, "r|*") as archive:
+            for position, member in enumerate(archive):
+                if (content := archive.extractfile(member) if member.isfile() else None) is None:
+                    continue
+                if position == 0:
+                    _check_manifest(json.loads(content.read(4096)) if member.name == _MANIFEST else None)
+                    continue
+                with staged.open("wb") as file:
+                    shutil.copyfileobj(content, file, CHUNK)
+                sha256 = member.name.rpartition("/")[2].removesuffix(".db")
+                if member.name in _SMALL_FILES:
+                    staged.rename(folder / member.name)
+                elif not is_sha256(sha256) or sha256_of(staged) != sha256:
+                    raise ValueError(f"{member.name[:100]} in it is damaged")
+                elif member.name.endswith(".db"):
+                    staged.rename(folder / DATABASE_FILE)
+                else:
+                    restored.add(service.artifacts.add(staged).sha256)
+        if not (folder / DATABASE_FILE).exists():
+            raise ValueError("it ends before its database")
+    except (tarfile.TarError, ValueError, EOFError, FileNotFoundError, IsADirectoryError) as error:
+        raise InputError(
+            "bad-backup",
+            f"{source} is not a whole backup: {getattr(error, 'strerror', None) or error}.",
+            "Give a file that `wheelyard backup` wrote. The database is still empty.",
+        ) from error
+    return restored
+
+
+def _check_manifest(manifest: object) -> None:
+    if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
+        raise ValueError("it has no manifest")
+    if manifest["format"] > FORMAT:
+        raise InputError(
+            "newer-backup",
+            f"The backup has format {manifest['format']}, and this version reads up to {FORMAT}.",
+            f"Restore it with Wheelyard {str(manifest.get('version'))[:20]} or later.",
+        )
+
+
+def _require_empty(session: Session) -> None:
+    if session.exec(select(ProjectRow.id)).first() or session.exec(select(TokenRow.id)).first():
+        raise ConflictError(
+            "not-empty",
+            "This installation has projects or tokens already, and a restore never replaces any.",
+            "Point WHEELYARD_DATA at an empty folder, and WHEELYARD_DATABASE_URL, if set, at an empty database.",
+        )
+
+
+@contextmanager
+def _working_copy(settings: Settings, parent: Path, *, migrated: bool = True) -> Iterator[tuple[Path, Settings]]:
+    with scratch_folder(parent) as folder:
+        copy = settings.model_copy(update={"data": folder, "database_url": None})
+        if migrated:
+            migrate(copy)
+        yield folder, copy
+
+
+@contextmanager
+def _opened(settings: Settings) -> Iterator[Database]:
+    database = Database(settings)
+    try:
+        yield database
+    finally:
+        database.engine.dispose()
+
+
+def _copy_tables(source: Connection, target: Connection) -> None:
+    for table in SQLModel.metadata.sorted_tables:
+        if table.name in _LEFT_OUT:
+            continue
+        found = source.execute(table.select(), execution_options={"yield_per": _ROWS_AT_ONCE})
+        for rows in found.mappings().partitions():
+            target.execute(table.insert(), [dict(row) for row in rows])
+        if target.dialect.name == "postgresql" and (counter := table.autoincrement_column) is not None:
+            sequence = func.pg_get_serial_sequence(table.name, counter.name)
+            target.execute(select(func.setval(sequence, func.coalesce(func.max(counter), 0) + 1, False)))
+
+
+def _follow_retention(live: Session, copy: Session) -> None:
+    """What it removed while the files were being copied is gone from the backup too."""
+    removed = set(live.exec(select(WheelRow.id).where(col(WheelRow.removed_at).is_not(None))))
+    for wheel in live_wheels(copy):
+        if wheel.id in removed:
+            expire_rows(copy, [wheel.id])
+
+
+def _count_builds(session: Session) -> int:
+    return session.exec(select(func.count()).select_from(BuildRow)).one()
+
+
+def _add_stored(archive: tarfile.TarFile, service: Service, sha256: str, folder: Path) -> bool:
+    path = service.artifacts.own_path(sha256) or folder / "member"
+    try:
+        if service.artifacts.own_path(sha256) is None:
+            with path.open("wb") as file:
+                file.writelines(service.artifacts.read(sha256))
+        if sha256_of(path) != sha256:
+            return False
+        _add(archive, key_of(sha256), path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _add(archive: tarfile.TarFile, name: str, content: Path | bytes) -> None:
+    with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+        member = tarfile.TarInfo(name)
+        member.size, member.mode = file.seek(0, io.SEEK_END), 0o600
+        file.seek(0)
+        archive.addfile(member, file)

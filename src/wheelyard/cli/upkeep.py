@@ -1,0 +1,122 @@
+"""`wheelyard gc`, `backup`, `restore`, `check` and `migrate`. They need the storage, and no server."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wheelyard.cli.connection import AsJson
+from wheelyard.cli.output import print_json
+from wheelyard.cli.paths import check_out_folder
+from wheelyard.core.errors import InputError, ServiceError, list_choices
+
+if TYPE_CHECKING:
+    from wheelyard.service.context import Service
+    from wheelyard.service.upkeep.backups import Contents
+
+
+def gc(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove the wheels, logs, mirrors, caches and images that are beyond the WHEELYARD_KEEP_ limits."""
+    from wheelyard.service.context import open_service
+    from wheelyard.service.settings import load_settings
+    from wheelyard.workers.tidying import collect_garbage
+    from wheelyard.workers.workshop import Workshop
+
+    service, removed = open_service(load_settings()), []
+    for removal in collect_garbage(service, Workshop(service.settings, service.installation_id()), dry_run=dry_run):
+        removed.append(removal)
+        if not as_json:
+            typer.echo(f"{removal.kind:8} {removal.size / 1e6:9.1f} MB  {removal.name}")
+    size = sum(removal.size for removal in removed)
+    if as_json:
+        print_json({"dry_run": dry_run, "bytes": size, "removed": [asdict(removal) for removal in removed]})
+    else:
+        done = f"{'Would remove' if dry_run else 'Removed'} {len(removed)}, with {size / 1e6:.1f} MB."
+        typer.echo(done if removed else "Nothing is beyond its limits.")
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The file to write, or a folder for one named by the time.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write the database and the wheels to one file, while the service runs. It holds secrets."""
+    from wheelyard.service.upkeep.backups import back_up
+
+    service = _existing_service()
+    file = file / time.strftime("wheelyard-%Y%m%dT%H%M%SZ.tar", time.gmtime()) if file.is_dir() else file
+    if file.exists():
+        raise InputError("backup-exists", f"{file} exists, and a backup replaces nothing.", "Choose another name.")
+    check_out_folder(file.parent)
+    _report(back_up(service, file.absolute()), f"Wrote {file}", file, as_json)
+
+
+def restore(file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")], as_json: AsJson = False) -> None:
+    """Fill an empty installation from a backup."""
+    from wheelyard.service.settings import load_settings
+    from wheelyard.service.upkeep import backups
+
+    settings = load_settings()
+    _report(backups.restore(settings, file), f"Restored into {settings.data}", file, as_json)
+
+
+def check(
+    quick: Annotated[bool, typer.Option("--quick", help="Look for each file, without reading it.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check that the store has every file that the database names, unchanged, and that no log has a gap."""
+    from wheelyard.service.upkeep.checking import check_store
+
+    report = check_store(_existing_service(), quick=quick)
+    if as_json:
+        print_json(asdict(report))
+    elif report.faults:
+        typer.echo("\n".join([*report.faults, "Copy each file back from a backup, where its name is its hash."]))
+    else:
+        typer.echo(f"All {report.files} files are {'there' if quick else 'whole'}, and no log has a gap.")
+    raise typer.Exit(3 if report.faults else 0)
+
+
+def migrate(wait: Annotated[float, typer.Option(help="Seconds to wait for a database that is starting.")] = 0) -> None:
+    """Bring the database to this version's schema. Every other command does so too."""
+    from wheelyard.service.database import migrate as migration
+    from wheelyard.service.settings import load_settings
+
+    settings, deadline = load_settings(), time.monotonic() + wait
+    while True:
+        try:
+            migration.migrate(settings)
+            break
+        except ServiceError as error:
+            if error.code != "bad-database" or time.monotonic() >= deadline:
+                raise
+            time.sleep(1)
+    typer.echo("The database is up to date.")
+
+
+def _existing_service() -> "Service":
+    """A mistyped folder must not give a sound backup of nothing."""
+    from wheelyard.service.context import open_service
+    from wheelyard.service.database.connection import database_file
+    from wheelyard.service.settings import load_settings
+
+    settings = load_settings()
+    if settings.database_url is None and not database_file(settings).exists():
+        raise InputError(
+            "no-installation", f"{settings.data} has no database.", "Set WHEELYARD_DATA as the service has it."
+        )
+    return open_service(settings)
+
+
+def _report(contents: "Contents", done: str, file: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"file": str(file), **asdict(contents)})
+    else:
+        typer.echo(f"{done}: {contents.builds} builds, {contents.files} files.")
+    if contents.lacking:
+        typer.echo(f"These were missing or damaged, and are not in it: {list_choices(contents.lacking)}", err=True)
+        raise typer.Exit(3)

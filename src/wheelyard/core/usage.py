@@ -1,0 +1,81 @@
+"""Tells retention what is in use, across every process that shares a folder.
+
+A thing's last use is its ctime, which can be moved on without changing what a build sees of it.
+"""
+
+import fcntl
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wheelyard.core.files import remove_tree, staged_file
+
+_RUNNING = "running"
+# File times are coarser than the clock.
+_MARGIN_SECONDS = 0.05
+
+
+@contextmanager
+def _locked(path: Path, how: int) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        fcntl.flock(descriptor, how)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def use(path: Path) -> bool:
+    """Whether it exists. If so, it stays for as long as any build that runs now does."""
+    with suppress(OSError), _locked(path, fcntl.LOCK_SH) as descriptor:
+        status = os.fstat(descriptor)
+        os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
+    return path.exists()
+
+
+def last_use(path: Path) -> float:
+    return path.lstat().st_ctime
+
+
+def remove_if_unused(path: Path, since: float) -> bool:
+    """It goes by a rename, so that nobody ever finds half of it."""
+    doomed = path.with_name(f".staged-{uuid.uuid4().hex}")
+    try:
+        with _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB) as descriptor:
+            if os.fstat(descriptor).st_ctime >= since:
+                return False
+            path.rename(doomed)
+    except (FileNotFoundError, BlockingIOError):
+        return False
+    remove_tree(doomed)
+    return True
+
+
+@contextmanager
+def running_build(*folders: Path) -> Iterator[None]:
+    """Announces a build in each folder, with a lock that the kernel drops if the process dies."""
+    if not folders:
+        yield
+        return
+    with staged_file(folders[0] / _RUNNING) as (file, _):
+        fcntl.flock(file, fcntl.LOCK_EX)
+        with running_build(*folders[1:]):
+            yield
+
+
+def busy_since(folder: Path) -> float:
+    """When the oldest build that still runs on this folder began; or now."""
+    starts = [time.time()]
+    for path in (folder / _RUNNING).glob(".staged-*"):
+        with suppress(FileNotFoundError):
+            started = path.stat().st_mtime
+            try:
+                with _locked(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
+                    if started < time.time() - 60:  # a younger one may not be locked yet
+                        path.unlink()
+            except BlockingIOError:
+                starts.append(started)
+    return min(starts) - _MARGIN_SECONDS

@@ -1,0 +1,128 @@
+import json
+import os
+import time
+
+import pytest
+
+from support.projects import make_wheel, write
+from support.service import Site, problem
+from wheelyard.core import usage
+from wheelyard.service.upkeep.checking import check_store
+from wheelyard.workers.tidying import collect_garbage
+from wheelyard.workers.workshop import Workshop
+
+
+def yard(tmp_path, **settings):
+    site = Site(tmp_path, cache=tmp_path / "cache", sandbox="bubblewrap", **settings)
+    site.add_project()
+    return site
+
+
+def publish(site, number, channel="branch/main", **options):
+    return site.publish(
+        make_wheel(site.folder / "made", "demo", "1.0", build=str(number), code=f"{number}"), channel, **options
+    )
+
+
+def collect(site, dry_run=False):
+    time.sleep(0.1)  # what was written this instant counts as in use
+    return list(collect_garbage(site.service, Workshop(site.service.settings), dry_run=dry_run))
+
+
+def stored(site):
+    return sorted(entry.key for entry in site.service.artifacts.entries())
+
+
+def test_a_release_and_a_pinned_build_outlast_any_limit(tmp_path):
+    site = yard(tmp_path, keep_wheels="0d, 0, 0B")
+    release, pinned, plain = publish(site, 1, "release"), publish(site, 2), publish(site, 3)
+    rejected = publish(site, 4, "release", rejection="It crashed.")
+    assert site.admin.post(f"/api/v1/builds/{pinned['id']}/pin").json()["pinned"] is True
+
+    before, foreseen = stored(site), collect(site, dry_run=True)
+    assert (stored(site), site.admin.get(plain["wheels"][0]["url"]).status_code) == (before, 200)
+    assert collect(site) == foreseen
+    assert [(removal.kind, removal.name[-7:]) for removal in foreseen] == [("wheel", "build 3"), ("wheel", "build 4")]
+    statuses = [site.admin.get(build["wheels"][0]["url"]).status_code for build in (release, pinned, plain, rejected)]
+    assert (statuses, len(before) - len(stored(site))) == ([200, 200, 404, 404], 2)
+    assert problem(site.admin.get(plain["wheels"][0]["url"]), 404)["code"] == "file-expired"
+    assert site.admin.get(f"{plain['index_url']}demo/").status_code == 404
+    assert "removed by retention" in site.admin.get(f"/builds/{plain['id']}").text
+    assert (collect(site), check_store(site.service, quick=False).faults) == ([], [])
+
+    site.admin.post(f"/api/v1/builds/{pinned['id']}/unpin")
+    assert [removal.name[-7:] for removal in collect(site)] == ["build 2"]
+
+
+@pytest.mark.parametrize(("limit", "left"), [("forever", 4), ("1h", 4), ("2", 2), ("1400B", 2), ("0s", 0)])
+def test_the_oldest_wheels_go_first(tmp_path, limit, left):
+    site = yard(tmp_path, keep_wheels=limit)
+    builds = [publish(site, number) for number in range(4)]
+    assert 1400 / 3 < builds[0]["wheels"][0]["size"] <= 1400 / 2
+    collect(site)
+    assert [not site.build(build["id"])["wheels"][0]["expired"] for build in builds] == [False] * (4 - left) + [
+        True
+    ] * left
+
+
+def test_a_removed_wheels_name_still_never_gets_other_bytes(tmp_path):
+    site = yard(tmp_path, keep_wheels="0")
+    first = publish(site, 1)
+    collect(site)
+    other = site.publish(make_wheel(tmp_path, "demo", "1.0", build="1", code="other"), "branch/main")
+    assert "the first stays" in other["wheels"][0]["unlisted_reason"]
+    assert publish(site, 1)["wheels"][0]["url"] == first["wheels"][0]["url"]
+    assert site.admin.get(first["wheels"][0]["url"]).status_code == 200
+
+
+def test_logs_go_by_count_but_not_a_pinned_or_a_running_builds(tmp_path):
+    site = yard(tmp_path, keep_logs="1")
+    ids = [site.queue() for _ in range(4)]
+    for build_id in ids:
+        site.say(claim := site.claim(), "one", "two")
+        if build_id != ids[-1]:
+            claim.finish(None)
+    site.admin.post(f"/api/v1/builds/{ids[0]}/pin")
+    assert [removal.name for removal in collect(site)] == [f"build {ids[1]}"]
+    logs = [site.admin.get(f"/api/v1/builds/{build_id}/log").text[:9] for build_id in ids]
+    assert logs == ["one\ntwo\n", "Retention", "one\ntwo\n", "one\ntwo\n"]
+    assert (site.admin.get(f"/builds/{ids[1]}").status_code, check_store(site.service, quick=True).faults) == (200, [])
+
+
+def test_a_file_that_a_running_build_has_stored_is_no_leftover(tmp_path):
+    site = yard(tmp_path)
+    site.queue()
+    claim = site.claim()
+    time.sleep(0.02)
+    blob = site.service.artifacts.add(b"not published yet")
+    assert collect(site) == []
+    claim.finish(None)
+    assert ([removal.kind for removal in collect(site)], blob.sha256 in site.service.artifacts) == (["leftover"], False)
+
+
+def test_mirrors_and_caches_go_by_last_use_and_never_while_in_use(tmp_path):
+    site = yard(tmp_path, keep_mirrors="1", keep_caches="0B")
+    cache = tmp_path / "cache"
+    for name in ("git/old/HEAD", "git/new/HEAD", "layers/tools-1/a", "layers/shell-1/a", "layers/redis-1/a"):
+        write(cache, {name: "x"})
+        time.sleep(0.02)
+    usage.use(cache / "git/old")
+    write(tmp_path, {"data/work/command-1.x/a": "", "data/work/build-1-1.x/a": ""})
+    time.sleep(0.1)
+    with usage.running_build(cache):
+        usage.use(cache / "layers/shell-1")
+        assert [os.path.relpath(removal.name, tmp_path) for removal in collect(site)] == [
+            "data/work/command-1.x",
+            "cache/git/new",
+            "cache/layers/tools-1",
+        ]
+    collect(site)
+    assert [path.name for path in (cache / "layers").iterdir()] == ["redis-1"]
+
+
+def test_the_command_lists_what_would_go(wheelyard, tmp_path):
+    publish(yard(tmp_path), 1)
+    settings = {"cache": tmp_path / "cache", "sandbox": "bubblewrap", "keep_wheels": "0 days"}
+    assert wheelyard.run("gc", "--dry-run", **settings).stdout.endswith("of build 1\nWould remove 1, with 0.0 MB.\n")
+    assert len(json.loads(wheelyard.run("gc", "--json", **settings).stdout)["removed"]) == 1
+    assert "WHEELYARD_KEEP_LOGS is not valid: '3 weeks' is no limit" in wheelyard.run("gc", keep_logs="3 weeks").log

@@ -1,0 +1,108 @@
+"""The compose file on the real engine. A local image stands in for the base images, which cannot always be pulled."""
+
+import json
+import os
+import shutil
+import ssl
+import subprocess
+import uuid
+from contextlib import closing
+
+import docker
+import pytest
+
+from support.commands import HOST_PYTHON, ROOT, pip, run, wait_for
+from support.projects import write
+from support.stack import Api
+from wheelyard.core.progress import Progress
+from wheelyard.core.targets import Target
+from wheelyard.images.layers import builder_image
+from wheelyard.service.recipes.plans import Plan
+from wheelyard.service.settings import Settings
+from wheelyard.workers.toolchain import added_layers
+from wheelyard.workers.workshop import Workshop
+from wheelyard.workers.workspace import Workspace
+
+pytestmark = [pytest.mark.sandbox, pytest.mark.docker]
+
+
+@pytest.fixture
+def client():
+    with closing(docker.from_env(timeout=600)) as connected:
+        yield connected
+
+
+@pytest.fixture
+def stand_in(tmp_path, client):
+    """Python, git, ssh and Redis, trusting this machine's certificates. STAND_IN names another base for it."""
+    space = Workspace(Workshop(Settings(data=tmp_path, sandbox="docker")), tmp_path, "test", Progress(print))
+    if not (base := os.environ.get("STAND_IN")):
+        image = builder_image(
+            Target("3.12"), added=added_layers(space, Plan(), ["openssh", "redis-server"], None, False)
+        )
+        space.prepare(image)
+        base = image.tag
+    trusted = "".join(map(ssl.DER_cert_to_PEM_cert, space.downloader.trust.get_ca_certs(True)))
+    dockerfile = f"FROM {base}\nCOPY ca.pem /\nENV SSL_CERT_FILE=/ca.pem PIP_CERT=/ca.pem"
+    write(tmp_path / "base", {"Dockerfile": dockerfile, "ca.pem": trusted})
+    name = f"wheelyard-test/base:{uuid.uuid4().hex[:8]}"
+    client.images.build(path=str(tmp_path / "base"), tag=name, rm=True)
+    yield name
+    client.images.remove(name)
+
+
+def compose_program():
+    plugin = (
+        shutil.which("docker") and subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0
+    )
+    return ["docker", "compose"] if plugin else ["docker-compose"]
+
+
+@pytest.mark.timeout(1200)
+def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_venv):
+    api, project = Api(), f"wheelyard-test-{uuid.uuid4().hex[:8]}"
+    env = {**os.environ, "BASE_IMAGE": stand_in, "REDIS_IMAGE": stand_in, "LISTEN_ON": f"127.0.0.1:{api.port}"}
+    env["DOCKER_BUILDKIT"] = "0"  # BuildKit asks a registry about a base image, even one that is here
+
+    def compose(*arguments):
+        return run(*compose_program(), "--project-name", project, *arguments, cwd=ROOT, env=env)
+
+    def containers():
+        return client.containers.list(filters={"label": f"com.docker.compose.project={project}"})
+
+    try:
+        compose("up", "--detach", "--scale", "worker=2")
+        wait_for(api.answers)
+        assert api.http.get("/api/v1/builds").status_code == 401
+        token = compose("exec", "-T", "api", "cat", "/data/admin-token")
+        api.http.headers["Authorization"] = f"Bearer {token}"
+        wait_for(lambda: [worker["slot_memory"] < worker["memory"] / 2 for worker in api.workers()] == [True, True])
+        api.add_project("pypi:markupsafe==3.0.4", "markupsafe")
+        pythons = [HOST_PYTHON, "3.12" if HOST_PYTHON != "3.12" else "3.11"]
+        builds = [
+            api.ended(build["id"]) for build in api.post("/builds", project="markupsafe", python=pythons)["builds"]
+        ]
+        assert len({build["worker"] for build in builds}) == 2
+        pip(host_venv, "install", "--index-url", f"http://__token__:{token}@127.0.0.1:{api.port}/simple/", "markupsafe")
+        assert run(host_venv, "-c", "from markupsafe import _speedups, escape; print(escape('<'))") == "&lt;"
+
+        wait_for(lambda: {each.attrs["State"]["Health"]["Status"] for each in containers()} == {"healthy"})
+        services = [(each.labels["com.docker.compose.service"], each) for each in containers()]
+        assert sorted(name for name, each in services if "docker.sock" in str(each.attrs["Mounts"])) == ["worker"] * 2
+        assert [name for name, each in services if any(each.ports.values())] == ["api"]
+        assert {each.attrs["HostConfig"]["RestartPolicy"]["Name"] for _, each in services} == {"unless-stopped"}
+        lines = [json.loads(line) for name, each in services if name == "worker" for line in each.logs().splitlines()]
+        assert {line["build"] for line in lines if line["message"].endswith("succeeded")} == {1, 2}
+        assert "whole" in compose("exec", "-T", "api", "wheelyard", "check")
+    finally:
+        print(compose("logs", "--tail", "30"))
+        compose("down", "--volumes", "--rmi", "local")
+        api.http.close()
+
+
+def test_the_profiles_add_postgresql_and_gpu_workers():
+    def services(*profiles):
+        options = [part for profile in profiles for part in ("--profile", profile)]
+        return set(run(*compose_program(), *options, "config", "--services", cwd=ROOT).split())
+
+    assert services("postgres", "gpu") == {"migrate", "api", "worker", "redis", "postgres", "gpu-worker"}

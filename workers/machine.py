@@ -1,0 +1,46 @@
+"""This machine, and one build's share of it."""
+
+import os
+import shutil
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelyard.core.errors import ServiceError, disk_full
+from wheelyard.service.settings import Settings
+
+# Some memory stays free for the service itself.
+_MEMORY_SHARE = 0.85
+
+
+@dataclass(frozen=True)
+class Share:
+    cores: int
+    memory: int
+
+
+def whole_machine() -> Share:
+    return Share(len(os.sched_getaffinity(0)), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
+def share_of(settings: Settings, slots: int) -> Share:
+    """`slots` counts those of every worker on this machine."""
+    machine = whole_machine()
+    memory = settings.memory_limit or int(machine.memory * _MEMORY_SHARE / slots)
+    return Share(settings.jobs or max(machine.cores // slots, 1), memory)
+
+
+def machine_id() -> str:
+    """The same for all containers on one kernel, whatever their host names."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return socket.gethostname()
+
+
+def disk_trouble(settings: Settings) -> ServiceError | None:
+    """A reserve stays free, so that the database can still record what happened."""
+    for folder in (settings.data, settings.cache):
+        if folder.exists() and (free := shutil.disk_usage(folder).free) < settings.disk_reserve:
+            return disk_full(f"{folder} has {free / 2**20:.0f} MiB left, which is less than WHEELYARD_DISK_RESERVE.")
+    return None
