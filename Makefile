@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real test-faults test-postgres lint lock
+.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -20,6 +20,9 @@ test-real: .venv/installed  ## Every real project, quick or long
 
 test-faults: .venv/installed  ## 200 builds, while parts of the service are killed
 	$(BIN)/pytest -m long -rP tests/system/test_fault_run.py $(ARGS)
+
+test-compose: .venv/installed  ## Brings docker-compose.yml up, and builds through it
+	$(BIN)/pytest -m long tests/system/test_compose.py $(ARGS)
 
 test-postgres: .venv/installed  ## The API's tests, on PostgreSQL
 	$(BIN)/pytest -n 2 --postgres tests/api $(ARGS)

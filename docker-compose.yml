@@ -28,12 +28,7 @@ x-environment: &environment
   AWS_SECRET_ACCESS_KEY:
 
 x-service: &service
-  build:
-    context: .
-    dockerfile: images/Dockerfile
-    args:
-      BASE_IMAGE: ${BASE_IMAGE:-python:3.13-slim}
-      PIP_INDEX_URL:
+  image: ${SERVICE_IMAGE:-wheelyard-service}
   environment: *environment
   init: true
   security_opt: [no-new-privileges]
@@ -70,6 +65,13 @@ x-worker: &worker
 services:
   migrate:
     <<: *service
+    # The image of all our services.
+    build:
+      context: .
+      dockerfile: images/Dockerfile
+      args:
+        BASE_IMAGE: ${BASE_IMAGE:-python:3.13-slim}
+        PIP_INDEX_URL:
     command: [migrate, --wait, "120"]
     cap_drop: [ALL]
 

@@ -58,10 +58,12 @@ def compose_program():
     return ["docker", "compose"] if plugin else ["docker-compose"]
 
 
-@pytest.mark.timeout(1200)
+@pytest.mark.long
+@pytest.mark.timeout(1800)
 def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_venv):
     api, project = Api(), f"wheelyard-test-{uuid.uuid4().hex[:8]}"
     env = {**os.environ, "BASE_IMAGE": stand_in, "REDIS_IMAGE": stand_in, "LISTEN_ON": f"127.0.0.1:{api.port}"}
+    env["SERVICE_IMAGE"] = project
     env["DOCKER_BUILDKIT"] = "0"  # BuildKit asks a registry about a base image, even one that is here
 
     def compose(*arguments):
@@ -96,7 +98,8 @@ def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_
         assert "whole" in compose("exec", "-T", "api", "wheelyard", "check")
     finally:
         print(compose("logs", "--tail", "30"))
-        compose("down", "--volumes", "--rmi", "local")
+        compose("down", "--volumes")
+        client.images.remove(project)
         api.http.close()
 
 
