@@ -1,6 +1,5 @@
 """The parts that the API, the dashboard and the workers share."""
 
-import secrets
 from dataclasses import dataclass
 
 from wheelyard.service.broker import Broker
@@ -24,9 +23,7 @@ class Service:
         if self.settings.database_url is None:
             return installation_id(self.settings)
         with self.db.writing() as session:
-            fact = session.get(FactRow, "installation") or FactRow(name="installation", value=secrets.token_hex(8))
-            session.add(fact)
-            return fact.value
+            return FactRow.made_once(session, "installation")
 
 
 def open_service(settings: Settings) -> Service:

@@ -35,7 +35,7 @@ class KeptWheels:
             for file, blob in zip(files, blobs, strict=True)
         )
         kept, key = Kept(wheels=wheels, inputs=tuple(sorted(inputs)), survey=survey), record_key(lock.digest)
-        broken = self._store.storage.size(key) is not None and self.of(lock) is None
+        broken = self._store.storage.entry(key) is not None and self.of(lock) is None
         self._store.storage.write(key, kept.model_dump_json().encode(), only_new=not broken)
         return kept
 

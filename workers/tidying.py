@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wheelyard.core import usage
+from wheelyard.core.errors import WheelyardError
 from wheelyard.core.retention import Item, Removal, Retention
 from wheelyard.images.layers import Role
 from wheelyard.service.context import Service
@@ -26,13 +27,22 @@ def collect_garbage(service: Service, workshop: Workshop, *, dry_run: bool) -> I
     """This machine's first: on a full disk, the database needs room before it can remove anything."""
     settings = service.settings
     since = min(usage.busy_since(settings.cache), usage.busy_since(settings.data))
-    yield from _collect("leftover", _leftovers(workshop, since), Retention(seconds=0), since, dry_run)
     mirrors = (path for path in settings.cache.glob("git/*/") if not path.name.startswith("."))
-    yield from _collect("mirror", mirrors, settings.keep_mirrors, since, dry_run)
-    yield from _collect("cache", _cached(workshop), settings.keep_caches, since, dry_run)
-    yield from _collect_images(workshop, since, dry_run)
-    yield from collect_wheels(service, dry_run=dry_run)
-    yield from collect_logs(service, dry_run=dry_run)
+    faults: list[Exception] = []
+    for stage in (
+        _collect("leftover", _leftovers(workshop, since), Retention(seconds=0), since, dry_run),
+        _collect("mirror", mirrors, settings.keep_mirrors, since, dry_run),
+        _collect("cache", _cached(workshop), settings.keep_caches, since, dry_run),
+        _collect_images(workshop, since, dry_run),
+        collect_wheels(service, dry_run=dry_run),
+        collect_logs(service, dry_run=dry_run),
+    ):
+        try:
+            yield from stage
+        except (WheelyardError, OSError) as error:
+            faults.append(error)  # the other stages can still free space
+    if faults:
+        raise faults[0]
 
 
 def _cached(workshop: Workshop) -> Iterator[Path]:

@@ -9,11 +9,12 @@ from typing import Self
 from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import DataError, OperationalError
+from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 
 from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import ThrottledError
+from wheelyard.service.database.connection import PASSING_ERRORS
 
 
 class ProblemDocument(BaseModel):
@@ -58,7 +59,7 @@ def problem_of(error: Exception) -> HttpProblem:
         return HttpProblem(error.http_status, error.code, error.message, error.hint, headers)
     if isinstance(error, DataError):
         return HttpProblem(422, "malformed-request", "The database cannot take a value.", "Send no NUL character.")
-    if isinstance(error, OperationalError):
+    if isinstance(error, PASSING_ERRORS):
         detail, hint = "The database does not answer, or its disk is full.", "Try again; the server's log has more."
         return HttpProblem(503, "database-down", detail, hint, {"Retry-After": "5"})
     if isinstance(error, RequestValidationError):

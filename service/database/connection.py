@@ -6,11 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import InternalError, OperationalError
 from sqlmodel import Session
 
 from wheelyard.service.settings import Settings
 
 DATABASE_FILE = "wheelyard.db"
+
+# The server or the disk is away for now, or PostgreSQL has cut a stalled writer off.
+PASSING_ERRORS = (OperationalError, InternalError)
 
 _BUSY_SECONDS = 30
 _WRITERS_LOCK = int.from_bytes(b"wheelyd")
@@ -46,7 +50,7 @@ def open_engine(settings: Settings, *, foreign_keys: bool = True) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None  # we say BEGIN ourselves
         connection.execute("PRAGMA journal_mode=WAL")
-        connection.execute("PRAGMA synchronous=NORMAL")
+        connection.execute("PRAGMA synchronous=FULL")  # a power cut must not take a publication back
         connection.execute(f"PRAGMA foreign_keys={'ON' if foreign_keys else 'OFF'}")
 
     @event.listens_for(engine, "begin")

@@ -4,10 +4,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
+from sqlalchemy import inspect
 from sqlalchemy.exc import DatabaseError
 
 from wheelyard.core.errors import ServiceError
-from wheelyard.service.database.connection import database_name
+from wheelyard.service.database.connection import database_file, database_name, open_engine
 from wheelyard.service.settings import Settings
 
 
@@ -15,6 +16,18 @@ def alembic_config(settings: Settings) -> Config:
     config = Config(attributes={"settings": settings})
     config.set_main_option("script_location", "wheelyard:migrations")
     return config
+
+
+def has_schema(settings: Settings) -> bool:
+    if settings.database_url is None:
+        return database_file(settings).exists()
+    engine = open_engine(settings)
+    try:
+        return inspect(engine).has_table("alembic_version")
+    except DatabaseError:
+        return True  # `migrate` says what is wrong
+    finally:
+        engine.dispose()
 
 
 def migrate(settings: Settings, revision: str = "head") -> None:

@@ -1,10 +1,11 @@
 """Every table. A change here needs a migration in `alembic/versions`."""
 
+import secrets
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field, Session, SQLModel
 
 from wheelyard.core.records import Status
 from wheelyard.core.targets import DEFAULT_PYTHON
@@ -242,6 +243,12 @@ class FactRow(SQLModel, table=True):
 
     name: str = Field(primary_key=True)
     value: str
+
+    @classmethod
+    def made_once(cls, session: Session, name: str) -> str:
+        """A random id."""
+        session.add(fact := session.get(cls, name) or cls(name=name, value=secrets.token_hex(8)))
+        return fact.value
 
 
 class NoticeRow(SQLModel, table=True):

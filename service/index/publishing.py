@@ -10,6 +10,7 @@ from wheelyard.service.artifacts import Delivery, read_wheel
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.storage.ownership import claim_store, database_id, mark_releases
 from wheelyard.service.storage.store import ArtifactStore
 
 
@@ -34,6 +35,10 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
                 variant=delivery.variant,
             )
         )
+    with claim.writing() as (session, _):
+        own_id = database_id(session)
+    claim_store(store.storage, own_id)
+    mark_releases(store.storage, rows)
     with claim.writing() as (session, build):
         # A commit that seemed to fail may have gone through.
         own = select(WheelRow).where(WheelRow.build_id == build.id, WheelRow.attempt == build.attempt)

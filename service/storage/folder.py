@@ -15,17 +15,20 @@ class FolderStorage:
     def __init__(self, root: Path) -> None:
         self._root = root
 
-    def size(self, key: str) -> int | None:
+    def entry(self, key: str) -> Entry | None:
         try:
-            return (self._root / key).stat().st_size
+            status = (self._root / key).stat()
         except FileNotFoundError:
             return None
+        return Entry(key, status.st_size, status.st_mtime)
 
     def read(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         return _chunks((self._root / key).open("rb"), start, end)
 
     def write(self, key: str, content: Path | bytes, *, only_new: bool = False) -> None:
         path = self._root / key
+        if only_new and path.exists():
+            return
         with staged_file(path.parent) as (file, staged):
             if isinstance(content, bytes):
                 file.write(content)
@@ -51,10 +54,9 @@ class FolderStorage:
 
     def entries(self, folder: str) -> Iterator[Entry]:
         for parent, _, names in os.walk(self._root / folder):
-            for path in (Path(parent, name) for name in names):
-                with suppress(FileNotFoundError):
-                    status = path.stat()
-                    yield Entry(path.relative_to(self._root).as_posix(), status.st_size, status.st_mtime)
+            yield from filter(
+                None, (self.entry(Path(parent, name).relative_to(self._root).as_posix()) for name in names)
+            )
 
     def local_path(self, key: str) -> Path:
         return self._root / key

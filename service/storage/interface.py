@@ -14,8 +14,7 @@ class Entry:
 
 
 class Storage(Protocol):
-    def size(self, key: str) -> int | None:
-        """None if there is no such key."""
+    def entry(self, key: str) -> Entry | None: ...
 
     def read(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         """Raises FileNotFoundError at the call, and not at the first chunk."""

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import boto3
 from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
+from botocore.exceptions import ConnectionError as BotoConnectionError
 from botocore.response import StreamingBody
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import CHUNK
@@ -17,19 +20,21 @@ from wheelyard.service.settings import Settings
 from wheelyard.service.storage.interface import Entry
 
 _CONFIG = Config(
-    connect_timeout=10,
+    connect_timeout=5,
     read_timeout=60,
     retries={"mode": "standard"},
     # Servers other than Amazon's often refuse the newer checksums, and every file has its own SHA-256.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
+_UNREACHABLE = (BotoConnectionError, HTTPClientError)
 _TRANSFER = TransferConfig(max_concurrency=2)
 
 
 class S3Storage:
     def __init__(self, url: str, settings: Settings) -> None:
         self._url = url
+        self._patience = settings.lease_seconds
         self._bucket, _, prefix = url.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         verify = str(settings.ca_bundle) if settings.ca_bundle and settings.s3_endpoint else None
@@ -38,12 +43,13 @@ class S3Storage:
                 "s3", endpoint_url=settings.s3_endpoint, config=_CONFIG, verify=verify
             )
 
-    def size(self, key: str) -> int | None:
+    def entry(self, key: str) -> Entry | None:
         try:
             with self._errors():
-                return self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)["ContentLength"]
+                found = self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)
         except FileNotFoundError:
             return None
+        return _entry(key, found["ContentLength"], found["LastModified"])
 
     def read(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         with self._errors():
@@ -55,8 +61,17 @@ class S3Storage:
         return self._chunks(found["Body"])
 
     def write(self, key: str, content: Path | bytes, *, only_new: bool = False) -> None:
+        """It waits out a short outage, since the content may have taken hours to compile."""
+        Retrying(
+            retry=retry_if_exception(lambda error: isinstance(error.__cause__, _UNREACHABLE)),
+            stop=stop_after_delay(self._patience),
+            wait=wait_fixed(1),
+            reraise=True,
+        )(self._write, key, content, only_new)
+
+    def _write(self, key: str, content: Path | bytes, only_new: bool) -> None:
         # Not every server has conditional writes. Two writers in one instant are harmless here: publishing decides.
-        if only_new and self.size(key) is not None:
+        if only_new and self.entry(key):
             return
         with self._errors():
             if isinstance(content, bytes):
@@ -73,9 +88,7 @@ class S3Storage:
         with self._errors():
             for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/"):
                 for found in page.get("Contents", ()):
-                    # Its times are cut to whole seconds, so round up.
-                    written_at = found["LastModified"].timestamp() + 1
-                    yield Entry(found["Key"].removeprefix(self._prefix), found["Size"], written_at)
+                    yield _entry(found["Key"].removeprefix(self._prefix), found["Size"], found["LastModified"])
 
     def local_path(self, key: str) -> None:
         return None
@@ -96,3 +109,7 @@ class S3Storage:
                 f"The storage at {self._url} failed: {error}",
                 "Check that the bucket exists, WHEELYARD_S3_ENDPOINT, and the AWS_ credentials.",
             ) from error
+
+
+def _entry(key: str, size: int, written_at: datetime) -> Entry:
+    return Entry(key, size, written_at.timestamp() + 1)  # its times are cut to whole seconds

@@ -38,7 +38,14 @@ class ArtifactStore:
         return self.size(sha256) is not None
 
     def size(self, sha256: str) -> int | None:
-        return self.storage.size(key_of(sha256))
+        return entry.size if (entry := self.storage.entry(key_of(sha256))) else None
+
+    def trouble(self) -> ServiceError | None:
+        try:
+            self.storage.entry(FOLDER)
+        except ServiceError as error:
+            return error
+        return None
 
     def add(self, content: Path | bytes, *, keep_copy: bool = False) -> Blob:
         """Written even if it is there: the new time keeps retention off it, and a damaged copy is mended."""

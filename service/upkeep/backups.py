@@ -24,6 +24,7 @@ from wheelyard.service.database.connection import DATABASE_FILE, Database
 from wheelyard.service.database.migrate import migrate
 from wheelyard.service.database.tables import BuildRow, FactRow, ProjectRow, TokenRow, WheelRow, WorkerRow, now
 from wheelyard.service.settings import Settings
+from wheelyard.service.storage.ownership import claim_store, database_id, mark_releases
 from wheelyard.service.storage.store import key_of
 from wheelyard.service.upkeep.checking import describe_files, live_wheels
 from wheelyard.service.upkeep.retention import expire_rows
@@ -83,6 +84,11 @@ def restore(settings: Settings, source: Path) -> Contents:
             _require_empty(session)
         restored = _unpack(source, service, folder)
         migrate(copy_settings)
+        with _opened(copy_settings) as copy, copy.reading() as old:
+            mark_releases(service.artifacts.storage, live_wheels(old))
+        with service.db.writing() as session:
+            own_id = database_id(session)
+        claim_store(service.artifacts.storage, own_id)
         with _opened(copy_settings) as copy, copy.reading() as old, service.db.writing() as session:
             _require_empty(session)
             _copy_tables(old.connection(), session.connection())

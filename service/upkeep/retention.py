@@ -17,6 +17,7 @@ from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, ListingRow, LogChunkRow, StepRow, WheelRow, now
 from wheelyard.service.storage.interface import Entry
 from wheelyard.service.storage.kept_records import kept_records
+from wheelyard.service.storage.ownership import database_id, released_files, require_own_store
 
 _BATCH = 50
 _ACTIVE = (Status.QUEUED, Status.RUNNING)
@@ -57,6 +58,9 @@ def _remove_log(service: Service, build_id: int) -> bool:
 def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
     """Rows first and files last, so that nothing on offer ever lacks its file."""
     storage, since = service.artifacts.storage, _busy_since(service)
+    with service.db.writing() as session:
+        own_id = database_id(session)
+    require_own_store(storage, own_id)
     with service.db.reading() as session:
         rows = session.exec(select(WheelRow)).all()
         items = list(_removable_wheels(session, rows))
@@ -76,21 +80,24 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
             yield Removal("wheel", holding.name, item.size)
 
     needed = {sha256 for row in rows if row.removed_at is None and row.id not in going_rows for sha256 in row.files}
+    needed |= released_files(storage)
     told = {sha256 for row in rows for sha256 in row.files}
     for entries, files in records:
         wheels = {wheel.sha256 for wheel in files.wheels} if files else set()
         spent = files is None or entries[0] in going_records or bool(wheels & known - needed)
         told |= wheels
         if files and not (spent and _written_at(entries) < since):
-            needed |= {*wheels, *files.inputs}
-        elif _written_at(entries) < since and not dry_run:
+            needed |= files.hashes
+        elif not dry_run and all(_is_older(service, entry, since) for entry in entries):
             for entry in entries:
                 storage.delete(entry.key)
 
     unneeded = [
         entry for entry in service.artifacts.entries() if _name(entry) not in needed and entry.written_at < since
     ]
-    for entry in unneeded if dry_run else _delete_files(service, unneeded, max((row.id for row in rows), default=0)):
+    for entry in (
+        unneeded if dry_run else _delete_files(service, unneeded, since, max((row.id for row in rows), default=0))
+    ):
         if _name(entry) not in told:
             yield Removal("leftover", entry.key, entry.size)
 
@@ -129,10 +136,14 @@ def expire_rows(session: Session, ids: Collection[int]) -> None:
     session.exec(update(WheelRow).where(col(WheelRow.id).in_(ids)).values(removed_at=now()))
 
 
-def _delete_files(service: Service, entries: Iterable[Entry], newest_row: int) -> Iterator[Entry]:
+def _delete_files(service: Service, entries: Iterable[Entry], since: float, newest_row: int) -> Iterator[Entry]:
     """Within a writing transaction, so that no build can publish a file between the look and its removal."""
     remaining = iter(entries)
     while batch := list(itertools.islice(remaining, _BATCH)):
+        # A build that began after the first look may have taken one of them up again.
+        records = (files for _, files in kept_records(service.artifacts.storage, since) if files)
+        reused = {sha256 for files in records for sha256 in files.hashes}
+        batch = [entry for entry in batch if _name(entry) not in reused and _is_older(service, entry, since)]
         with service.db.writing() as session:
             published = {
                 sha256 for row in session.exec(select(WheelRow).where(WheelRow.id > newest_row)) for sha256 in row.files
@@ -142,6 +153,11 @@ def _delete_files(service: Service, entries: Iterable[Entry], newest_row: int) -
                 service.artifacts.storage.delete(entry.key)
                 session.exec(select(1))  # PostgreSQL ends a transaction that stays idle
         yield from going
+
+
+def _is_older(service: Service, entry: Entry, since: float) -> bool:
+    current = service.artifacts.storage.entry(entry.key)
+    return current is None or current.written_at < since
 
 
 def _busy_since(service: Service) -> float:

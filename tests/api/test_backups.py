@@ -93,4 +93,8 @@ def test_the_check_and_the_backup_name_what_is_missing_or_damaged(tmp_path, whee
     )
     outcome = wheelyard.run("backup", tmp_path)
     assert (outcome.code, "demo-1.0" in outcome.log, "demo-2.0" in outcome.log) == (3, True, True)
-    assert wheelyard.run("backup", tmp_path, data=tmp_path / "mistyped").code == 2
+
+
+def test_a_backup_of_the_wrong_database_is_refused(tmp_path, wheelyard, each_database):
+    outcome = wheelyard.run("backup", tmp_path, database_url=each_database["database_url"] or "")
+    assert (outcome.code, "holds no installation" in outcome.log) == (2, True)

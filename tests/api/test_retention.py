@@ -8,6 +8,7 @@ from support.projects import make_wheel, write
 from support.service import Site, problem
 from wheelyard.core import usage
 from wheelyard.service.upkeep.checking import check_store
+from wheelyard.service.upkeep.retention import collect_wheels
 from wheelyard.workers.tidying import collect_garbage
 from wheelyard.workers.workshop import Workshop
 
@@ -98,6 +99,32 @@ def test_a_file_that_a_running_build_has_stored_is_no_leftover(tmp_path):
     assert collect(site) == []
     claim.finish(None)
     assert ([removal.kind for removal in collect(site)], blob.sha256 in site.service.artifacts) == (["leftover"], False)
+
+
+def test_a_wheel_that_a_build_takes_up_while_retention_runs_stays(tmp_path):
+    site = yard(tmp_path, keep_wheels="0")
+    [wheel], storage = publish(site, 1)["wheels"], site.service.artifacts.storage
+    record = json.dumps({"wheels": [wheel]}).encode()
+    storage.write("kept/lock.json", record)
+    time.sleep(0.1)
+    collecting = collect_wheels(site.service, dry_run=False)
+    assert next(collecting).kind == "wheel"
+    storage.write("kept/lock.json", record)
+    list(collecting)
+    assert (wheel["sha256"] in site.service.artifacts, storage.entry("kept/lock.json") is not None) == (True, True)
+
+
+def test_another_database_removes_nothing_until_it_adopts_the_store_and_never_a_release(tmp_path, wheelyard):
+    site = yard(tmp_path, database_url=None)
+    release, branch = (publish(site, *each)["wheels"][0]["sha256"] for each in [(1, "release"), (2, "branch/main")])
+    before = stored(site)
+    site.service.db.engine.dispose()
+    (tmp_path / "data/wheelyard.db").unlink()
+    settings = {"cache": tmp_path / "cache", "sandbox": "bubblewrap"}
+    refused = wheelyard.run("gc", **settings)
+    assert (refused.code, "belong to another database" in refused.log, stored(site)) == (2, True, before)
+    assert wheelyard.run("gc", "--adopt", **settings).code == 0
+    assert [key.rpartition("/")[2] for key in before if key not in stored(site)] == [branch] != [release]
 
 
 def test_mirrors_and_caches_go_by_last_use_and_never_while_in_use(tmp_path):

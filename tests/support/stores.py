@@ -79,6 +79,13 @@ class S3Server:
 
     def __enter__(self):
         self._folder.mkdir()
+        self.start()
+        keys = {name.lower(): self.variables[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
+        self._client = boto3.client("s3", "us-east-1", endpoint_url=self.settings["s3_endpoint"], **keys)
+        self._client.create_bucket(Bucket="wheels")
+        return self
+
+    def start(self):
         space = Workspace(Workshop(Settings(data=self._folder)), self._folder, "test", Progress(print))
         [layer] = added_layers(space, Plan(), ["minio-server"], None, refresh=False)
         user, password = self.variables["AWS_ACCESS_KEY_ID"], self.variables["AWS_SECRET_ACCESS_KEY"]
@@ -95,19 +102,13 @@ class S3Server:
             env=env | {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "MINIO_CI_CD": "on"},
         )
         wait_for(self._is_ready, 60)
-        self._client = boto3.client(
-            "s3",
-            "us-east-1",
-            endpoint_url=self.settings["s3_endpoint"],
-            aws_access_key_id=user,
-            aws_secret_access_key=password,
-        )
-        self._client.create_bucket(Bucket="wheels")
-        return self
 
-    def __exit__(self, *_):
+    def stop(self):
         self._process.kill()
         self._process.wait()
+
+    def __exit__(self, *_):
+        self.stop()
 
     def keys(self):
         return [found["Key"] for found in self._client.list_objects_v2(Bucket="wheels").get("Contents", ())]

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-import time
 import uuid
 from contextlib import closing
 
@@ -54,13 +53,14 @@ def test_a_paused_worker_that_comes_back_cannot_publish_over_the_retry(cluster, 
 
 def test_a_build_runs_once_whatever_redis_does(cluster, tmp_path, quickest_sandbox):
     cluster.start({"worker": {"slots": 2}}, sandbox=quickest_sandbox, lease_seconds=4)
-    cluster.kill("redis")
+    wait_for(lambda: cluster.redis.pubsub_numpat())
     build_id = waiting_build(cluster, tmp_path)
-    cluster.launch("redis")
-    wait_for(lambda: cluster.wheelyard.run("fleet", "resume", cluster.name_of("worker")).code == 0)
-    time.sleep(5)  # longer than its lease
-    # Nothing is held for a visibility timeout to deliver again.
-    assert (cluster.redis.exists("unacked"), cluster.build(build_id)["attempt"]) == (0, 1)
+    # Nothing is held for a visibility timeout to deliver again, and a wake-up that does come again starts nothing.
+    assert cluster.redis.exists("unacked") == 0
+    cluster.post(f"/workers/{cluster.name_of('worker')}/resume")
+    cluster.kill("redis")
+    cluster.add_project(scripted_project(tmp_path / "other", name="other"), "other")
+    cluster.ended(cluster.queue("other"))
     cluster.release(build_id)
     assert (cluster.ended(build_id)["attempt"], cluster.log(build_id).count("==> build")) == (1, 1)
 

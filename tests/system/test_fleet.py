@@ -45,16 +45,19 @@ def test_two_workers_share_nothing_but_postgresql_and_a_bucket(cluster, postgres
     assert f"team/artifacts/{wheel['sha256'][:2]}/{wheel['sha256']}" in bucket.keys()  # noqa: SIM118
     assert [*tmp_path.glob("*/artifacts"), *tmp_path.glob("*/wheelyard.db")] == []
 
-    # Both build at once, through a restart of the database.
+    # Both build at once, through a restart of the database and the bucket.
     cluster.wheelyard.run("fleet", "resume", first)
     cluster.add_project(scripted_project(tmp_path / "slow", WAIT_FOR_RELEASE, name="slow"), "slow")
     both = [cluster.queue("slow", python) for python in (HOST_PYTHON, "3.12")]
     for build_id in both:
         cluster.wait_for_line(build_id, "waiting to be released")
     postgres.stop()
+    bucket.stop()
     assert cluster.http.get("/healthz").status_code == 503
     for build_id in both:
         cluster.release(build_id)
+    time.sleep(5)
+    bucket.start()
     time.sleep(3)
     postgres.start()
     ended = [cluster.ended(build_id) for build_id in both]

@@ -68,7 +68,7 @@ def test_a_tar_of_hard_links_is_a_bomb_too(tmp_path):
         archive.addfile(member, io.BytesIO(bytes(member.size)))
         for number in range(600):
             link = tarfile.TarInfo(f"copy{number}")
-            link.type, link.linkname = tarfile.LNKTYPE, "one"
+            link.type, link.linkname = tarfile.LNKTYPE, f"./copy{number - 1}" if number else "one"
             archive.addfile(link)
     with pytest.raises(WheelyardError, match="zip bomb"):
         unpack(tmp_path / "links.tar", "it", tmp_path / "out", Progress(print), strip_top=True)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar, Unpack
 
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
 from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError, as_wheelyard_error
@@ -18,6 +18,7 @@ from wheelyard.service.builds.claims import Claim, LeaseLostError
 from wheelyard.service.builds.logs import CHUNK_CHARACTERS, append_lines
 from wheelyard.service.builds.scheduling import Needs
 from wheelyard.service.channels import index_path
+from wheelyard.service.database.connection import PASSING_ERRORS
 from wheelyard.service.database.tables import StepRow
 from wheelyard.service.index.publishing import publish
 from wheelyard.service.recipes.plans import Plan
@@ -36,7 +37,7 @@ T = TypeVar("T")
 _FLUSH_SECONDS = 0.25
 _FLUSH_CHARACTERS = 8 * CHUNK_CHARACTERS
 # Another attempt, perhaps on another worker, may well not meet these.
-_PASSING_FAULTS = ("docker-failed", "database-down", "storage-failed")
+_PASSING_FAULTS = ("docker-failed", "database-down", "storage-failed", "input-missing")
 _log = logging.getLogger(__name__)
 
 
@@ -57,7 +58,7 @@ def _insist(write: Callable[[], T], seconds: float) -> T:
     while True:
         try:
             return write()
-        except OperationalError as error:
+        except PASSING_ERRORS as error:
             if time.monotonic() > deadline:
                 raise ServiceError("database-down", f"The database fails: {error.orig}", "Retry later.") from error
             time.sleep(_FLUSH_SECONDS)

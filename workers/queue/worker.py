@@ -61,6 +61,7 @@ class Worker:
         signals.setup_logging.connect(lambda **_: None, weak=False)  # having a receiver keeps our own set-up
         # It warns of root for the sake of pickled messages; ours are empty, and builds never run as root.
         warnings.simplefilter("ignore", SecurityWarning)
+        claims.release_builds_of(self._service, self._name)  # a restarted container has its predecessor's name
         self._report_in()
         _log.info("Worker %s: %d slot(s), sandbox %s. %s", self._name, slots, sandbox.name, sandbox.notice or "")
         often = min(self._settings.lease_seconds / 2, _LONGEST_SWEEP_SECONDS)
@@ -126,6 +127,7 @@ class Worker:
     def _report_in(self) -> None:
         settings, sandbox, whole = self._settings, self._workshop.sandbox, machine.whole_machine()
         disk, trouble = shutil.disk_usage(settings.data), machine.disk_trouble(settings) or sandbox.trouble()
+        trouble = trouble or self._service.artifacts.trouble()
         row = WorkerRow(
             name=self._name,
             machine=machine.machine_id(),

@@ -3,6 +3,7 @@
 import calendar
 import lzma
 import os
+import posixpath
 import shutil
 import stat
 import tarfile
@@ -91,9 +92,14 @@ def _members(archive: Path, name: str) -> Iterator[list[_Member]]:
 
 
 def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
+    sizes: dict[str, int] = {}
+    largest = 0
     for info in archive:
         kind = stat.S_IFDIR if info.isdir() else stat.S_IFLNK if info.issym() else stat.S_IFREG
-        size = archive.getmember(info.linkname).size if info.islnk() else info.size  # a hard link is written as a copy
+        # A hard link is written as a copy, even of a symbolic one's target.
+        size = sizes.get(posixpath.normpath(info.linkname), largest) if info.islnk() else info.size
+        if not info.issym():
+            sizes[posixpath.normpath(info.name)], largest = size, max(size, largest)
         mode = kind | stat.S_IMODE(info.mode)
         yield _Member(
             PurePosixPath(info.name), mode, int(info.mtime), partial(archive.extractfile, info), info.linkname, size

@@ -19,15 +19,20 @@ if TYPE_CHECKING:
 
 def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would go.")] = False,
+    adopt: Annotated[bool, typer.Option("--adopt", help="Take the store over from an earlier database.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Remove the wheels, logs, mirrors, caches and images that are beyond the WHEELYARD_KEEP_ limits."""
     from wheelyard.service.context import open_service
     from wheelyard.service.settings import load_settings
+    from wheelyard.service.storage.ownership import claim_store, database_id
     from wheelyard.workers.tidying import collect_garbage
     from wheelyard.workers.workshop import Workshop
 
     service, removed = open_service(load_settings()), []
+    if adopt and not dry_run:
+        with service.db.writing() as session:
+            claim_store(service.artifacts.storage, database_id(session), by_force=True)
     for removal in collect_garbage(service, Workshop(service.settings, service.installation_id()), dry_run=dry_run):
         removed.append(removal)
         if not as_json:
@@ -99,15 +104,18 @@ def migrate(wait: Annotated[float, typer.Option(help="Seconds to wait for a data
 
 
 def _existing_service() -> "Service":
-    """A mistyped folder must not give a sound backup of nothing."""
+    """A mistyped setting must not give a sound backup of nothing."""
     from wheelyard.service.context import open_service
-    from wheelyard.service.database.connection import database_file
+    from wheelyard.service.database.connection import database_name
+    from wheelyard.service.database.migrate import has_schema
     from wheelyard.service.settings import load_settings
 
     settings = load_settings()
-    if settings.database_url is None and not database_file(settings).exists():
+    if not has_schema(settings):
         raise InputError(
-            "no-installation", f"{settings.data} has no database.", "Set WHEELYARD_DATA as the service has it."
+            "no-installation",
+            f"{database_name(settings)} holds no installation.",
+            "Set WHEELYARD_DATA and WHEELYARD_DATABASE_URL as the service has them.",
         )
     return open_service(settings)
 

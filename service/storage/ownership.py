@@ -1,0 +1,44 @@
+"""Ties a store to its database. To any other database, every file in it would look like a leftover."""
+
+from collections.abc import Iterable
+
+from sqlmodel import Session
+
+from wheelyard.core.errors import ConflictError
+from wheelyard.service.channels import RELEASE
+from wheelyard.service.database.tables import FactRow, WheelRow
+from wheelyard.service.storage.interface import Storage
+from wheelyard.service.storage.kept_records import read_record
+
+OWNER = "store-owner"
+
+_RELEASED = "released"
+
+
+def claim_store(storage: Storage, database_id: str, *, by_force: bool = False) -> None:
+    storage.write(OWNER, database_id.encode(), only_new=not by_force)
+
+
+def database_id(session: Session) -> str:
+    return FactRow.made_once(session, "database")
+
+
+def require_own_store(storage: Storage, own_id: str) -> None:
+    if read_record(storage, OWNER) not in (None, own_id.encode()):
+        raise ConflictError(
+            "foreign-store",
+            "The stored wheels belong to another database, so none was removed.",
+            "Check WHEELYARD_DATABASE_URL and WHEELYARD_STORAGE_URL. "
+            "If this database has replaced that one for good, run `wheelyard gc --adopt`.",
+        )
+
+
+def mark_releases(storage: Storage, wheels: Iterable[WheelRow]) -> None:
+    """In the store itself, so that even a database from before a release never lets it go."""
+    for wheel in wheels:
+        for sha256 in wheel.files if wheel.channel == RELEASE and not wheel.rejected else ():
+            storage.write(f"{_RELEASED}/{sha256}", b"")
+
+
+def released_files(storage: Storage) -> set[str]:
+    return {entry.key.rpartition("/")[2] for entry in storage.entries(_RELEASED)}
