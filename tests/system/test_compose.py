@@ -74,6 +74,7 @@ def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_
 
     try:
         compose("up", "--detach", "--scale", "worker=2")
+        del api.http.headers["Authorization"]
         wait_for(api.answers)
         assert api.http.get("/api/v1/builds").status_code == 401
         token = compose("exec", "-T", "api", "cat", "/data/admin-token")
