@@ -42,6 +42,7 @@ class Role(StrEnum):
     CUDA = auto()
     PACKAGES = auto()
     PYTHON = auto()
+    CLOCK = auto()
     REDIS = auto()
     BUBBLEWRAP = auto()
 

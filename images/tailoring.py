@@ -80,6 +80,10 @@ def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage]) -> None:
         # Up to 3.8, Python.h includes crypt.h for no use of its own, and glibc 2.28 no longer has it.
         for config in folder.glob("include/python*/pyconfig.h"):
             _rewrite(config, config.read_bytes().replace(b"#define HAVE_CRYPT_H 1", b"/* #undef HAVE_CRYPT_H */"))
+    elif layer.role is Role.CLOCK:
+        # Its own shifts monotonic deadlines too, which breaks time.sleep. Under another name, glibc's is used.
+        library = folder / "lib/faketime/libfaketimeMT.so.1"
+        _rewrite(library, library.read_bytes().replace(b"clock_nanosleep\0", b"clock_nanosleeP\0", 1))
     elif layer.role is Role.TOOLS:
         _remove_linker_names(folder)
     if layer.role in (Role.COMPILER, Role.CUDA, Role.PACKAGES, Role.PYTHON):

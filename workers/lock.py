@@ -58,6 +58,10 @@ class GitSource(_Part):
     snapshot: Sha256 | None = None
     added: tuple[str, ...] = ()
 
+    @property
+    def repositories(self) -> "list[GitSource | Submodule]":
+        return [self, *self.submodules]
+
 
 class ArchiveSource(_Part):
     kind: Literal["sdist", "snapshot"]

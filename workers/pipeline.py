@@ -16,7 +16,7 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding, Severity, StepName
 from wheelyard.core.targets import Target
 from wheelyard.core.usage import running_build
-from wheelyard.service.artifacts import Delivery, WheelNeeds
+from wheelyard.service.artifacts import Artifact, Delivery, WheelNeeds
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.recipes.model import Recipe
 from wheelyard.service.recipes.plans import Plan
@@ -30,6 +30,7 @@ from wheelyard.workers.machine import Share, disk_trouble
 from wheelyard.workers.network import NetworkFaultError
 from wheelyard.workers.planning import plan_build, with_requirement_files
 from wheelyard.workers.recorder import Recorder
+from wheelyard.workers.reproducing.rebuilding import verify
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.sources.fetching import Fetched
 from wheelyard.workers.sources.project_files import read_build_system
@@ -62,6 +63,7 @@ class Request:
     as_it_stands: bool = False
     reuse: bool = True
     refresh: bool = False
+    verify: bool = False
     share: Share | None = None
     # May raise, if this worker is not the one for it.
     check_plan: Callable[[Plan], None] | None = None
@@ -70,15 +72,27 @@ class Request:
 def run_build(
     request: Request, workshop: Workshop, recorder: Recorder, progress: Progress, deliver: Callable[[Delivery], None]
 ) -> None:
+    with workspace_for(workshop, request.owner, recorder, progress, request.transport, request.share) as space:
+        _Run(request, workshop, space, recorder).run(deliver)
+
+
+@contextmanager
+def workspace_for(
+    workshop: Workshop,
+    owner: str,
+    recorder: Recorder,
+    progress: Progress,
+    transport: Transport | None = None,
+    share: Share | None = None,
+) -> Iterator[Workspace]:
     settings = workshop.settings
     try:
         with (
             running_build(settings.data, settings.cache),
-            scratch_folder(settings.data / "work", f"{request.owner}.") as root,
+            scratch_folder(settings.data / "work", f"{owner}.") as root,
             _time_and_disk_limits(settings, progress),
         ):
-            space = Workspace(workshop, root, request.owner, progress, request.transport, request.share)
-            _Run(request, workshop, space, recorder).run(deliver)
+            yield Workspace(workshop, root, owner, progress, transport, share)
     finally:
         recorder.skip_the_rest()
 
@@ -111,6 +125,9 @@ class _Run:
                 self._workshop.kept.forget(lock)  # what the network gave may be right the next time
             deliver(self._delivery(lock, kept, None, error))
             raise
+        if self._request.verify:
+            with step(StepName.VERIFY):
+                self._verify(lock, kept)
         with step(StepName.PUBLISH):
             self._space.progress.check()
             deliver(self._delivery(lock, kept, passed, None))
@@ -241,6 +258,16 @@ class _Run:
             why = "the recipe has no test command" if passed.on_gpu else "this worker has none"
             self._judge([Finding.info("not-run-on-gpu", f"The wheel was imported, not run on a GPU: {why}.")])
         return passed
+
+    def _verify(self, lock: Lock, kept: Kept) -> None:
+        wheels: dict[Artifact, Path | None] = {each: self._workshop.artifacts.path(each.sha256) for each in kept.wheels}
+        fresh = self._recorder.steps[StepName.BUILD].first_line is not None
+        remove_tree(self._tree)
+        found = verify(self._space, lock, wheels, self._reach, fresh=fresh)
+        self._recorder.note(
+            verdict=found.verdict, differences=found.differences, varied=found.varied, not_varied=found.not_varied
+        )
+        self._say(f"Verdict: {found.verdict}")
 
     def _delivery(self, lock: Lock, kept: Kept, passed: PassedTest | None, error: WheelyardError | None) -> Delivery:
         needs = {

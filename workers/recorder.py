@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import TypedDict, Unpack
 
 from wheelyard.core.errors import as_wheelyard_error
-from wheelyard.core.records import Finding, Step, StepName, StepStatus
+from wheelyard.core.records import Difference, Finding, Step, StepName, StepStatus, Verdict
 from wheelyard.workers.lines import as_lines
 from wheelyard.workers.log_cap import LogCap
 
@@ -25,6 +25,10 @@ class Facts(TypedDict, total=False):
     variant: str
     hermetic: bool
     findings: list[dict[str, str]]
+    verdict: Verdict
+    differences: list[Difference]
+    varied: list[str]
+    not_varied: list[str]
 
 
 class Recorder(ABC):

@@ -1,5 +1,6 @@
 """One build's private folder, and the running of its sandbox jobs."""
 
+import copy
 import itertools
 import os
 import shutil
@@ -20,9 +21,10 @@ from wheelyard.workers.lines import LineSplitter
 from wheelyard.workers.lock import Source
 from wheelyard.workers.machine import Share, disk_trouble, share_of
 from wheelyard.workers.requirements.index import PackageIndex
-from wheelyard.workers.sandbox.interface import Job, Limits, Mount, Sandbox, User
+from wheelyard.workers.sandbox.interface import HOSTNAME, Job, Limits, Mount, Sandbox, User
 from wheelyard.workers.sources.fetching import Sources
 from wheelyard.workers.sources.mirror import Remotes
+from wheelyard.workers.variation import Variation
 from wheelyard.workers.workshop import Workshop
 
 SCRIPTS = "/wheelyard"
@@ -64,6 +66,7 @@ class Workspace:
         share = share or share_of(self.settings, slots=1)
         self.jobs = share.cores
         self._limits = Limits(share.memory, self.settings.process_limit, self.settings.timeout_seconds)
+        self.variation: Variation | None = None
         self._workshop = workshop
         self._root = root
         self._owner = owner
@@ -73,6 +76,12 @@ class Workspace:
     @property
     def sandbox(self) -> Sandbox:
         return self._workshop.sandbox
+
+    def varied(self, variation: Variation) -> "Workspace":
+        """For a second build, with the same inputs at hand."""
+        other = copy.copy(self)
+        other.variation, other.jobs = variation, variation.jobs
+        return other
 
     def fit_jobs(self, plan: Plan) -> None:
         """A job count that was set by hand gives way only to the recipe's own figure."""
@@ -142,7 +151,8 @@ class Workspace:
                 self._hand_over(mount.source)
         limits = self._limits
         environment = {**(image.base.env if image.base else {}), **_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})}
-        job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner, network, gpu)
+        hostname = self.variation.hostname if self.variation else HOSTNAME
+        job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner, network, gpu, hostname)
 
         no_space = False
 

@@ -35,7 +35,7 @@ def test_cxx_and_openmp_give_a_portable_wheel_with_their_licences(wheelyard, tmp
 def test_a_pure_wheel_skips_the_repair_and_the_same_lock_is_reused(wheelyard, tmp_path):
     project = scripted_project(tmp_path / "app", "files['stamp.txt'] = os.urandom(8).hex()")
     first = wheelyard.build(project)
-    assert [name for name, status in first.steps.items() if status != "succeeded"] == ["repair"]
+    assert [name for name, status in first.steps.items() if status != "succeeded"] == ["repair", "verify"]
     assert first.wheel.name == f"demo-1.0-315619200_{first.lock['digest'][:8]}-py3-none-any.whl"
     again = wheelyard.build(project)
     assert (again.build["reused"], again.sha256, again.steps["build"]) == (True, first.sha256, "skipped")

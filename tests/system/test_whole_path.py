@@ -39,7 +39,9 @@ def test_from_a_request_to_pip_install(stack, tmp_path, host_venv):
         assert "event: end" in list(lines)
     first = stack.ended(build_id)
     log = stack.log(build_id).split("\n")
-    assert all(log[step["first_line"] - 1] == f"==> {step['name']}" for step in first["steps"])
+    assert all(
+        log[step["first_line"] - 1] == f"==> {step['name']}" for step in first["steps"] if step["name"] != "verify"
+    )
     assert first["index_url"] == f"{stack.url}/index/branch/feature~fast/cpu/simple/"
 
     def answer():

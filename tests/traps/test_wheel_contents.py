@@ -26,7 +26,7 @@ BESIDE_A_GOOD_ONE = """
 def test_a_pure_wheel_is_tested_and_published_without_a_repair(wheelyard, tmp_path):
     setup = "import setuptools; setuptools.setup(name='demo', version='1.0', py_modules=['demo'])"
     outcome = wheelyard.build(write(tmp_path / "app", {"setup.py": setup, "demo.py": ""}))
-    assert [name for name, status in outcome.steps.items() if status != "succeeded"] == ["repair"]
+    assert [name for name, status in outcome.steps.items() if status != "succeeded"] == ["repair", "verify"]
     assert outcome.findings == {}
 
 

@@ -157,8 +157,7 @@ class Provisions:
         folder = self._cache / "built-requirements" / key[:32]
         if not use(folder):
             self._space.progress.say(f"{pin.name} has no wheel for Python {self.interpreter.version}; building it")
-            if pin.source.url.startswith("pypi:"):
-                self._space.sources.pin_release(IndexRelease(*pin.source.url.removeprefix("pypi:").split("==")))
+            self._space.sources.require(pin.source, self._reach)
             subject, environment = Subject(pin.source, _plan_for(pin.package_dir)), self.environment(pin.built_with)
             with self._space.tree_of(pin.source) as tree, scratch_folder(folder.parent) as scratch:
                 built = self._builder.build(tree, subject, read_build_system(tree, subject.plan), environment)

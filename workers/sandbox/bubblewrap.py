@@ -9,7 +9,7 @@ from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import Image, OwnImage, Role
 from wheelyard.images.store import LayerStore
-from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job, User
+from wheelyard.workers.sandbox.interface import Exit, Job, User
 
 _NAMESPACES = ("--unshare-ipc", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try")
 
@@ -56,7 +56,16 @@ class BubblewrapSandbox:
             argv.append("--unshare-net")
         for mount in job.mounts:
             argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
-        argv += ["--remount-ro", "/", "--chdir", job.workdir, *_as_user(job.user), *job.argv]
+        argv += [
+            "--hostname",
+            job.hostname,
+            "--remount-ro",
+            "/",
+            "--chdir",
+            job.workdir,
+            *_as_user(job.user),
+            *job.argv,
+        ]
         # bwrap is process 1 inside, where its environment can be read: it gets none.
         with subprocess.Popen(
             argv,
@@ -81,7 +90,7 @@ class BubblewrapSandbox:
     def _isolation(self, image: Image, progress: Progress) -> list[str]:
         *layers, skeleton = self._layers.assemble(image, progress)
         argv = [str(self._layers.host_program("bwrap", Role.BUBBLEWRAP, progress)), *_NAMESPACES]
-        argv += ["--hostname", HOSTNAME, "--die-with-parent", "--new-session", *_skeleton_mounts(skeleton.folder)]
+        argv += ["--die-with-parent", "--new-session", *_skeleton_mounts(skeleton.folder)]
         for layer in layers:
             # Named, since bwrap would make the parents of a mount point private to root.
             argv += [argument for parent in reversed(layer.prefix.parents[:-1]) for argument in ("--dir", str(parent))]

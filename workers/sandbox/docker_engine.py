@@ -21,7 +21,7 @@ from wheelyard.images.archive import IMAGE_LABEL, ImageArchive
 from wheelyard.images.layers import FILE_TIME, Image, OwnImage
 from wheelyard.images.store import LayerStore
 from wheelyard.service.settings import Settings
-from wheelyard.workers.sandbox.interface import HOSTNAME, Exit, Job, Mount
+from wheelyard.workers.sandbox.interface import Exit, Job, Mount
 
 INSTALLATION_LABEL = "dev.wheelyard.installation"
 OWNER_LABEL = "dev.wheelyard.owner"
@@ -253,7 +253,7 @@ class DockerSandbox:
             job.image.tag,
             job.argv,
             entrypoint=[""],
-            hostname=HOSTNAME,
+            hostname=job.hostname,
             user=f"{job.user.uid}:{job.user.gid}",
             working_dir=job.workdir,
             labels={INSTALLATION_LABEL: self._installation, OWNER_LABEL: job.owner},

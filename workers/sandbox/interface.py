@@ -55,6 +55,7 @@ class Job:
     owner: str
     network: bool = False
     gpu: bool = False
+    hostname: str = HOSTNAME
 
     @property
     def argv(self) -> list[str]:

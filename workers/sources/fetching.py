@@ -1,7 +1,7 @@
 """Pins any kind of source to hashes, and lays a pinned source out as a fresh tree."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import parse_qs, urldefrag
 
@@ -15,8 +15,10 @@ from wheelyard.core.addresses import (
     hide_credentials,
     host_of,
     local_path_of,
+    parse_source,
 )
 from wheelyard.core.blobs import is_sha256
+from wheelyard.core.downloads import hash_mismatch
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.files import normalise_tree, staged_file
 from wheelyard.core.git import is_bare_repository, is_repository
@@ -117,6 +119,33 @@ class Sources:
     def _copy(self, path: Path) -> str:
         self.copied.add(sha256 := self._store.add(path, keep_copy=True).sha256)
         return sha256
+
+    def reach_of(self, source: Source) -> Reach:
+        return self._reach(self._index.url if source.url.startswith("pypi:") else source.url)
+
+    def require(self, source: Source, reach: Reach) -> None:
+        """Get what a lock names, unless it is here already."""
+        snapshot = source.snapshot if isinstance(source, GitSource) else source.sha256
+        if source.kind != "sdist" and snapshot and snapshot not in self._store:
+            raise InputError(
+                "source-not-kept",
+                f"The lock is of uncommitted files in {source.url}, which only the installation that built it has.",
+                "Rebuild it there, or commit the files and build that.",
+            )
+        if isinstance(source, GitSource):
+            for repository in source.repositories:
+                Mirror(self._remotes, repository.url, self._progress, reach).require(repository.commit)
+        elif isinstance(release := parse_source(source.url), IndexRelease) and source.sha256 not in self._downloads:
+            self._index.download(replace(self._index.sdist(release.name, release.version), sha256=source.sha256))
+        elif source.kind == "sdist" and not isinstance(release, IndexRelease):
+            self.require_file(source.url, source.sha256, reach)
+
+    def require_file(self, url: str, sha256: str, reach: Reach) -> None:
+        reach.check(url)
+        if local_path_of(url) is None:
+            self._remotes.downloader.fetch(urldefrag(url).url, sha256, self._progress, reach=reach)
+        elif sha256 not in self._store and (found := self.keep_file(url, reach)) != sha256:
+            raise hash_mismatch(url, found, sha256)
 
     def stored_file(self, sha256: str) -> Path:
         for store in (self._downloads, self._store):

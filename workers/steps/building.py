@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from wheelyard.core.errors import BuildFailedError, list_choices
-from wheelyard.images.layers import FILE_TIME, Role
+from wheelyard.images.layers import FILE_TIME, Role, locked_layer
 from wheelyard.service.artifacts import read_wheel
 from wheelyard.workers.inside.build import BEFORE_BUILD_MARK
 from wheelyard.workers.inside.elf import is_native
@@ -167,10 +167,14 @@ class Builder:
         if plan.network:
             env, certificates = network_access(self._space)
             mounts.append(certificates)
+        variables, variation = instructions.variables(subject.source.epoch), self._space.variation
+        if variation and variation.shifts_clock:
+            mounts.append(self._space.mount_of(clock := locked_layer(Role.CLOCK)))
+            variables |= variation.clock_variables(clock)
         arguments = {
             "project": PROJECT,
             "folder": instructions.folder,
-            "env": instructions.variables(subject.source.epoch),
+            "env": variables,
             "wrappers": instructions.wrappers(),
             "before_build": plan.before_build and instructions.fill(plan.before_build),
             "script": script,

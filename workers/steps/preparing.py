@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelyard.core.addresses import Reach, hide_credentials, local_path_of
+from wheelyard.core.downloads import hash_mismatch
 from wheelyard.core.errors import BuildFailedError, CancelledError, InputError, WheelyardError
 from wheelyard.core.files import is_inside, normalise_tree, remove_tree
 from wheelyard.images.layers import BASH, Image, Role
@@ -16,6 +17,7 @@ from wheelyard.workers.lock import Source
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources import archives
 from wheelyard.workers.sources.fetching import file_time
+from wheelyard.workers.variation import create_backwards
 from wheelyard.workers.workspace import Workspace
 
 PROJECT = "/project"
@@ -41,6 +43,8 @@ class Subject:
 def prepared_tree(space: Workspace, image: Image, subject: Subject) -> Iterator[Path]:
     with space.tree_of(subject.source) as tree:
         prepare_tree(space, image, subject, tree)
+        if space.variation:
+            create_backwards(tree)
         yield tree
 
 
@@ -76,11 +80,7 @@ def _fetch(space: Workspace, download: Download, reach: Reach | None) -> Path:
                 space.progress.say(f"{download.path}: {hide_credentials(url)}")
                 space.downloader.fetch(url, download.sha256, space.progress, reach=reach)
             elif (found := space.sources.keep_file(url, reach)) != download.sha256:
-                raise BuildFailedError(
-                    "hash-mismatch",
-                    f"{url} has the SHA-256 {found}, but {download.sha256} was expected.",
-                    "Find out why the file changed before you accept the new hash.",
-                )
+                raise hash_mismatch(url, found, download.sha256)
             return space.sources.stored_file(download.sha256)
         except CancelledError:
             raise

@@ -1,6 +1,5 @@
 """`wheelyard build`: the same steps as a worker's, with no server."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +27,9 @@ def build(
     recipe: Annotated[
         Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
     ] = None,
-    verify: Annotated[bool, typer.Option("--verify", help="Build twice and compare.")] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Build again as another machine would, and compare.")
+    ] = False,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Build even if this lock was built before.")] = False,
     refresh: Annotated[bool, typer.Option("--refresh", help="Resolve the Python requirements again.")] = False,
     out: Annotated[Path, typer.Option(help="The folder for the wheels and their locks.")] = Path("wheelhouse"),
@@ -40,9 +41,8 @@ def build(
         targets.parse_python(version) for text in python or [targets.DEFAULT_PYTHON] for version in text.split(",")
     )
     variant, platform = targets.parse_variant(gpu), targets.parse_platform(platform)
-    targets.refuse_verification(verify)
 
-    from wheelyard.cli.one_shot import OneShot
+    from wheelyard.cli.one_shot import OWNER, OneShot
     from wheelyard.service.recipes.reading import parse_recipe
     from wheelyard.service.settings import load_settings
     from wheelyard.workers.pipeline import Request
@@ -54,12 +54,13 @@ def build(
             address=address,
             ref=ref,
             target=targets.Target(version, variant, platform),
-            owner=f"command-{os.getpid()}",
+            owner=OWNER,
             recipe=given_recipe,
             recipe_folder=recipe.parent if recipe and recipe.is_file() else None,
             as_it_stands=True,
             reuse=not no_cache,
             refresh=refresh,
+            verify=verify,
         )
         for version in pythons
     ]

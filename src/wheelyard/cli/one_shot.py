@@ -5,6 +5,7 @@ import shutil
 import signal
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ from typing import Unpack
 from wheelyard.cli.output import print_log_line
 from wheelyard.core.addresses import Address, IndexRelease, LocalPath, hide_credentials
 from wheelyard.core.errors import CancelledError, WheelyardError, as_wheelyard_error
-from wheelyard.core.files import atomic_file
+from wheelyard.core.files import atomic_file, sha256_of
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
 from wheelyard.core.targets import Target
@@ -23,14 +24,18 @@ from wheelyard.service.settings import Settings
 from wheelyard.workers.lock import LockFile
 from wheelyard.workers.pipeline import Request, run_build
 from wheelyard.workers.recorder import Facts, Recorder
+from wheelyard.workers.reproducing.from_lock import load_lock, run_rebuild
+from wheelyard.workers.reproducing.untrusted import Allowances
 from wheelyard.workers.sources.folders import LOCK_SUFFIX
 from wheelyard.workers.workshop import Workshop
 
+OWNER = f"command-{os.getpid()}"
+
 
 class _TerminalRecorder(Recorder):
-    def __init__(self, request: Request) -> None:
+    def __init__(self, ref: str | None, target: Target) -> None:
         super().__init__()
-        self.facts = Facts(ref=request.ref, variant=request.target.variant)
+        self.facts = Facts(ref=ref, variant=target.variant)
 
     def note(self, **facts: Unpack[Facts]) -> None:
         self.facts.update(facts)
@@ -54,8 +59,7 @@ class OneShot:
 
     def build_all(self, requests: list[Request]) -> list[Build]:
         """One failure stops nothing else, unless it is the source that is wrong."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._interrupt)
+        self._catch_signals()
         builds = []
         for position, request in enumerate(requests, start=1):
             builds.append(self._build(position, request))
@@ -64,25 +68,46 @@ class OneShot:
                 break
         return builds
 
+    def _catch_signals(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._interrupt)
+
     def _interrupt(self, number: int, _: object) -> None:
         self._interrupted = True
         signal.signal(number, signal.SIG_DFL)
         # In a thread: the handler has interrupted the main one, perhaps inside the Docker client.
         threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
 
+    def rebuild(self, address: str, allowed: Allowances) -> Build:
+        lock_file = load_lock(address, allowed, self._workshop, self._progress)
+
+        def run(recorder: Recorder, wheels: list[Wheel]) -> None:
+            def deliver(made: list[Path]) -> None:
+                wheels.extend(self._write_rebuilt(path, lock_file, address) for path in made)
+
+            run_rebuild(lock_file, address, OWNER, self._workshop, recorder, self._progress, deliver)
+
+        self._catch_signals()
+        return self._record(1, lock_file.wheels[0].filename.partition("-")[0], None, lock_file.inputs.target, run)
+
     def _build(self, position: int, request: Request) -> Build:
-        recorder, started = _TerminalRecorder(request), datetime.now(UTC)
+        def run(recorder: Recorder, wheels: list[Wheel]) -> None:
+            def deliver(delivery: Delivery) -> None:
+                wheels.extend(self._write(delivery, request.target))
+
+            run_build(request, self._workshop, recorder, self._progress, deliver)
+
+        return self._record(position, _project_name(request.address), request.ref, request.target, run)
+
+    def _record(
+        self, position: int, project: str, ref: str | None, target: Target, run: Callable[[Recorder, list[Wheel]], None]
+    ) -> Build:
+        recorder, started = _TerminalRecorder(ref, target), datetime.now(UTC)
         self._progress = Progress(recorder.say)
         wheels: list[Wheel] = []
         error: WheelyardError | None = None
         try:
-            run_build(
-                request,
-                self._workshop,
-                recorder,
-                self._progress,
-                lambda made: wheels.extend(self._write(made, request.target)),
-            )
+            run(recorder, wheels)
         except Exception as exception:
             if os.environ.get("WHEELYARD_DEBUG"):
                 traceback.print_exc()
@@ -90,9 +115,9 @@ class OneShot:
             self.exit_code = max(self.exit_code, error.exit_code)
         return Build(
             id=position,
-            project=_project_name(request.address),
-            python=request.target.python,
-            platform=request.target.platform,
+            project=project,
+            python=target.python,
+            platform=target.platform,
             attempt=1,
             status=error.outcome if error else Status.SUCCEEDED,
             steps=list(recorder.steps.values()),
@@ -103,6 +128,16 @@ class OneShot:
             finished_at=datetime.now(UTC),
             **recorder.facts,
         )
+
+    def _write_rebuilt(self, made: Path, lock_file: LockFile, address: str) -> Wheel:
+        """Other bytes go into a folder of their own, so that they never replace the wheel that they differ from."""
+        sha256 = sha256_of(made)
+        same = any(wheel.sha256 == sha256 for wheel in lock_file.wheels)
+        path = (self._out if same else self._out / "differs") / made.name
+        with made.open("rb") as source, atomic_file(path) as file:
+            shutil.copyfileobj(source, file)
+        shown = {"url": path.as_uri(), "lock_url": hide_credentials(address), "size": path.stat().st_size}
+        return Wheel(filename=path.name, sha256=sha256, install_command=install_command(path.name, str(path)), **shown)
 
     def _write(self, delivery: Delivery, target: Target) -> list[Wheel]:
         wheels = []

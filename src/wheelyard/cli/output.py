@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from wheelyard.core.records import Build, BuildList, Problem, Severity, Status, StepStatus
+from wheelyard.core.records import Build, BuildList, Problem, Severity, Status, StepStatus, Verdict
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
@@ -46,8 +46,21 @@ def print_build(build: Build) -> None:
         if not (build.error and finding.message == build.error.message):
             severity = typer.style(finding.severity, fg=_SEVERITY_COLOURS.get(finding.severity))
             typer.echo(f"  {severity} [{finding.code}]: {_UNSAFE.sub('', finding.message)}")
+    if build.verdict is not Verdict.UNVERIFIED or build.differences:
+        _print_verdict(build)
     if build.error:
         print_problem(build.error)
+
+
+def _print_verdict(build: Build) -> None:
+    typer.secho(f"  {build.verdict}", bold=True, fg="green" if build.verdict is Verdict.REPRODUCIBLE else "yellow")
+    lines = [f"varied: {', '.join(build.varied)}", f"not varied: {', '.join(build.not_varied)}"] * bool(build.varied)
+    for difference in build.differences:
+        lines.append(f"{difference.path}, {difference.place}; likely cause: {difference.cause}")
+        lines += [f"  - {difference.first}", f"  + {difference.second}"] * bool(difference.first or difference.second)
+        lines += [f"  {difference.fix}"] * bool(difference.fix)
+    for line in lines:
+        typer.echo(f"    {_UNSAFE.sub('', line)}")
 
 
 def print_builds(builds: list[Build], *, as_json: bool) -> None:

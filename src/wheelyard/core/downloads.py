@@ -31,6 +31,14 @@ class NoSuchUrlError(InputError):
     """The server answered that it has no such file."""
 
 
+def hash_mismatch(url: str, found: str, expected: str) -> BuildFailedError:
+    return BuildFailedError(
+        "hash-mismatch",
+        f"{hide_credentials(url)} has the SHA-256 {found}, but {expected} was expected.",
+        "The file was changed or a mirror is damaged. Find out which before you accept the new hash.",
+    )
+
+
 def retry(action: Callable[[], T], subject: str, tries: int, progress: Progress) -> T:
     """Run `action` until it raises no PassingError, waiting twice as long each time."""
 
@@ -103,11 +111,7 @@ class Downloader:
 
         received = self._retry(attempt, url, progress)
         if sha256 and received != sha256:
-            raise BuildFailedError(
-                "hash-mismatch",
-                f"{hide_credentials(url)} has the SHA-256 {received}, but {sha256} was expected.",
-                "The file was changed or a mirror is damaged. Find out which before you accept the new hash.",
-            )
+            raise hash_mismatch(url, received, sha256)
         write_atomically(self._receipt(url, received), "")
         return received
 

@@ -39,6 +39,7 @@ class StepName(StrEnum):
     REPAIR = auto()
     INSPECT = auto()
     TEST = auto()
+    VERIFY = auto()
     PUBLISH = auto()
 
 
@@ -106,6 +107,10 @@ class Finding(BaseModel, frozen=True):
 class Difference(BaseModel, frozen=True):
     path: str
     cause: str
+    place: str = ""
+    first: str = ""
+    second: str = ""
+    fix: str = ""
 
 
 class Diagnosis(BaseModel, frozen=True):
@@ -135,6 +140,8 @@ class Build(BaseModel, frozen=True):
     hermetic: bool = Field(default=True, description="False with the network, or in an image of the recipe's own.")
     verdict: Verdict = Verdict.UNVERIFIED
     differences: list[Difference] = []
+    varied: list[str] = Field(default=[], description="What the verifying build changed.")
+    not_varied: list[str] = []
     findings: list[Finding] = []
     diagnosis: Diagnosis | None = None
     error: Problem | None = None

@@ -104,6 +104,6 @@ def refuse_verification(verify: bool) -> None:
     if verify:
         raise InputError(
             "no-verification",
-            "This version cannot verify a wheel by itself.",
-            "Run `wheelyard build --no-cache` twice and compare the SHA-256.",
+            "A server of this version cannot verify a wheel.",
+            "Run `wheelyard rebuild` on the wheel's lock, or `wheelyard build --verify`.",
         )

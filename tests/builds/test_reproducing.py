@@ -1,0 +1,125 @@
+import json
+import shutil
+import uuid
+
+import pytest
+
+from support.projects import c_project, commit, compiling_project, git, make_sdist, scripted_project, write
+from wheelyard.core.files import sha256_of
+
+pytestmark = pytest.mark.sandbox
+
+# Each cause in a text file, and in a library.
+CARELESS = """
+import datetime, socket, tempfile, uuid
+values = {
+    "clock": str(datetime.date.today()),
+    "random": uuid.uuid4().hex,
+    "hostname": socket.gethostname(),
+    "jobs": "built with %s jobs" % os.environ["MAX_JOBS"],
+    "path": subprocess.check_output(["mktemp", "-d"], text=True).strip() + "/main.c",
+}
+for cause, value in values.items():
+    files[cause + ".py"] = "# generated\\nvalue = %r\\n" % value
+    compile("lib%s.so" % cause, 'const char *value = "%s";' % value)
+compile("libseconds.so", "long seconds = %d;" % time.time())
+compile("libthreads.so", "int threads(void) { return %s; }" % os.environ["MAX_JOBS"])
+parts = ["int one(void) { return 1; }", "int two(void) { return 2; }"]
+compile("liborder.so", "\\n".join(parts[:: 1 if socket.gethostname() == "wheelyard" else -1]))
+"""
+
+
+# A shifted clock must stall none of these.
+WAITING = """
+import subprocess, threading, time
+spinner = threading.Thread(target=lambda: sum(range(3000000)))
+spinner.start()
+time.sleep(0.01)
+threading.Event().wait(0.01)
+spinner.join()
+subprocess.check_call(["sleep", "0.01"])
+"""
+
+
+def lock_of(outcome):
+    return outcome.wheel.with_name(f"{outcome.wheel.name}.lock.json")
+
+
+def test_a_sound_project_verifies_and_says_what_was_varied(wheelyard, tmp_path, each_sandbox):
+    project = c_project(tmp_path / "app", extra_c="const char *stamp = __DATE__;", before=WAITING)
+    commit(project)
+    build = wheelyard.build(project, "--verify", sandbox=each_sandbox).build
+    assert (build["verdict"], build["differences"]) == ("reproducible", [])
+    assert {"the date", "the host name", "the job count"} <= set(build["varied"])
+    assert "the machine" in build["not_varied"]
+
+
+def test_each_cause_is_caught_with_its_file_and_the_wheel_is_still_written(wheelyard, tmp_path):
+    outcome = wheelyard.build(compiling_project(tmp_path / "app", CARELESS), "--verify", jobs=3)
+    assert (outcome.build["status"], outcome.build["verdict"], outcome.wheel.exists()) == ("succeeded", "differs", True)
+    found = {difference["path"]: difference for difference in outcome.build["differences"]}
+    causes = ("clock", "random", "hostname", "jobs", "path")
+    expected = {name: cause for cause in causes for name in (f"{cause}.py", f"lib{cause}.so")}
+    expected |= {"libseconds.so": "clock", "libthreads.so": "jobs", "liborder.so": "order"}
+    assert {path: difference["cause"] for path, difference in found.items()} == expected
+    shown = [found["jobs.py"][field] for field in ("place", "first", "second")]
+    assert shown == ["line 2", "value = 'built with 3 jobs'", "value = 'built with 2 jobs'"]
+    assert found["libhostname.so"]["place"].startswith("section .rodata")
+
+
+def test_a_lock_rebuilds_elsewhere_after_the_branch_and_the_index_have_moved(wheelyard, tmp_path, server, cache):
+    server.add_wheel("tool", "1.0")
+    make_sdist(scripted_project(tmp_path / "unbuilt", name="unbuilt"), server.folder / "simple/unbuilt", "unbuilt")
+    script = """
+        import tool, unbuilt
+        files["seen"] = tool.version + subprocess.check_output("git describe --tags; git branch", shell=True, text=True)
+    """
+    commit(project := scripted_project(tmp_path / "app", script, requires=["tool", "unbuilt"]))
+    git(project, "tag", "-a", "v1", "-m", "One")
+    first = wheelyard.build(project.as_uri(), python_index=server.index)
+    git(project, "tag", "-a", "v2", "-m", "Two", date="2025-01-01T00:00:00Z")
+    commit(write(project, {"backend.py": "raise SystemExit"}))
+    server.add_wheel("tool", "2.0")
+    (server.folder / "demo.lock.json").write_bytes(lock_of(first).read_bytes())
+
+    # Only the toolchain is shared, since assembling it again is a test of its own.
+    (tmp_path / "empty-cache").mkdir()
+    (tmp_path / "empty-cache/layers").symlink_to(cache / "layers")
+    elsewhere = {"data": tmp_path / "empty-data", "cache": tmp_path / "empty-cache", "python_index": server.index}
+    again = wheelyard.run("rebuild", f"{server.url}/demo.lock.json", "--json", **elsewhere)
+    assert (again.code, again.build["verdict"], sha256_of(again.wheel)) == (0, "reproducible", first.sha256)
+
+
+def test_a_rebuild_that_differs_exits_1_says_where_and_replaces_nothing(wheelyard, tmp_path):
+    commit(project := scripted_project(tmp_path / "app", "files['id.txt'] = os.urandom(8).hex()"))
+    first = wheelyard.build(project)
+    again = wheelyard.run("rebuild", lock_of(first), "--out", first.wheel.parent)
+    assert (again.code, "id.txt, line 1; likely cause: random" in again.stdout) == (1, True)
+    assert sha256_of(first.wheel) == first.sha256
+    alone = wheelyard.run("rebuild", shutil.copy(lock_of(first), tmp_path), "--json")
+    assert [difference["first"] for difference in alone.build["differences"]] == [first.sha256]
+
+
+def test_a_lock_grants_nothing_without_a_flag_and_holds_downloads_to_their_hashes(wheelyard, tmp_path, server, cache):
+    (data := server.folder / "data.txt").write_text(str(uuid.uuid4()))
+    download = f"[[downloads]]\nurl = '{server.url}/data.txt'\nsha256 = '{sha256_of(data)}'\npath = 'data.txt'"
+    write(tmp_path, {"r.toml": f"network = true\n{download}"})
+    commit(project := scripted_project(tmp_path / "app"))
+    lock = lock_of(wheelyard.build(project, "--recipe", "r.toml"))
+    allowed = ["--allow-network", "--allow-host", "127.0.0.1"]
+
+    def refusal(path, *flags, **settings):
+        return wheelyard.run("rebuild", path, "--json", *flags, **settings).error["code"]
+
+    assert (refusal(lock), refusal(lock, allowed[0])) == ("not-allowed", "address-not-allowed")
+    assert wheelyard.run("rebuild", lock, *allowed).code == 0
+    data.write_text("changed")
+    (tmp_path / "empty-cache").mkdir()
+    (tmp_path / "empty-cache/layers").symlink_to(cache / "layers")
+    assert refusal(lock, *allowed, cache=tmp_path / "empty-cache") == "hash-mismatch"
+    write(tmp_path, {"newer.json": json.dumps(json.loads(lock.read_text()) | {"format": 2})})
+    assert (refusal("newer.json"), refusal("r.toml"), refusal("none.json")) == (
+        "other-lock-version",
+        "bad-lock",
+        "unreadable-file",
+    )

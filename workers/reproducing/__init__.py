@@ -1,0 +1,1 @@
+"""Builds a lock again, and explains how two wheels differ."""

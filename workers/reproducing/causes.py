@@ -1,0 +1,80 @@
+"""Guesses why two pieces of text, or two numbers, differ."""
+
+import re
+import time
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+
+class Cause(StrEnum):
+    CLOCK = auto()
+    HOSTNAME = auto()
+    JOBS = auto()
+    PATH = auto()
+    ORDER = auto()
+    RANDOM = auto()
+    UNKNOWN = auto()
+
+
+ADVICE = {
+    Cause.CLOCK: "Take the time from SOURCE_DATE_EPOCH, or leave it out.",
+    Cause.HOSTNAME: "Leave the builder's host name out of the wheel.",
+    Cause.JOBS: "Leave the number of jobs or cores out of the wheel; ask for it at run time.",
+    Cause.PATH: "Build in a folder with a fixed name, or map it away with -ffile-prefix-map.",
+    Cause.ORDER: "Sort the list that this is made from, such as a glob, a set, or the results of parallel jobs.",
+    Cause.RANDOM: "Seed the generator, or derive the value from the source.",
+    Cause.UNKNOWN: "Look for the step of the project's build that writes this.",
+}
+
+_TOKEN = re.compile(r"[^\s\"'(),;=<>\[\]{}]+")
+_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_DATE = re.compile(
+    rf"(?<![0-9])(?:20[0-9]{{2}}[-/.]?[01][0-9][-/.]?[0-3][0-9]|[0-3]?[0-9][-/.][0-3]?[0-9][-/.]20[0-9]{{2}}"
+    rf"|[0-2]?[0-9]:[0-5][0-9]:[0-5][0-9])|\b(?:{_MONTHS})[a-z]*\b"
+)
+_YEAR_SECONDS = 365 * 86400
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known to have differed between the two builds."""
+
+    hostnames: tuple[str, str] | None = None
+    jobs: tuple[int, int] | None = None
+
+
+def cause_of_texts(first: str, second: str, known: Circumstances) -> Cause:
+    if known.hostnames and known.hostnames[0] in first and known.hostnames[1] in second:
+        return Cause.HOSTNAME
+    tokens = [_TOKEN.findall(text) for text in (first, second)]
+    if sorted(tokens[0]) == sorted(tokens[1]):
+        return Cause.ORDER if tokens[0] != tokens[1] else Cause.UNKNOWN
+    pairs = [(one, other) for one, other in zip(*tokens, strict=False) if one != other]
+    if not pairs:
+        return Cause.UNKNOWN
+    one, other = pairs[0]
+    numbers = [
+        (int(a), int(b))
+        for a, b in zip(*(re.findall(r"[0-9]{1,20}", text) for text in pairs[0]), strict=False)
+        if a != b
+    ]
+    same_letters = re.sub(r"[0-9]", "", one) == re.sub(r"[0-9]", "", other)
+    if same_letters and numbers and (cause := cause_of_numbers(*numbers[0], known)):
+        return cause
+    dates = [_DATE.findall(text) for text in (first, second)]
+    if all(dates) and dates[0] != dates[1]:
+        return Cause.CLOCK
+    if "/" in one and "/" in other and one.count("/") == other.count("/") and one[0] == other[0]:
+        return Cause.PATH
+    return Cause.RANDOM if len(tokens[0]) == len(tokens[1]) and min(len(one), len(other)) >= 4 else Cause.UNKNOWN
+
+
+def cause_of_numbers(first: int, second: int, known: Circumstances) -> Cause | None:
+    if (first, second) == known.jobs:
+        return Cause.JOBS
+    now = time.time()
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if all(abs(number / per_second - now) < 2 * _YEAR_SECONDS for number in (first, second)):
+            return Cause.CLOCK
+    this_year = time.gmtime(now).tm_year
+    return Cause.CLOCK if all(abs(number - this_year) <= 2 for number in (first, second)) else None

@@ -1,0 +1,173 @@
+"""Explains how two wheels differ. Only members whose checksums differ are read, and only parts of those are held."""
+
+import re
+import shutil
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
+
+from wheelyard.core.files import CHUNK
+from wheelyard.core.records import Difference
+from wheelyard.workers.reproducing.causes import ADVICE, Cause, Circumstances, cause_of_numbers, cause_of_texts
+
+MOST_FILES = 20
+
+_LARGEST_TEXT = 4 << 20
+_LARGEST_SYMBOL_TABLE = 1 << 20
+_MOST_SECTIONS = 1000
+_WINDOW = 4096
+_SHOWN = 160
+# Where a cause shows as itself, and not as its consequences.
+_TELLING_SECTIONS = (".rodata", ".data", ".comment", ".dynstr", ".debug_line_str", ".debug_str", ".strtab", ".text")
+_PRINTABLE = re.compile(rb"[\t -~]{3,}")
+
+
+@dataclass(frozen=True)
+class _Span:
+    file: BinaryIO
+    start: int
+    size: int
+
+    def read(self, offset: int, count: int) -> bytes:
+        self.file.seek(self.start + offset)
+        return self.file.read(max(min(count, self.size - offset), 0))
+
+
+@dataclass(frozen=True)
+class _Found:
+    cause: Cause
+    place: str
+    first: str = ""
+    second: str = ""
+
+
+def compare_wheels(first: Path, second: Path, scratch: Path, known: Circumstances) -> list[Difference]:
+    """The first MOST_FILES files that differ."""
+    with zipfile.ZipFile(first) as one, zipfile.ZipFile(second) as other:
+        members = [{member.filename: member for member in archive.infolist()} for archive in (one, other)]
+        marks = [
+            {name: (each.CRC, each.file_size, each.external_attr) for name, each in found.items()} for found in members
+        ]
+        names = sorted(name for name in members[0] | members[1] if marks[0].get(name) != marks[1].get(name))
+        differences = []
+        # RECORD only repeats that the others differ.
+        for name in ([name for name in names if not name.endswith(".dist-info/RECORD")] or names)[:MOST_FILES]:
+            if name not in members[0] or name not in members[1]:
+                found = _Found(Cause.UNKNOWN, f"only in the {'first' if name in members[0] else 'second'} wheel")
+            elif marks[0][name][:2] == marks[1][name][:2]:
+                found = _Found(Cause.UNKNOWN, "its mode")
+            else:
+                with (scratch / "first").open("w+b") as a, (scratch / "second").open("w+b") as b:
+                    found = _compare_files(_unpacked(one, name, a), _unpacked(other, name, b), known)
+            differences.append(_difference(name, found))
+    return differences or [_difference(second.name, _Found(Cause.UNKNOWN, "the zip itself, and no file in it"))]
+
+
+def _difference(path: str, found: _Found) -> Difference:
+    common = next((n for n, (a, b) in enumerate(zip(found.first, found.second, strict=False)) if a != b), 0)
+    first, second = (text[max(common - _SHOWN // 2, 0) :][:_SHOWN] for text in (found.first, found.second))
+    return Difference(
+        path=path, cause=found.cause, place=found.place, first=first, second=second, fix=ADVICE[found.cause]
+    )
+
+
+def _unpacked(archive: zipfile.ZipFile, name: str, file: BinaryIO) -> _Span:
+    with archive.open(name) as member:
+        shutil.copyfileobj(member, file, CHUNK)
+    return _Span(file, 0, file.tell())
+
+
+def _compare_files(first: _Span, second: _Span, known: Circumstances) -> _Found:
+    if first.read(0, 4) == second.read(0, 4) == b"\x7fELF":
+        try:
+            if found := _compare_elf(first, second, known):
+                return found
+        except Exception:  # pyelftools raises whatever a malformed file leads it to; its bytes still compare
+            pass
+    elif max(first.size, second.size) <= _LARGEST_TEXT and b"\0" not in first.read(0, _WINDOW):
+        one, other = (span.read(0, span.size).decode(errors="replace").split("\n") for span in (first, second))
+        return _compare_lines(one, other, known)
+    return _compare_bytes(first, second, "", known) or _Found(Cause.UNKNOWN, "its length")
+
+
+def _compare_lines(first: list[str], second: list[str], known: Circumstances) -> _Found:
+    pairs = enumerate(zip([*first, ""], [*second, ""], strict=False), start=1)
+    number, (one, other) = next((entry for entry in pairs if entry[1][0] != entry[1][1]), (len(first), ("", "")))
+    reordered = sorted(first) == sorted(second) and one != other
+    cause = Cause.ORDER if reordered else cause_of_texts(one[: 16 * _WINDOW], other[: 16 * _WINDOW], known)
+    return _Found(cause, f"line {number}", one, other)
+
+
+def _compare_elf(first: _Span, second: _Span, known: Circumstances) -> _Found | None:
+    files = [ELFFile(span.file) for span in (first, second)]
+    if max(elf.num_sections() for elf in files) > _MOST_SECTIONS:
+        return None
+    symbols = [_functions_in_order(elf) for elf in files]
+    if symbols[0] != symbols[1] and sorted(symbols[0]) == sorted(symbols[1]):
+        one, other = next(pair for pair in zip(*symbols, strict=True) if pair[0] != pair[1])
+        return _Found(Cause.ORDER, "the order of its functions", one, other)
+    sections = [dict(_sections(elf, span)) for elf, span in zip(files, (first, second), strict=True)]
+    shared = [
+        name
+        for name in dict.fromkeys([*_TELLING_SECTIONS, *sections[0]])
+        if name in sections[0] and name in sections[1]
+    ]
+    found = []
+    for name in shared:
+        if each := _compare_bytes(sections[0][name], sections[1][name], f"section {name}, ", known):
+            if each.cause is not Cause.UNKNOWN and "build-id" not in name:
+                return each
+            found.append(each)
+    return found[0] if found else None
+
+
+def _sections(elf: ELFFile, whole: _Span) -> Iterator[tuple[str, _Span]]:
+    budget = whole.size  # sections that overlap must not multiply the reading
+    for section in elf.iter_sections():
+        if section["sh_type"] != "SHT_NOBITS" and 0 < section["sh_size"] <= budget:
+            budget -= section["sh_size"]
+            yield section.name, _Span(whole.file, section["sh_offset"], section["sh_size"])
+
+
+def _functions_in_order(elf: ELFFile) -> list[str]:
+    for table in (*elf.iter_sections("SHT_SYMTAB"), *elf.iter_sections("SHT_DYNSYM")):
+        if isinstance(table, SymbolTableSection) and table["sh_size"] <= _LARGEST_SYMBOL_TABLE:
+            functions = [
+                each for each in table.iter_symbols() if each["st_info"]["type"] == "STT_FUNC" and each["st_value"]
+            ]
+            return [name for _, name in sorted((each["st_value"], each.name) for each in functions)]
+    return []
+
+
+def _compare_bytes(first: _Span, second: _Span, prefix: str, known: Circumstances) -> _Found | None:
+    if (offset := _first_difference(first, second)) is None:
+        return None
+    start, place = max(offset - _WINDOW, 0), f"{prefix}byte {offset}"
+    windows, at = [span.read(start, 2 * _WINDOW) for span in (first, second)], offset - start
+    texts = [
+        next((run[0].decode() for run in _PRINTABLE.finditer(window) if run.start() <= at <= run.end()), "")
+        for window in windows
+    ]
+    cause = cause_of_texts(texts[0], texts[1], known) if all(texts) else Cause.UNKNOWN
+    if cause not in (Cause.UNKNOWN, Cause.RANDOM):
+        return _Found(cause, place, *texts)
+    # A number's low bytes can be the same by chance, so it may begin a little earlier.
+    for begin, width in ((at - back, width) for width in (4, 8) for back in range(min(at, 2) + 1)):
+        one, other = (int.from_bytes(window[begin : begin + width], "little") for window in windows)
+        if cause is Cause.UNKNOWN and (numeric := cause_of_numbers(one, other, known)):
+            return _Found(numeric, place, str(one), str(other))
+    return _Found(cause, place, *(texts if all(texts) else [window[at : at + 16].hex(" ") for window in windows]))
+
+
+def _first_difference(first: _Span, second: _Span) -> int | None:
+    for start in range(0, max(first.size, second.size), CHUNK):
+        one, other = first.read(start, CHUNK), second.read(start, CHUNK)
+        if one != other:
+            pairs = enumerate(zip(one, other, strict=False))
+            return start + next((position for position, (a, b) in pairs if a != b), min(len(one), len(other)))
+    return None

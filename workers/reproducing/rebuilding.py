@@ -1,0 +1,111 @@
+"""Builds a lock again. Nothing is resolved, so nothing that has moved since can change the result."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelyard.core.addresses import Reach
+from wheelyard.core.errors import BuildFailedError, InputError
+from wheelyard.core.files import sha256_of
+from wheelyard.core.records import Difference, Verdict
+from wheelyard.images.layers import Image
+from wheelyard.service.artifacts import Artifact
+from wheelyard.workers.lock import Lock, SourcePin
+from wheelyard.workers.reproducing.causes import Cause, Circumstances
+from wheelyard.workers.reproducing.differences import compare_wheels
+from wheelyard.workers.reproducing.untrusted import all_pins
+from wheelyard.workers.requirements.provisions import Provisions
+from wheelyard.workers.sandbox.interface import HOSTNAME
+from wheelyard.workers.sources.project_files import read_build_system
+from wheelyard.workers.steps.building import Builder
+from wheelyard.workers.steps.preparing import Subject, prepared_tree
+from wheelyard.workers.toolchain import Toolchain
+from wheelyard.workers.variation import Variation, order_follows_creation
+from wheelyard.workers.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: Verdict
+    differences: list[Difference]
+    varied: list[str]
+    not_varied: list[str]
+
+
+def gather_inputs(space: Workspace, lock: Lock, reach: Reach) -> None:
+    space.sources.require(lock.source, reach)
+    for pin in all_pins(lock.requirements):
+        if isinstance(pin, SourcePin):
+            space.sources.require(pin.source, reach)
+        elif pin.url:
+            space.sources.require_file(pin.url, pin.sha256, reach)
+
+
+def build_again(space: Workspace, lock: Lock, reach: Reach, downloads: Reach | None) -> list[Path]:
+    """`downloads` limits those of the recipe, unless that is an admin's."""
+    image = Image("builder", lock.toolchain)
+    if lock.own_image:
+        base = space.sandbox.own_image(lock.own_image.name, space.progress)
+        if base.id != lock.own_image.id:
+            raise InputError(
+                "image-changed",
+                f"{base.name} is now {base.id[:19]}, and the lock has {lock.own_image.id[:19]}.",
+                "Give the engine that image again, under that name.",
+            )
+        image = Image("own", lock.toolchain, base)
+    plan = lock.recipe.model_copy(update={"architectures": lock.architectures})
+    subject, builder = Subject(lock.source, plan, downloads), Builder(space, Toolchain(lock.target, image, plan.glibc))
+    space.prepare(image)
+    environment = Provisions(space, builder, reach, refresh=False).environment(lock.requirements)
+    with prepared_tree(space, image, subject) as tree:
+        built = builder.build(tree, subject, read_build_system(tree, plan), environment)
+        return builder.finish(built, lock.build_tag)[0]
+
+
+def compare(
+    space: Workspace, expected: dict[Artifact, Path | None], made: list[Path], known: Circumstances
+) -> list[Difference]:
+    """Each expected wheel comes with its file, where that is at hand."""
+    differences, unmatched = [], {path.name: path for path in made}
+    for wheel, original in expected.items():
+        path = unmatched.pop(wheel.filename, None)
+        if path is None and len(expected) == len(unmatched) == 1:
+            path = unmatched.popitem()[1]  # the version itself has changed
+        if path is None:
+            differences.append(Difference(path=wheel.filename, cause=Cause.UNKNOWN, place="it was not built again"))
+        elif (sha256 := sha256_of(path)) != wheel.sha256 and original:
+            differences += compare_wheels(original, path, space.new_folder("compare"), known)
+        elif sha256 != wheel.sha256:
+            fix = "Put the first wheel beside its lock, to see which files differ."
+            shown = {"place": "its SHA-256", "first": wheel.sha256, "second": sha256, "fix": fix}
+            differences.append(Difference(path=wheel.filename, cause=Cause.UNKNOWN, **shown))
+    return differences + [Difference(path=name, cause=Cause.UNKNOWN, place="it is new") for name in unmatched]
+
+
+def verify(
+    first: Workspace, lock: Lock, wheels: dict[Artifact, Path | None], reach: Reach, *, fresh: bool
+) -> Verification:
+    """`fresh` says that `first` compiled the wheels just now, so its job count is theirs."""
+    variation = Variation(jobs=first.jobs - 1 or 2, shifts_clock=not lock.recipe.network)
+    space = first.varied(variation)
+    changes = {
+        "the date": variation.shifts_clock,
+        "the time": True,
+        "the host name": True,
+        "the job count": fresh,
+        "the host's folders": True,
+        "the order in which folders list their files": order_follows_creation(space.new_folder("probe")),
+        "the machine": False,
+    }
+    known = Circumstances((HOSTNAME, variation.hostname), (first.jobs, variation.jobs))
+    result = Verification(
+        Verdict.DIFFERS, [], *([name for name, done in changes.items() if done is kind] for kind in (True, False))
+    )
+    try:
+        differences = compare(space, wheels, build_again(space, lock, reach, None), known)
+    except BuildFailedError as error:
+        space.progress.check()
+        failure = Difference(
+            path=next(iter(wheels)).filename, cause=Cause.UNKNOWN, place=f"the second build failed: {error.message}"
+        )
+        return replace(result, verdict=Verdict.UNVERIFIED, differences=[failure])
+    return replace(result, verdict=Verdict.DIFFERS if differences else Verdict.REPRODUCIBLE, differences=differences)

@@ -1,0 +1,49 @@
+"""What a verifying build changes, because it really differs from one machine to the next."""
+
+import os
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wheelyard.core.files import scratch_folder, walk
+from wheelyard.images.layers import Layer
+
+# 398 days, 7 hours and 13 minutes: every part of a date or a time changes, and so does the weekday.
+CLOCK_SHIFT_SECONDS = 34_413_197
+
+
+@dataclass(frozen=True)
+class Variation:
+    jobs: int
+    # A shifted clock would find every certificate expired.
+    shifts_clock: bool
+    hostname: str = field(default_factory=lambda: f"elsewhere-{secrets.token_hex(3)}")
+
+    def clock_variables(self, layer: Layer) -> dict[str, str]:
+        """The times of files stay true, as they are on another machine, and so do time-outs."""
+        library = f"{layer.prefix}/lib/faketime/libfaketimeMT.so.1"
+        kept = dict.fromkeys(("NO_FAKE_STAT", "DONT_FAKE_MONOTONIC", "FAKETIME_DONT_FAKE_MONOTONIC"), "1")
+        return {"LD_PRELOAD": library, "FAKETIME": f"+{CLOCK_SHIFT_SECONDS}", **kept}
+
+
+def create_backwards(tree: Path) -> None:
+    """Enter every folder's files again, last name first. Their contents, modes and times stay."""
+    for folder in [tree, *(path for path in walk(tree) if path.is_dir() and not path.is_symlink())]:
+        status = folder.stat()
+        with scratch_folder(tree.parent) as aside:
+            for path in list(folder.iterdir()):
+                path.rename(aside / path.name)
+            for path in sorted(aside.iterdir(), reverse=True):
+                path.rename(folder / path.name)
+        os.utime(folder, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def order_follows_creation(parent: Path) -> bool:
+    """Some file systems list a folder by hashes of the names, whatever came first."""
+    with scratch_folder(parent) as scratch:
+        (folder := scratch / "probe").mkdir()
+        for name in "abcdef":
+            (folder / name).touch()
+        before = list(folder.iterdir())
+        create_backwards(folder)
+        return before != list(folder.iterdir())
