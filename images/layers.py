@@ -47,6 +47,10 @@ class Role(StrEnum):
     BUBBLEWRAP = auto()
 
 
+# Assembling these runs one of their programs on the host.
+RUN_ON_THE_HOST = (Role.SYSTEM, Role.HELPERS, Role.PYTHON)
+
+
 class Package(BaseModel, frozen=True, extra="forbid"):
     name: _Name
     version: _Name
@@ -136,6 +140,11 @@ class Image:
 @cache
 def locked_layer(name: str) -> Layer:
     return Layer.model_validate_json((LOCKS / f"{name}.json").read_bytes())
+
+
+@cache
+def locked_packages(role: Role) -> frozenset[Package]:
+    return frozenset(package for path in LOCKS.glob(f"{role}*.json") for package in locked_layer(path.stem).packages)
 
 
 def builder_image(

@@ -13,7 +13,16 @@ from wheelyard.core.downloads import Downloader
 from wheelyard.core.files import normalise_tree, scratch_folder
 from wheelyard.core.progress import Progress
 from wheelyard.core.usage import use
-from wheelyard.images.layers import FILE_TIME, Image, Layer, Package, Role, locked_layer
+from wheelyard.images.layers import (
+    FILE_TIME,
+    RUN_ON_THE_HOST,
+    Image,
+    Layer,
+    Package,
+    Role,
+    locked_layer,
+    locked_packages,
+)
 from wheelyard.images.skeleton import write_skeleton
 
 _PARALLEL_DOWNLOADS = 4
@@ -79,7 +88,9 @@ class LayerStore:
             if package.size > 10e6 and package.sha256 not in self._downloader.store:
                 progress.say(f"  downloading {package.name} {package.version} ({package.size / 1e6:.0f} MB)")
             url = f"{channel_url}{package.subdir}/{package.filename}"
-            return self._downloader.store.path(self._downloader.fetch(url, package.sha256, progress))
+            # A stranger's lock can name any bytes that are in the cache, so the channel must vouch for these.
+            doubtful = layer.role in RUN_ON_THE_HOST and package not in locked_packages(layer.role)
+            return self._downloader.store.path(self._downloader.fetch(url, package.sha256, progress, doubtful=doubtful))
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return dict(zip(layer.packages, pool.map(download, layer.packages), strict=True))

@@ -5,9 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import InputError
+from wheelyard.core.progress import Progress
 from wheelyard.core.targets import Target
-from wheelyard.images.layers import builder_image, locked_layer
+from wheelyard.images.layers import Layer, Role, builder_image, locked_layer
+from wheelyard.images.store import LayerStore
 from wheelyard.service.artifacts import Artifact
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, Submodule, WheelPin
@@ -54,6 +57,15 @@ def test_a_forged_lock_is_refused(forged):
     assert read_lock(lock_text(), "It", Allowances()).inputs.python == "3.12"
     with pytest.raises(InputError):
         read_lock(lock_text(**forged), "It", Allowances(network=True, image=True))
+
+
+def test_cached_bytes_cannot_pose_as_a_python_that_the_host_would_run(tmp_path, server):
+    downloader = Downloader(tmp_path / "downloads", tries=1)
+    planted = LAYERS[-1].packages[0].model_copy(update={"sha256": downloader.store.add([b"planted"]).sha256})
+    with pytest.raises(InputError, match="404"):
+        LayerStore(tmp_path, downloader, server.url).layers(
+            [Layer.of("python-3.12", Role.PYTHON, [planted])], Progress(print)
+        )
 
 
 def test_a_changed_input_no_longer_has_the_digest():

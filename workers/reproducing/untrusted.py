@@ -4,21 +4,18 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 from pydantic import ValidationError
 
 from wheelyard.core.addresses import parse_ref, parse_source
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.targets import parse_platform, parse_python
-from wheelyard.images.layers import LOCKS, Role, locked_layer
+from wheelyard.images.layers import RUN_ON_THE_HOST, Role, locked_packages
 from wheelyard.service.recipes.values import inner_path
 from wheelyard.workers.lock import FORMAT, REVISION, ArchiveSource, Lock, LockFile, Pin, Source, SourcePin
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}")
 _FILE_NAME = re.compile(r"\w[\w.+!-]*\.whl")
-# Assembling these runs one of their programs on the host.
-_RUN_ON_THE_HOST = (Role.SYSTEM, Role.HELPERS, Role.PYTHON)
 _ALWAYS_THERE = {Role.SHELL, Role.TOOLS, Role.HELPERS, Role.PYTHON}
 _WITHOUT_AN_IMAGE = {Role.SYSTEM, Role.LIBRARIES, Role.COMPILER}
 
@@ -100,22 +97,17 @@ def _check_layers(lock: Lock) -> None:
     for layer in lock.toolchain:
         if layer.role is Role.PYTHON and layer.name != f"python-{lock.python}":
             raise ValueError("its toolchain has another Python")
-        foreign = {package.name for package in layer.packages} - _known_packages(layer.role)
+        foreign = {package.name for package in layer.packages} - {ours.name for ours in locked_packages(layer.role)}
         misnamed = {
             package.filename
             for package in layer.packages
             if not package.filename.startswith(f"{package.name}-{package.version}-")
         }
-        if misnamed or (foreign and layer.role in _RUN_ON_THE_HOST):
+        misnamed |= {package.subdir for package in layer.packages} - {"linux-64", "noarch"}
+        if misnamed or (foreign and layer.role in RUN_ON_THE_HOST):
             raise ValueError(
                 f"its layer {layer.name} holds {list_choices(sorted(misnamed or foreign))}, which ours never do"
             )
-
-
-@cache
-def _known_packages(role: Role) -> frozenset[str]:
-    layers = (locked_layer(path.stem) for path in LOCKS.glob(f"{role}*.json"))
-    return frozenset(package.name for layer in layers for package in layer.packages)
 
 
 def _check_source(source: Source) -> None:

@@ -96,12 +96,14 @@ class Downloader:
 
         return self._retry(attempt, url, progress)
 
-    def fetch(self, url: str, sha256: str | None, progress: Progress, *, reach: Reach | None = None) -> str:
+    def fetch(
+        self, url: str, sha256: str | None, progress: Progress, *, reach: Reach | None = None, doubtful: bool = False
+    ) -> str:
         """Bring a file into the store, unless its hash is there already, and return the hash."""
         if reach:
             reach.check(url)
         # Hashes are public, so a repository gets a kept file only through an address that has served it.
-        if sha256 and sha256 in self.store and (reach is None or self._receipt(url, sha256).exists()):
+        if sha256 and sha256 in self.store and (not (reach or doubtful) or self._receipt(url, sha256).exists()):
             return sha256
 
         def attempt() -> str:
