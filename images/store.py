@@ -77,13 +77,17 @@ class LayerStore:
             started = time.monotonic()
             megabytes = sum(package.size for package in layer.packages) / 1e6
             progress.say(f"Assembling the layer {layer.name}: {len(layer.packages)} packages, {megabytes:.0f} MB")
-            archives = self._download(layer, conda.channel_url(self._channel), progress)
+            archives = self.download(layer, progress)
             tailoring.tailor(layer, folder, conda.install(archives, folder, layer.prefix, scratch))
             progress.say(f"The layer {layer.name} is ready ({time.monotonic() - started:.0f} s)")
 
         return StoredLayer(self._keep(f"{layer.name}-{layer.digest[:16]}", unpack, progress), layer.prefix)
 
-    def _download(self, layer: Layer, channel_url: str, progress: Progress) -> dict[Package, Path]:
+    def download(self, layer: Layer, progress: Progress) -> dict[Package, Path]:
+        from wheelyard.images import conda
+
+        channel_url = conda.channel_url(self._channel)
+
         def download(package: Package) -> Path:
             if package.size > 10e6 and package.sha256 not in self._downloader.store:
                 progress.say(f"  downloading {package.name} {package.version} ({package.size / 1e6:.0f} MB)")

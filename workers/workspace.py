@@ -59,6 +59,7 @@ class Workspace:
     ) -> None:
         self.settings = workshop.settings
         self.downloader = workshop.downloader
+        self.layers = workshop.layers
         self.progress = progress
         self.index = PackageIndex(self.settings.python_index, self.downloader, progress)
         remotes = Remotes(self.settings.cache / "git", transport or Transport(self.settings), self.downloader)
@@ -124,7 +125,7 @@ class Workspace:
         self.sandbox.prepare(image, self.progress)
 
     def mount_of(self, layer: Layer) -> Mount:
-        [stored] = self._workshop.layers.layers([layer], self.progress)
+        [stored] = self.layers.layers([layer], self.progress)
         return Mount(stored.folder, str(stored.prefix))
 
     def run(

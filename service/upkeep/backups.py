@@ -1,6 +1,5 @@
 """A backup is one tar file: a manifest, the stored files, and the database as an SQLite file, whatever it came from."""
 
-import io
 import json
 import os
 import shutil
@@ -16,7 +15,7 @@ from sqlmodel import Session, SQLModel, col, select, update
 from wheelyard import __version__
 from wheelyard.core.blobs import is_sha256
 from wheelyard.core.errors import ConflictError, InputError
-from wheelyard.core.files import CHUNK, atomic_file, scratch_folder, sha256_of, write_atomically
+from wheelyard.core.files import CHUNK, add_to_tar, atomic_file, scratch_folder, sha256_of, write_atomically
 from wheelyard.core.records import Status
 from wheelyard.core.usage import running_build
 from wheelyard.service.context import Service, open_service
@@ -58,16 +57,16 @@ def back_up(service: Service, target: Path) -> Contents:
             _copy_tables(source.connection(), session.connection())
             builds, names = _count_builds(session), describe_files(live_wheels(session))
         manifest = {"format": FORMAT, "version": __version__, "made_at": now().isoformat()}
-        _add(archive, _MANIFEST, json.dumps(manifest).encode())
+        add_to_tar(archive, _MANIFEST, json.dumps(manifest).encode())
         added = {sha256 for sha256 in names if _add_stored(archive, service, sha256, folder)}
         with service.db.reading() as live, copy.writing() as session:
             _follow_retention(live, session)
             lacking = [name for sha256, name in describe_files(live_wheels(session)).items() if sha256 not in added]
         for name in _SMALL_FILES:
             with suppress(FileNotFoundError):
-                _add(archive, name, (service.settings.data / name).read_bytes())
+                add_to_tar(archive, name, (service.settings.data / name).read_bytes())
         copy.engine.dispose()  # which folds its journal into the one file
-        _add(archive, f"{sha256_of(folder / DATABASE_FILE)}.db", folder / DATABASE_FILE)
+        add_to_tar(archive, f"{sha256_of(folder / DATABASE_FILE)}.db", folder / DATABASE_FILE)
         output.flush()
         os.fsync(output.fileno())
     return Contents(builds, len(added), lacking)
@@ -205,15 +204,7 @@ def _add_stored(archive: tarfile.TarFile, service: Service, sha256: str, folder:
                 file.writelines(service.artifacts.read(sha256))
         if sha256_of(path) != sha256:
             return False
-        _add(archive, key_of(sha256), path)
+        add_to_tar(archive, key_of(sha256), path)
     except FileNotFoundError:
         return False
     return True
-
-
-def _add(archive: tarfile.TarFile, name: str, content: Path | bytes) -> None:
-    with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
-        member = tarfile.TarInfo(name)
-        member.size, member.mode = file.seek(0, io.SEEK_END), 0o600
-        file.seek(0)
-        archive.addfile(member, file)

@@ -4,8 +4,17 @@ import uuid
 
 import pytest
 
-from support.projects import c_project, commit, compiling_project, git, make_sdist, scripted_project, write
-from wheelyard.core.files import sha256_of
+from support.projects import (
+    c_project,
+    commit,
+    compiling_project,
+    git,
+    link_submodule,
+    make_sdist,
+    scripted_project,
+    write,
+)
+from wheelyard.core.files import remove_tree, sha256_of
 
 pytestmark = pytest.mark.sandbox
 
@@ -88,6 +97,32 @@ def test_a_lock_rebuilds_elsewhere_after_the_branch_and_the_index_have_moved(whe
     elsewhere = {"data": tmp_path / "empty-data", "cache": tmp_path / "empty-cache", "python_index": server.index}
     again = wheelyard.run("rebuild", f"{server.url}/demo.lock.json", "--json", **elsewhere)
     assert (again.code, again.build["verdict"], sha256_of(again.wheel)) == (0, "reproducible", first.sha256)
+
+
+@pytest.mark.long  # it assembles every layer again
+def test_a_bundle_rebuilds_with_every_download_refused(wheelyard, tmp_path, server):
+    server.add_wheel("tool", "1.0")
+    (data := server.folder / "data.txt").write_text(str(uuid.uuid4()))
+    write(
+        tmp_path,
+        {"r.toml": f"[[downloads]]\nurl = '{server.url}/data.txt'\nsha256 = '{sha256_of(data)}'\npath = 'data.txt'"},
+    )
+    script = """
+        import tool
+        files["seen"] = subprocess.check_output("git describe; cat data.txt dep/value uncommitted", shell=True)
+    """
+    commit(project := scripted_project(tmp_path / "app", script, requires=["tool"]))
+    link_submodule(project, "dep", "../dep", commit(write(tmp_path / "dep", {"value": "1"})))
+    git(project, "tag", "-a", "v1", "-m", "One")
+    first = wheelyard.build(write(project, {"uncommitted": "2"}), "--recipe", "r.toml", python_index=server.index)
+    assert wheelyard.run("bundle", lock_of(first), "x.tar", "--allow-host", "127.0.0.1").code == 0
+
+    for gone in (project, tmp_path / "dep", *server.folder.iterdir()):
+        remove_tree(gone)
+    server.requests.clear()
+    nothing = {"data": tmp_path / "new-data", "cache": tmp_path / "new-cache"}
+    again = wheelyard.run("rebuild", "x.tar", "--json", python_index=server.index, conda_channel=server.url, **nothing)
+    assert (again.code, sha256_of(again.wheel), server.requests) == (0, first.sha256, [])
 
 
 def test_a_rebuild_that_differs_exits_1_says_where_and_replaces_nothing(wheelyard, tmp_path):

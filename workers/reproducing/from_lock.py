@@ -13,6 +13,7 @@ from wheelyard.service.artifacts import Artifact, read_wheel
 from wheelyard.workers.lock import GitSource, LockFile
 from wheelyard.workers.pipeline import workspace_for
 from wheelyard.workers.recorder import Recorder
+from wheelyard.workers.reproducing.bundles import lock_in, supply_from
 from wheelyard.workers.reproducing.causes import Circumstances
 from wheelyard.workers.reproducing.rebuilding import build_again, compare, gather_inputs
 from wheelyard.workers.reproducing.untrusted import Allowances, read_lock
@@ -22,18 +23,23 @@ from wheelyard.workers.workspace import Workspace
 _LARGEST_LOCK = 16 << 20
 
 
-def load_lock(address: str, allowed: Allowances, workshop: Workshop, progress: Progress) -> LockFile:
+def load_lock(
+    address: str, allowed: Allowances, workshop: Workshop, progress: Progress
+) -> tuple[LockFile, Path | None]:
+    """And the bundle that it is in, if any."""
     shown = hide_credentials(address)
     try:
-        with _at_hand(address, None, workshop, progress).open("rb") as file:
-            content = file.read(_LARGEST_LOCK)
+        with (path := _at_hand(address, None, workshop, progress)).open("rb") as file:
+            bundled = lock_in(path, _LARGEST_LOCK)
+            content = bundled or file.read(_LARGEST_LOCK)
     except OSError as error:
         raise InputError("unreadable-file", f"{shown} cannot be read: {error.strerror}.", "Check the path.") from None
-    return read_lock(content, shown, allowed)
+    return read_lock(content, shown, allowed), path if bundled else None
 
 
 def run_rebuild(
     lock_file: LockFile,
+    bundle: Path | None,
     address: str,
     owner: str,
     workshop: Workshop,
@@ -48,6 +54,8 @@ def run_rebuild(
     with workspace_for(workshop, owner, recorder, progress) as space:
         reach = space.sources.reach_of(source)
         with recorder.step(StepName.FETCH):
+            if bundle:
+                supply_from(bundle, space, lock)
             gather_inputs(space, lock, reach)
         with recorder.step(StepName.BUILD):
             space.fit_jobs(lock.recipe)

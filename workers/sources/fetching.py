@@ -56,7 +56,10 @@ class Sources:
         self._downloads = remotes.downloader.store
         # Local files can change or vanish, so their copies are data and not cache.
         self._store = store
+        self._own_mirrors = False
         self.copied: set[str] = set()
+        # Files that came in a bundle, for which no address is followed.
+        self.supplied: set[str] = set()
 
     def pin(self, address: Address, ref: str | None, *, as_it_stands: bool = False) -> Fetched:
         """`as_it_stands` takes a folder's files as they are now, committed or not, when no ref is given."""
@@ -120,27 +123,36 @@ class Sources:
         self.copied.add(sha256 := self._store.add(path, keep_copy=True).sha256)
         return sha256
 
+    def mirror(self, url: str) -> Mirror:
+        return Mirror(self._remotes, url, self._progress)
+
+    def use_own_mirrors(self, root: Path) -> None:
+        self._remotes, self._own_mirrors = replace(self._remotes, root=root), True
+
     def reach_of(self, source: Source) -> Reach:
         return self._reach(self._index.url if source.url.startswith("pypi:") else source.url)
 
     def require(self, source: Source, reach: Reach) -> None:
         """Get what a lock names, unless it is here already."""
         snapshot = source.snapshot if isinstance(source, GitSource) else source.sha256
-        if source.kind != "sdist" and snapshot and snapshot not in self._store:
+        if source.kind != "sdist" and snapshot and snapshot not in self.supplied and snapshot not in self._store:
             raise InputError(
                 "source-not-kept",
                 f"The lock is of uncommitted files in {source.url}, which only the installation that built it has.",
-                "Rebuild it there, or commit the files and build that.",
+                "Make a bundle of it there, with `wheelyard bundle`.",
             )
         if isinstance(source, GitSource):
             for repository in source.repositories:
-                Mirror(self._remotes, repository.url, self._progress, reach).require(repository.commit)
+                if not (self._own_mirrors and self.mirror(repository.url).has(repository.commit)):
+                    Mirror(self._remotes, repository.url, self._progress, reach).require(repository.commit)
         elif isinstance(release := parse_source(source.url), IndexRelease) and source.sha256 not in self._downloads:
             self._index.download(replace(self._index.sdist(release.name, release.version), sha256=source.sha256))
         elif source.kind == "sdist" and not isinstance(release, IndexRelease):
             self.require_file(source.url, source.sha256, reach)
 
     def require_file(self, url: str, sha256: str, reach: Reach) -> None:
+        if sha256 in self.supplied:
+            return
         reach.check(url)
         if local_path_of(url) is None:
             self._remotes.downloader.fetch(urldefrag(url).url, sha256, self._progress, reach=reach)
@@ -154,7 +166,7 @@ class Sources:
         raise ServiceError("input-missing", f"The stored input {sha256} is gone.", "Build again with --refresh.")
 
     def subject_of(self, source: GitSource) -> str:
-        return Mirror(self._remotes, source.url, self._progress).subject(source.commit)
+        return self.mirror(source.url).subject(source.commit)
 
     def lay_out(self, source: Source, folder: Path) -> None:
         repositories = []
@@ -171,7 +183,7 @@ class Sources:
 
     def _check_out(self, source: GitSource, folder: Path) -> list[Path]:
         checkout.check_out(
-            Mirror(self._remotes, source.url, self._progress).folder,
+            self.mirror(source.url).folder,
             folder,
             commit=source.commit,
             branch=source.branch,
@@ -186,7 +198,7 @@ class Sources:
         for submodule in source.submodules:
             _require_vacant(folder, submodule.path)
             checkout.check_out(
-                Mirror(self._remotes, submodule.url, self._progress).folder,
+                self.mirror(submodule.url).folder,
                 folder / submodule.path,
                 commit=submodule.commit,
                 branch=None,
@@ -202,7 +214,7 @@ class Sources:
             return self._pin_plain_folder(folder)
         origin = folder.origin()
         reach = self._reach(str(path), *([origin] if origin else []))
-        mirror = Mirror(self._remotes, str(path), self._progress)
+        mirror = self.mirror(str(path))
         try:
             named, commit = mirror.resolve(ref)
         except PartialCloneError as error:

@@ -1,6 +1,7 @@
 """Kept copies of git repositories, so that a build fetches only what is new."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -89,7 +90,7 @@ class Mirror:
     def require(self, commit: str) -> None:
         """Make sure that the mirror has `commit`, using the network only if it has not."""
         with self._progress.exclusive(self.folder.with_suffix(".lock"), self.url):
-            if self.folder.is_dir() and self._commit(commit):
+            if self.has(commit):
                 return
             self._remote("ls-remote", [], ["HEAD"], timeout=_GREETING_SECONDS)
             self._fetch(*_ALL_REFS)
@@ -97,6 +98,22 @@ class Mirror:
                 raise InputError(
                     "unknown-commit", f"{self.url} does not have the commit {commit}.", "Push that commit there first."
                 )
+
+    def has(self, commit: str) -> bool:
+        return self.folder.is_dir() and self._commit(commit) is not None
+
+    def pack(self, objects: list[str], folder: Path) -> None:
+        """Write these objects with their history into `folder`, and where that history is cut, if it is."""
+        arguments = ("--git-dir=.", "pack-objects", "--quiet", "--revs", str(folder / "history"))
+        git(self.folder, *arguments, stdin="\n".join(objects) + "\n", progress=self._progress)
+        if (self.folder / "shallow").exists():
+            shutil.copyfile(self.folder / "shallow", folder / "history.shallow")
+
+    def take_pack(self, pack: Path) -> None:
+        self._create()
+        self._git("index-pack", str(shutil.copy(pack, self.folder / "objects/pack" / f"pack-{pack.name}")))
+        if (cuts := pack.with_suffix(".shallow")).exists():
+            shutil.copyfile(cuts, self.folder / "shallow")
 
     def commit_time(self, commit: str) -> int:
         return int(self._git("log", "-1", "--format=%ct", commit).strip() or 0)
@@ -169,11 +186,14 @@ class Mirror:
         except GitError:
             return None
 
-    def _fetch(self, *refspecs: str) -> None:
+    def _create(self) -> None:
         if not self.folder.is_dir():
             with scratch_folder(self._remotes.root) as scratch:
                 git(scratch, "init", "--quiet", "--bare", "--template=", "mirror", progress=self._progress)
                 (scratch / "mirror").rename(self.folder)
+
+    def _fetch(self, *refspecs: str) -> None:
+        self._create()
         # We hold the mirror's own lock, so any of git's is from a fetch that was killed.
         for stale in [*self.folder.glob("*.lock"), *self.folder.glob("refs/**/*.lock")]:
             stale.unlink()

@@ -58,7 +58,7 @@ def prepare_tree(space: Workspace, image: Image, subject: Subject, tree: Path) -
                 f"{download.path} cannot be written: a file, or a link that leaves the source, is in the way.",
                 "Give the download another path.",
             )
-        file = _fetch(space, download, subject.reach)
+        file = fetch_download(space, download, subject.reach)
         remove_tree(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         if download.unpack:
@@ -71,8 +71,10 @@ def prepare_tree(space: Workspace, image: Image, subject: Subject, tree: Path) -
         normalise_tree(tree, file_time(subject.source))
 
 
-def _fetch(space: Workspace, download: Download, reach: Reach | None) -> Path:
+def fetch_download(space: Workspace, download: Download, reach: Reach | None) -> Path:
     """From the first mirror that has the right bytes."""
+    if download.sha256 in space.sources.supplied:
+        return space.sources.stored_file(download.sha256)
     errors: list[WheelyardError] = []
     for url in download.url:
         try:

@@ -22,8 +22,9 @@ from wheelyard.service.artifacts import Artifact, Delivery
 from wheelyard.service.channels import install_command
 from wheelyard.service.settings import Settings
 from wheelyard.workers.lock import LockFile
-from wheelyard.workers.pipeline import Request, run_build
+from wheelyard.workers.pipeline import Request, run_build, workspace_for
 from wheelyard.workers.recorder import Facts, Recorder
+from wheelyard.workers.reproducing.bundles import write_bundle
 from wheelyard.workers.reproducing.from_lock import load_lock, run_rebuild
 from wheelyard.workers.reproducing.untrusted import Allowances
 from wheelyard.workers.sources.folders import LOCK_SUFFIX
@@ -79,16 +80,23 @@ class OneShot:
         threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
 
     def rebuild(self, address: str, allowed: Allowances) -> Build:
-        lock_file = load_lock(address, allowed, self._workshop, self._progress)
+        lock_file, bundle = load_lock(address, allowed, self._workshop, self._progress)
 
         def run(recorder: Recorder, wheels: list[Wheel]) -> None:
             def deliver(made: list[Path]) -> None:
                 wheels.extend(self._write_rebuilt(path, lock_file, address) for path in made)
 
-            run_rebuild(lock_file, address, OWNER, self._workshop, recorder, self._progress, deliver)
+            run_rebuild(lock_file, bundle, address, OWNER, self._workshop, recorder, self._progress, deliver)
 
         self._catch_signals()
         return self._record(1, lock_file.wheels[0].filename.partition("-")[0], None, lock_file.inputs.target, run)
+
+    def bundle(self, address: str, target: Path) -> None:
+        """Nothing is built, so the lock may ask for what it likes."""
+        lock_file, _ = load_lock(address, Allowances(network=True, image=True), self._workshop, self._progress)
+        recorder = _TerminalRecorder(None, lock_file.inputs.target)
+        with workspace_for(self._workshop, OWNER, recorder, self._progress) as space, atomic_file(target) as output:
+            write_bundle(space, lock_file, space.sources.reach_of(lock_file.inputs.source), output)
 
     def _build(self, position: int, request: Request) -> Build:
         def run(recorder: Recorder, wheels: list[Wheel]) -> None:

@@ -1,35 +1,58 @@
-"""`wheelyard rebuild`: the same bytes from a lock, or how they differ."""
+"""`wheelyard rebuild` and `wheelyard bundle`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from wheelyard.cli.connection import AsJson
 from wheelyard.cli.output import print_builds
 from wheelyard.cli.paths import check_out_folder
+from wheelyard.core.errors import InputError
 from wheelyard.core.records import Verdict
+
+if TYPE_CHECKING:
+    from wheelyard.cli.one_shot import OneShot
+
+Hosts = Annotated[
+    list[str] | None, typer.Option(help="A host that its downloads may come from; repeat it for several.")
+]
 
 
 def rebuild(
-    lock: Annotated[str, typer.Argument(help="An x.whl.lock.json file, or its URL.")],
+    lock: Annotated[str, typer.Argument(help="An x.whl.lock.json or a bundle, as a file or a URL.")],
     out: Annotated[Path, typer.Option(help="The folder for the wheels.")] = Path("rebuilt"),
     allow_network: Annotated[bool, typer.Option("--allow-network", help="If the lock asks for it.")] = False,
     allow_image: Annotated[bool, typer.Option("--allow-image", help="If the lock names an image.")] = False,
-    allow_host: Annotated[
-        list[str] | None, typer.Option(help="A host that its downloads may come from; repeat it for several.")
-    ] = None,
+    allow_host: Hosts = None,
     as_json: AsJson = False,
 ) -> None:
     """Build from a lock, with no server. Exits 0 on the same bytes, and 1 on others."""
-    from wheelyard.cli.one_shot import OneShot
-    from wheelyard.service.settings import load_settings
     from wheelyard.workers.reproducing.untrusted import Allowances
 
-    check_out_folder(out)
-    settings = load_settings()
-    hosts = settings.allowed_hosts | {host.lower() for host in allow_host or ()}
-    run = OneShot(settings.model_copy(update={"allowed_hosts": hosts}), out)
+    run = _one_shot(out, allow_host)
     build = run.rebuild(lock, Allowances(allow_network, allow_image))
     print_builds([build], as_json=as_json)
     raise typer.Exit(run.exit_code or int(build.verdict is not Verdict.REPRODUCIBLE))
+
+
+def bundle(
+    lock: Annotated[str, typer.Argument(help="An x.whl.lock.json, as a file or a URL.")],
+    file: Annotated[Path, typer.Argument(help="The bundle to write.")],
+    allow_host: Hosts = None,
+) -> None:
+    """Put a lock and all its inputs into one file, which rebuilds with no network."""
+    if file.exists():
+        raise InputError("bundle-exists", f"{file} exists, and a bundle replaces nothing.", "Choose another name.")
+    _one_shot(file.parent, allow_host).bundle(lock, file)
+    typer.echo(f"Wrote {file} ({file.stat().st_size / 1e6:.0f} MB).")
+
+
+def _one_shot(out: Path, more_hosts: list[str] | None) -> "OneShot":
+    from wheelyard.cli.one_shot import OneShot
+    from wheelyard.service.settings import load_settings
+
+    check_out_folder(out)
+    settings = load_settings()
+    hosts = settings.allowed_hosts | {host.lower() for host in more_hosts or ()}
+    return OneShot(settings.model_copy(update={"allowed_hosts": hosts}), out)

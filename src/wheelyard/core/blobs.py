@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from wheelyard.core.files import CHUNK, staged_file
 from wheelyard.core.usage import use
@@ -49,7 +49,7 @@ class BlobStore:
             staged.replace(self.path(blob.sha256))
         return blob
 
-    def add_stream(self, stream: BinaryIO) -> Blob:
+    def add_stream(self, stream: IO[bytes]) -> Blob:
         return self.add(iter(lambda: stream.read(CHUNK), b""))
 
     def add_file(self, path: Path) -> Blob:

@@ -1,10 +1,12 @@
 """Hashing, atomic writes and removal."""
 
 import hashlib
+import io
 import json
 import os
 import shutil
 import stat
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,6 +62,15 @@ def scratch_folder(parent: Path, prefix: str = ".staged-") -> Iterator[Path]:
         yield folder
     finally:
         remove_tree(folder)
+
+
+def add_to_tar(archive: tarfile.TarFile, name: str, content: Path | bytes) -> None:
+    """With no owner and no time."""
+    with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+        member = tarfile.TarInfo(name)
+        member.size, member.mode = file.seek(0, io.SEEK_END), 0o600
+        file.seek(0)
+        archive.addfile(member, file)
 
 
 def walk(root: Path) -> Iterator[Path]:
