@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -48,6 +48,8 @@ class Delivery:
     rejection: str | None = None
     # Copies of local sources that the lock names.
     inputs: Sequence[str] = ()
+    # Makes a wheel's unsigned provenance, and its SBOM.
+    describe: Callable[[Artifact], tuple[bytes, bytes]] | None = None
 
     def facts_of(self, wheel: Artifact) -> dict[str, Any]:
         verdict = {"rejected": self.rejection is not None, "unlisted_reason": self.rejection}

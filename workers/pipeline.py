@@ -29,6 +29,7 @@ from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, PassedTe
 from wheelyard.workers.machine import Share, disk_trouble
 from wheelyard.workers.network import NetworkFaultError
 from wheelyard.workers.planning import plan_build, with_requirement_files
+from wheelyard.workers.provenance import make_sbom, make_statement
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.rebuilding import verify
 from wheelyard.workers.requirements.provisions import Provisions
@@ -277,7 +278,14 @@ class _Run:
         lock_file = LockFile(digest=lock.digest, wheels=kept.wheels, inputs=lock, tested=passed).render()
         rejection = error.message if error else None
         inputs = sorted(self._space.sources.copied)
-        return Delivery(kept.wheels, lock_file, self._channel, self._fetched_at, lock.variant, needs, rejection, inputs)
+
+        def describe(wheel: Artifact) -> tuple[bytes, bytes]:
+            survey = next(each for each in kept.survey.wheels if each.filename == wheel.filename)
+            builder = self._workshop.settings.own_url
+            return make_statement(wheel, lock, builder, self._request.owner), make_sbom(wheel, survey)
+
+        place = (self._channel, self._fetched_at, lock.variant)
+        return Delivery(kept.wheels, lock_file, *place, needs, rejection, inputs, describe)
 
 
 @contextmanager

@@ -8,12 +8,14 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import select
 
 from wheelyard import __version__
+from wheelyard.core.envelopes import public_pem
 from wheelyard.core.errors import ServiceError
 from wheelyard.service.access.rules import Anyone, Monitor, Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.database.tables import ProjectRow
 from wheelyard.service.metrics import render_metrics
 from wheelyard.service.overview import Overview, take_overview
+from wheelyard.service.signing import signing_key
 
 router = APIRouter(tags=["Service"])
 
@@ -48,3 +50,10 @@ def read_metrics(who: Monitor, service: ServiceDep) -> Response:
     """For Prometheus."""
     with service.db.reading() as session:
         return Response(render_metrics(session), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/api/v1/signing-key", response_class=PlainTextResponse)
+def get_signing_key(who: Reader, service: ServiceDep) -> str:
+    """The public key that signs provenance, as PEM."""
+    with service.db.writing() as session:
+        return public_pem(signing_key(session))

@@ -105,6 +105,8 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         size=row.size,
         url=url,
         lock_url=f"{url}.lock.json",
+        provenance_url=row.provenance_sha256 and f"{url}.intoto.json",
+        sbom_url=row.sbom_sha256 and f"{url}.cdx.json",
         install_command=install_command(row.filename, f"{url}#sha256={row.sha256}"),
         unlisted_reason=row.unlisted_reason,
         yanked=row.yanked,

@@ -140,6 +140,8 @@ class WheelRow(SQLModel, table=True):
     size: int = Field(sa_type=BigInteger)
     metadata_sha256: str
     lock_sha256: str
+    provenance_sha256: str | None = None
+    sbom_sha256: str | None = None
     distribution: str = Field(index=True)
     version: str
     requires_python: str | None = None
@@ -159,7 +161,18 @@ class WheelRow(SQLModel, table=True):
 
     @property
     def files(self) -> list[str]:
-        return [self.sha256, self.metadata_sha256, self.lock_sha256, *self.inputs]
+        return [*filter(None, self.companions.values()), *self.inputs]
+
+    @property
+    def companions(self) -> dict[str, str | None]:
+        """By what follows the wheel's name in a URL; the wheel itself comes first."""
+        return {
+            "": self.sha256,
+            ".metadata": self.metadata_sha256,
+            ".lock.json": self.lock_sha256,
+            ".intoto.json": self.provenance_sha256,
+            ".cdx.json": self.sbom_sha256,
+        }
 
 
 class ListingRow(SQLModel, table=True):
@@ -234,6 +247,13 @@ class WorkerRow(SQLModel, table=True):
     @property
     def takes_builds(self) -> bool:
         return not self.draining and self.trouble is None
+
+
+class SigningKeyRow(SQLModel, table=True):
+    __tablename__ = "signing_key"
+
+    id: int = Field(default=None, primary_key=True)
+    private_key: str
 
 
 class FactRow(SQLModel, table=True):

@@ -5,11 +5,13 @@ from datetime import datetime
 from packaging.utils import parse_wheel_filename
 from sqlmodel import Session, col, select
 
+from wheelyard.core.envelopes import sign
 from wheelyard.core.errors import BuildFailedError, CancelledError, ServiceError
 from wheelyard.service.artifacts import Delivery, read_wheel
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.signing import signing_key
 from wheelyard.service.storage.ownership import claim_store, database_id, mark_releases
 from wheelyard.service.storage.store import ArtifactStore
 
@@ -36,7 +38,11 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
             )
         )
     with claim.writing() as (session, _):
-        own_id = database_id(session)
+        own_id, key = database_id(session), signing_key(session)
+    for row, wheel in zip(rows, delivery.wheels, strict=True):
+        if delivery.describe and not delivery.rejection:
+            statement, sbom = delivery.describe(wheel)
+            row.provenance_sha256, row.sbom_sha256 = store.add(sign(statement, key)).sha256, store.add(sbom).sha256
     claim_store(store.storage, own_id)
     mark_releases(store.storage, rows)
     with claim.writing() as (session, build):

@@ -22,6 +22,7 @@ from wheelyard.service.wheels import catalogue
 
 router = APIRouter(include_in_schema=False)
 
+_MEDIA_TYPES = {"": "application/octet-stream", ".metadata": "text/plain; charset=utf-8"}
 _METHODS = ["GET", "HEAD"]
 _INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
 
@@ -91,7 +92,7 @@ for _prefix in _INDEXES:
 
 @router.api_route("/files/{sha256}/{filename}", methods=_METHODS)
 def download(request: Request, sha256: str, filename: str, who: Reader, service: ServiceDep) -> Response:
-    """A wheel; with `.metadata` its METADATA (PEP 658); with `.lock.json` its lock."""
+    """A wheel. `.metadata` (PEP 658), `.lock.json`, `.intoto.json` or `.cdx.json` after its name gives a record."""
     stem, _, companion = filename.rpartition(".whl")
     query = catalogue.readable_wheels(who).where(WheelRow.sha256 == sha256, WheelRow.filename == f"{stem}.whl")
     with service.db.reading() as session:
@@ -103,20 +104,15 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
             f"Retention removed {wheel.filename} on {wheel.removed_at:%Y-%m-%d}.",
             "Build it again, and pin the build to keep it.",
         )
-    parts = wheel and {
-        "": (wheel.sha256, "application/octet-stream"),
-        ".metadata": (wheel.metadata_sha256, "text/plain; charset=utf-8"),
-        ".lock.json": (wheel.lock_sha256, "application/json"),
-    }
-    if not parts or companion not in parts or (size := service.artifacts.size(parts[companion][0])) is None:
+    stored = wheel.companions.get(companion) if wheel else None
+    if stored is None or (size := service.artifacts.size(stored)) is None:
         raise NotFoundError(
             "unknown-file", f"There is no file {filename[:200]!r} here.", "The artifact page lists them."
         )
-    stored, media_type = parts[companion]
     headers = {"ETag": f'"{stored}"', "Cache-Control": "private, max-age=31536000, immutable"}
     if _unchanged(request, headers["ETag"]):
         return Response(status_code=304, headers=headers)
-    headers["Content-Type"] = media_type
+    headers["Content-Type"] = _MEDIA_TYPES.get(companion, "application/json")
     return file_response(request, service.artifacts, stored, size, headers, None if companion else filename)
 
 

@@ -24,13 +24,9 @@ def describe_files(wheels: Iterable[WheelRow]) -> dict[str, str]:
     """Each file that the store must have, and what it is."""
     names: dict[str, str] = {}
     for wheel in wheels:
-        name = f"{wheel.filename} of build {wheel.build_id}"
-        names |= dict.fromkeys(wheel.inputs, f"the source of {name}")
-        names |= {
-            wheel.sha256: name,
-            wheel.metadata_sha256: f"the METADATA of {name}",
-            wheel.lock_sha256: f"the lock of {name}",
-        }
+        origin = f"of build {wheel.build_id}"
+        names |= dict.fromkeys(wheel.inputs, f"the source {origin}")
+        names |= {sha256: f"{wheel.filename}{suffix} {origin}" for suffix, sha256 in wheel.companions.items() if sha256}
     return names
 
 

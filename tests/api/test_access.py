@@ -31,7 +31,8 @@ ALLOWED = {
         GET /index/{kind}/{ref}/{variant}/simple/, GET /index/{kind}/{ref}/{variant}/simple/{name}/,
         GET /, GET /matrices/{matrix}, GET /builds/{build_id}, GET /builds/{build_id}/state,
         GET /builds/{build_id}/lines, GET /artifacts, GET /artifacts/{name}, GET /wheels/{wheel_id},
-        GET /api/v1/workers, GET /metrics, GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
+        GET /api/v1/workers, GET /metrics, GET /api/v1/signing-key,
+        GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
     """,
     "build": """
         POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,

@@ -5,27 +5,30 @@ import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 # The name of a type that only the C++ runtime itself defines. It survives stripping.
 _STATIC_CXX_RUNTIME = re.compile(rb"(?<!_ZT[VIS])N10__cxxabiv117__class_type_infoE\0")
 # Likewise, an error message that only the CUDA runtime holds.
 _STATIC_CUDA_RUNTIME = re.compile(rb"CUDA driver version is insufficient for CUDA runtime version\0")
-_AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
+AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
 
 
-def add_licences(folder: Path, dist_info: Path, binaries: Iterable[Path], prefixes: Iterable[str]) -> list[str]:
+def add_licences(
+    folder: Path, dist_info: Path, binaries: Iterable[Path], prefixes: Iterable[str]
+) -> list[dict[str, Any]]:
     """Return the packages whose texts were added."""
     libraries = set()
     for binary in binaries:
         if binary.parent.parent == folder and binary.parent.suffix == ".libs":
-            libraries.add(_AUDITWHEEL_HASH.sub("", binary.name))
+            libraries.add(AUDITWHEEL_HASH.sub("", binary.name))
         content = binary.read_bytes()
         if _STATIC_CXX_RUNTIME.search(content):
             libraries.add("libstdc++.a")
         if _STATIC_CUDA_RUNTIME.search(content) and not binary.name.startswith("libcudart"):
             libraries.add("libcudart_static.a")
 
-    summary = []
+    summary, packages = [], []
     target = dist_info / "licenses/bundled"
     for home in (Path(prefix, "share/wheelyard") for prefix in prefixes):
         catalogue = json.loads((home / "packages.json").read_text()) if home.is_dir() else {}
@@ -33,10 +36,11 @@ def add_licences(folder: Path, dist_info: Path, binaries: Iterable[Path], prefix
             owned = sorted(libraries.intersection(package["libraries"]))
             libraries.difference_update(owned)
             if owned:
+                packages.append({**package, "name": name, "libraries": owned})
                 summary.append(f"{', '.join(owned)}: {name} {package['version']}, {package['licence']}")
                 if (home / "licences" / name).is_dir():
                     shutil.copytree(home / "licences" / name, target / name, dirs_exist_ok=True)
     if summary:
         target.mkdir(parents=True, exist_ok=True)
         (target / "LIBRARIES.txt").write_text("\n".join(summary) + "\n")
-    return summary
+    return packages

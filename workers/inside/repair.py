@@ -42,7 +42,7 @@ class Repair:
 
     def _finish(self, wheel: Path) -> dict[str, Any]:
         scratch = Path(tempfile.mkdtemp())
-        folder, name, own = scratch / "built", wheel.name, set()
+        folder, name, own, packages = scratch / "built", wheel.name, set(), []
         wheelzip.unpack(wheel, folder)
         if binaries := survey.binaries_in(folder):
             own = {binary.name for binary in binaries}
@@ -52,12 +52,13 @@ class Repair:
             binaries = survey.binaries_in(folder)
             for binary in binaries:
                 run_paths.keep_only_relative(binary, self._paths_to_packages(folder, binary))
-            for line in add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes):
-                print(f"Added the licence of {line}")
+            packages = add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes)
+            for package in packages:
+                print("Added the licence of {name} {version}: {licence}".format_map(package))
         finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag)
         print(f"Wrote {finished.name}")
         bundled = [str(binary.relative_to(folder)) for binary in binaries if binary.name not in own]
-        names = {"filename": finished.name, "built_as": wheel.name, "bundled": bundled}
+        names = {"filename": finished.name, "built_as": wheel.name, "bundled": bundled, "packages": packages}
         return names | survey.describe_wheel(folder, binaries)
 
     def _retagged(self, wheel: Path, folder: Path, binaries: list[Path], scratch: Path) -> Path:

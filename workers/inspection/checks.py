@@ -1,6 +1,5 @@
 """The checks. Each names what it found and what to change; docs/inspection.md lists their codes."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -13,8 +12,6 @@ from wheelyard.workers.inspection import python_checks
 from wheelyard.workers.inspection.libraries import left_out
 from wheelyard.workers.inspection.survey import BuildReport, Survey, WheelSurvey
 from wheelyard.workers.lock import GitSource, Lock
-
-_AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.so)")
 
 
 def inspect(survey: Survey, lock: Lock) -> Iterator[Finding]:
@@ -105,7 +102,7 @@ def _files(wheel: WheelSurvey) -> Iterator[Finding]:
 
 def _libraries(wheel: WheelSurvey, lock: Lock) -> Iterator[Finding]:
     for binary in wheel.binaries:
-        if any(nvidia.is_driver(_AUDITWHEEL_HASH.sub("", name)) for name in (binary.name, binary.soname or "")):
+        if any(map(nvidia.is_driver, (binary.original_name, binary.soname or ""))):
             yield Finding.error(
                 "driver-bundled",
                 f"{binary.path} is part of NVIDIA's driver, which must come from the user's machine. "

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from wheelyard.core.toolchains import Architecture
+from wheelyard.workers.inside.licences import AUDITWHEEL_HASH
 
 
 class Binary(BaseModel, frozen=True):
@@ -25,6 +26,18 @@ class Binary(BaseModel, frozen=True):
     def name(self) -> str:
         return PurePosixPath(self.path).name
 
+    @property
+    def original_name(self) -> str:
+        """Without the hash that auditwheel adds."""
+        return AUDITWHEEL_HASH.sub("", self.name)
+
+
+class LinkedPackage(BaseModel, frozen=True):
+    name: str
+    version: str
+    licence: str
+    libraries: tuple[str, ...]
+
 
 class WheelSurvey(BaseModel, frozen=True):
     filename: str
@@ -34,6 +47,8 @@ class WheelSurvey(BaseModel, frozen=True):
     bundled: tuple[str, ...]
     lfs_pointers: tuple[str, ...]
     has_kernel_files: bool
+    # The toolchain's packages of which a library was bundled or linked in.
+    packages: tuple[LinkedPackage, ...] = ()
 
     @property
     def architectures(self) -> list[str]:

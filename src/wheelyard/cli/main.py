@@ -10,12 +10,21 @@ from typing import Annotated
 import typer
 
 from wheelyard import __version__
-from wheelyard.cli import administer, build, image, rebuild, recipe, server, submit, upkeep
+from wheelyard.cli import administer, build, image, provenance, rebuild, recipe, server, submit, upkeep
 from wheelyard.cli.output import print_json, print_problem
 from wheelyard.core.errors import as_wheelyard_error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (server.up, server.serve, server.worker, build.build, rebuild.rebuild, rebuild.bundle, submit.submit):
+for command in (
+    server.up,
+    server.serve,
+    server.worker,
+    build.build,
+    rebuild.rebuild,
+    rebuild.bundle,
+    provenance.provenance,
+    submit.submit,
+):
     app.command()(command)
 for chore in (upkeep.gc, upkeep.backup, upkeep.restore, upkeep.check, upkeep.migrate):
     app.command()(chore)

@@ -71,6 +71,8 @@ class Wheel(BaseModel, frozen=True):
     size: int
     url: str
     lock_url: str
+    provenance_url: str | None = None
+    sbom_url: str | None = None
     install_command: str
     unlisted_reason: str | None = None
     yanked: str | None = Field(default=None, description="Why it was yanked; null if it was not.")
