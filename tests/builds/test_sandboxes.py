@@ -11,6 +11,7 @@ from support import engine
 from support.commands import wait_for
 from support.projects import make_wheel, scripted_project, write
 from support.stack import WAIT_FOR_RELEASE
+from wheelyard.core.files import sha256_of
 
 pytestmark = pytest.mark.sandbox
 
@@ -81,7 +82,7 @@ def test_a_link_among_the_outputs_is_not_followed(wheelyard, tmp_path, each_sand
     outcome = wheelyard.build(scripted_project(tmp_path / "app", script), sandbox=each_sandbox)
     assert (outcome.code, outcome.error["code"]) == (1, "output-not-a-file")
     assert not (tmp_path / "wheelhouse").exists()
-    assert not (wheelyard.data / "artifacts").exists()
+    assert list(wheelyard.data.rglob(sha256_of(private))) == []
     assert (private.stat().st_mode & 0o777, private.stat().st_uid) == (0o600, os.geteuid())
 
 
