@@ -25,6 +25,7 @@ def assert_true_tags(outcome, python_and_abi, platform):
     assert inner_tags(outcome) == {f"{python_and_abi}-{name}" for name in platforms}
 
 
+@pytest.mark.long
 def test_a_paddle_operator_trains_and_infers_without_a_copy_of_paddle(wheelyard):
     outcome = wheelyard.build(ROOT / "examples/paddle-operator")
     assert outcome.warnings == []
@@ -40,6 +41,7 @@ def test_the_ready_recipes_say_that_they_are_untried(wheelyard):
         assert summaries[name].endswith("Not yet run against the real source.")
 
 
+@pytest.mark.long
 def test_paddle_takes_the_version_of_its_release_tag(wheelyard, tmp_path):
     project = stand_ins.paddle(tmp_path / "paddle")
     git(project, "tag", "v3.3.1")
@@ -62,6 +64,7 @@ def test_paddle_for_gpu_compiles_against_nccl_and_cudnn(wheelyard, tmp_path):
 
 
 @pytest.mark.parametrize(("python", "tags"), [("2.7", "cp27-cp27mu"), ("3.6", "cp36-cp36m")])
+@pytest.mark.long
 def test_paddle_1_2_builds_for_the_pythons_of_its_time(wheelyard, tmp_path, python, tags):
     project = stand_ins.paddle(tmp_path / "paddle", old=True)
     git(project, "tag", "v1.2.1")
@@ -80,6 +83,7 @@ def test_the_paddle_stand_in_refuses_a_default_that_follows_the_host(wheelyard, 
     assert "WITH_AVX would follow the build host" in outcome.log
 
 
+@pytest.mark.long
 def test_mindspore_s_renamed_pure_wheel_becomes_a_native_one(wheelyard, tmp_path):
     outcome = wheelyard.build(stand_ins.mindspore(tmp_path / "mindspore"), "--recipe", "mindspore")
     assert outcome.warnings == ONLY_THE_NETWORK
@@ -89,6 +93,7 @@ def test_mindspore_s_renamed_pure_wheel_becomes_a_native_one(wheelyard, tmp_path
     assert "libmpi.so.40" in outcome.findings["info libraries-left-out"]
 
 
+@pytest.mark.long
 def test_mindspore_s_check_fails_the_build_though_it_exits_0(wheelyard, tmp_path):
     outcome = wheelyard.build(stand_ins.mindspore(tmp_path / "mindspore", product=41), "--recipe", "mindspore")
     assert (outcome.code, outcome.error["code"]) == (1, "test-failed")

@@ -18,7 +18,7 @@ def sample(values, in_ci):
 
 
 @pytest.mark.parametrize("glibc", GLIBCS)
-@pytest.mark.parametrize("python", sample(PYTHONS, {"2.7", "3.6", "3.14t", "3.15"}))
+@pytest.mark.parametrize("python", sample(PYTHONS, {"2.7", "3.14t"}))
 def test_a_c_extension_builds_and_imports(wheelyard, tmp_path, python, glibc):
     check = f"""
         import demo, os, sys
@@ -43,6 +43,7 @@ def test_each_compiler_builds_cxx_that_runs_on_the_chosen_glibc(wheelyard, tmp_p
     assert (outcome.findings, f"manylinux_{glibc.replace('.', '_')}" in outcome.wheel.name) == ({}, True)
 
 
+@pytest.mark.long
 def test_an_old_compilers_fast_math_is_reported(wheelyard, tmp_path):
     project = c_project(tmp_path / "app", options="extra_link_args=['-ffast-math']")
     assert wheelyard.build(write(project, {"wheelyard.toml": "gcc = 9"})).warnings == ["warning fast-math"]

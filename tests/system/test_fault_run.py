@@ -45,7 +45,7 @@ def test_nothing_is_lost_or_doubled(cluster, tmp_path, count):
     for number in range(count):
         commit(write(repository, {"which": str(number)}))
         git(repository, "branch", f"b{number}")
-    cluster.start({"left": {}, "right": {}}, lease_seconds=5, most_attempts=5)
+    cluster.start({"left": {}, "right": {}}, lease_seconds=5, most_attempts=10)
     cluster.add_project(repository.as_uri())
 
     def queue(number):

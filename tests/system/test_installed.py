@@ -83,7 +83,7 @@ def install(public):
 def test_the_wheel_holds_one_package_with_its_data(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.partition("/")[0] for name in names if ".dist-info" not in name} == {"wheelyard"}
-    data = ["images/locks/compiler.json", "migrations/env.py", "web/templates/base.html", "workers/inside/test.sh"]
+    data = ["images/locks/compiler-13-2.28.json", "migrations/env.py", "web/templates/base.html", "workers/inside/test.sh"]
     assert names >= {f"wheelyard/{name}" for name in data}
 
 
