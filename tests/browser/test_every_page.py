@@ -12,8 +12,14 @@ from support.stack import TOKEN
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("width", [1280, 375])
+@pytest.mark.parametrize(
+    ("width", "scheme"),
+    [
+        (1280, "light"),
+        (375, "dark"),
+        *(pytest.param(*rest, marks=pytest.mark.long) for rest in [(1280, "dark"), (375, "light")]),
+    ],
+)
 def test_every_page_is_accessible_and_fits(browser, tmp_path, scheme, width):
     """With SCREENSHOTS=folder, it also leaves a picture of each."""
     site, paths = showcase(tmp_path)

@@ -29,6 +29,7 @@ def test_another_python_adds_one_layer():
 
 
 @pytest.mark.sandbox
+@pytest.mark.long
 def test_two_workers_assemble_once_and_get_the_image_id_of_any_other_machine(tmp_path):
     workshop, image, said = Workshop(Settings(data=tmp_path)), bare_image(builder_image(Target("3.9"))), []
     usual = ImageArchive(image, workshop.layers.assemble(image, Progress(print)))

@@ -83,11 +83,16 @@ def install(public):
 def test_the_wheel_holds_one_package_with_its_data(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.partition("/")[0] for name in names if ".dist-info" not in name} == {"wheelyard"}
-    data = ["images/locks/compiler-13-2.28.json", "migrations/env.py", "web/templates/base.html", "workers/inside/test.sh"]
+    data = [
+        "images/locks/compiler-13-2.28.json",
+        "migrations/env.py",
+        "web/templates/base.html",
+        "workers/inside/test.sh",
+    ]
     assert names >= {f"wheelyard/{name}" for name in data}
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_up_and_build_work_when_installed_elsewhere(install, wheel, repository, tmp_path, host_venv, origin):
     program = install(str(wheel) if origin == "wheel" else f"wheelyard @ git+{repository.as_uri()}")
     wheelyard = Wheelyard(tmp_path, "auto", [program])
@@ -103,6 +108,7 @@ def test_up_and_build_work_when_installed_elsewhere(install, wheel, repository, 
         assert len(stack.http.get("/api/v1/builds").json()["builds"]) == 1
 
 
+@pytest.mark.long
 def test_every_sandbox_data_folder_and_user_gives_the_same_bytes(install, wheel, public, cache, bubblewrap_refusal):
     source = c_project(
         public / "app", suffix="cpp", extra_c="const char *stamp = __DATE__ __TIME__ __FILE__;", before=LITTER
