@@ -36,6 +36,13 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="Give the API tests PostgreSQL in place of SQLite.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "wheelyard" in item.fixturenames:  # each start of the command takes a second or more
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker") and not engine.answers():
         pytest.skip("no Docker engine answers")

@@ -95,7 +95,7 @@ def test_every_route_has_a_rule(site):
 
 
 @pytest.mark.parametrize("level", LEVELS[:-1])
-@pytest.mark.parametrize("by", ["token", "session"])
+@pytest.mark.parametrize("by", ["token", pytest.param("session", marks=pytest.mark.slow)])
 def test_each_role_gets_exactly_its_routes(closed, level, by):
     scope = {"project": "demo"} if level == "project admin" else {}
     # The metrics are about every project, so a token for one may not read them.
