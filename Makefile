@@ -9,7 +9,7 @@ up: .venv/installed  ## Run the whole service; the first start builds an example
 test: .venv/installed  ## Every test but the long ones
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
-test-quick: .venv/installed  ## The tests that run no build and do not start the command
+test-quick: .venv/installed  ## The quick tests, none of which runs a build
 	$(BIN)/pytest -n 2 --dist worksteal -m "not sandbox and not slow and not long" $(ARGS)
 
 test-long: .venv/installed  ## What is too slow for CI

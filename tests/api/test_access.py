@@ -95,7 +95,8 @@ def test_every_route_has_a_rule(site):
 
 
 @pytest.mark.parametrize("level", LEVELS[:-1])
-@pytest.mark.parametrize("by", ["token", pytest.param("session", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("by", ["token", "session"])
+@pytest.mark.slow
 def test_each_role_gets_exactly_its_routes(closed, level, by):
     scope = {"project": "demo"} if level == "project admin" else {}
     # The metrics are about every project, so a token for one may not read them.
@@ -148,7 +149,9 @@ def test_a_token_for_one_project_sees_and_changes_nothing_of_another(closed):
         problem(stranger.patch("/api/v1/projects/other", json=change), 403)
 
 
-def test_a_token_is_stored_hashed_and_ends_by_revocation_or_expiry(site):
+def test_a_token_is_stored_hashed_and_ends_by_revocation_or_expiry(tmp_path):
+    site = Site(tmp_path, database_url=None)  # it looks into the database's file
+    site.add_project()
     revoked, expiring = site.token("one", "build"), site.token("two", "build", expires_in_days=1)
     browser, body = site.browser(revoked), {"project": "demo", "python": "3.12"}
     assert site.client(revoked).post("/api/v1/builds", json=body).json()["builds"][0]["requested_by"] == "one"

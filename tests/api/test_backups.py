@@ -11,6 +11,8 @@ from wheelyard.service.upkeep import backups
 from wheelyard.service.upkeep.checking import check_store
 from wheelyard.service.upkeep.retention import collect_wheels
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def backup(site, tmp_path):

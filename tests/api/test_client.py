@@ -17,6 +17,8 @@ from wheelyard.core.errors import BuildFailedError, ServiceError
 from wheelyard.core.records import Wheel
 from wheelyard.service.api.logs import _event
 
+pytestmark = pytest.mark.slow
+
 
 def connect(url):
     return Client(url, TOKEN, patience_seconds=20, warn=print)

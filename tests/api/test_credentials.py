@@ -13,6 +13,8 @@ from support.projects import commit, git, scripted_project
 from support.servers import FileServer
 from support.service import problem
 
+pytestmark = pytest.mark.slow
+
 SECRET = "repository-secret-0123"
 
 

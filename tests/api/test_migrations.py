@@ -11,6 +11,8 @@ from wheelyard.service.database.connection import open_engine
 from wheelyard.service.database.migrate import alembic_config, migrate
 from wheelyard.service.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 THEN = datetime(2025, 1, 1, tzinfo=UTC)
 FILE = {"filename": "demo-1.0-py3-none-any.whl", "distribution": "demo", "channel": "release", "variant": "cpu"}
 TARGET = {"python": "3.12", "variant": "cpu", "platform": "linux_x86_64"}

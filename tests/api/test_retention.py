@@ -12,6 +12,8 @@ from wheelyard.service.upkeep.retention import collect_wheels
 from wheelyard.workers.tidying import collect_garbage
 from wheelyard.workers.workshop import Workshop
 
+pytestmark = pytest.mark.slow
+
 
 def yard(tmp_path, **settings):
     site = Site(tmp_path, cache=tmp_path / "cache", sandbox="bubblewrap", **settings)

@@ -92,6 +92,7 @@ def test_search(site, fit, words, count):
     assert len(site.anonymous.get("/api/v1/wheels", params={"q": words}).json()["wheels"]) == count
 
 
+@pytest.mark.slow
 def test_pip_passes_over_a_yanked_wheel_unless_it_is_pinned(site, tmp_path, host_venv):
     site.publish(make_wheel(tmp_path, "demo", "1.0"))
     site.publish(make_wheel(tmp_path, "demo", "2.0"))
