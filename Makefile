@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock
+.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock benchmark-reproducibility
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -27,6 +27,10 @@ test-compose: .venv/installed  ## Brings docker-compose.yml up, and builds throu
 test-postgres: .venv/installed  ## The API's tests, on PostgreSQL
 	$(BIN)/pytest -n 2 --postgres tests/api $(ARGS)
 
+benchmark-reproducibility: .venv/peers/installed  ## ARGS names some of the projects
+	$(BIN)/python -m benchmarks.reproducibility $(ARGS)
+	$(BIN)/python -m benchmarks.comparing
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,9 +40,15 @@ lint: .venv/installed
 lock: .venv/installed  ## Pin the Python dependencies again; ARGS=--upgrade moves them on
 	$(BIN)/uv pip compile $(COMPILE) pyproject.toml -o requirements/runtime.txt
 	$(BIN)/uv pip compile $(COMPILE) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
+	$(BIN)/uv pip compile $(COMPILE) --group peers -o requirements/peers.txt
 
 COMPILE = --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate $(ARGS)
 
 .venv/installed: requirements/dev.txt pyproject.toml
 	@$(PYTHON) scripts/make_venv.py .venv
+	@touch $@
+
+.venv/peers/installed: requirements/peers.txt | .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/peers
+	$(BIN)/pip --python .venv/peers/bin/python install --quiet --require-hashes -r $<
 	@touch $@

@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from sqlmodel import Session, col, func, select
 
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
 from wheelyard.service.fleet import describe_workers
 from wheelyard.service.overview import size_of_wheels
@@ -34,7 +34,7 @@ class _FromDatabase(Collector):
     def _builds(self) -> Iterator[Metric]:
         session = self._session
         builds = GaugeMetricFamily("wheelyard_builds", "Builds, by their status now", labels=["project", "status"])
-        counting = select(BuildRow.project_id, BuildRow.status, func.count())
+        counting = select(BuildRow.project_id, BuildRow.status, func.count()).where(BuildRow.task == Task.BUILD)
         counts = {
             (project, status): n
             for project, status, n in session.exec(counting.group_by(col(BuildRow.project_id), col(BuildRow.status)))
@@ -46,7 +46,8 @@ class _FromDatabase(Collector):
 
         attempts = session.exec(select(func.sum(BuildRow.attempt))).one()
         yield CounterMetricFamily("wheelyard_attempts", "How often a worker has started a build", int(attempts or 0))
-        oldest = session.exec(select(func.min(BuildRow.created_at)).where(BuildRow.status == Status.QUEUED)).one()
+        waiting = (BuildRow.status == Status.QUEUED, BuildRow.task == Task.BUILD)
+        oldest = session.exec(select(func.min(BuildRow.created_at)).where(*waiting)).one()
         age = (now() - oldest).total_seconds() if oldest else 0
         yield GaugeMetricFamily("wheelyard_oldest_queued_seconds", "The age of the oldest build in the queue", age)
 

@@ -5,7 +5,7 @@ import shutil
 from pydantic import BaseModel
 from sqlmodel import Session, col, func, select
 
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.database.tables import BuildRow, WheelRow
 from wheelyard.service.fleet import WorkerState, describe_workers
@@ -62,6 +62,7 @@ def _history(session: Session, project_id: int) -> list[PastBuild]:
     rows = session.exec(
         select(BuildRow.id, BuildRow.status, BuildRow.started_at, BuildRow.finished_at)
         .where(BuildRow.project_id == project_id, col(BuildRow.finished_at).is_not(None))
+        .where(BuildRow.task == Task.BUILD)
         .order_by(col(BuildRow.id).desc())
         .limit(RECENT_BUILDS)
     ).all()

@@ -23,6 +23,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=2000)]
 _Globs = Annotated[list[_Line], Field(max_length=50)]
+Verifying = Literal["releases", "all", "none"]
 _Secret = Annotated[str, Field(pattern=r"^[ -~]*$", min_length=16, max_length=200)]
 
 
@@ -42,6 +43,8 @@ class ProjectSettings(BaseModel, extra="forbid"):
     push_branches: _Globs = Field(default=[], description="A push to a matching branch queues the default matrix.")
     push_tags: _Globs = Field(default=[], description="The same for tags.")
     public_badge: StrictBool = Field(default=False, description="Show the badge with no token.")
+    verify: Verifying = Field(default="releases", description="Which wheels are verified after they are published.")
+    require_reproducible: StrictBool = Field(default=False, description="Verify each first, and publish no other.")
     webhook_secret: _Secret | None = Field(default=None, description="Authenticates pushes. Never returned.")
     notify_url: _Line | None = Field(default=None, description="Told of each finished build.")
     notify_secret: _Secret | None = Field(default=None, description="Signs what `notify_url` gets. Never returned.")
@@ -71,6 +74,8 @@ class Project(BaseModel, frozen=True):
     push_branches: list[str]
     push_tags: list[str]
     public_badge: bool
+    verify: Verifying
+    require_reproducible: bool
     has_webhook_secret: bool
     notify_host: str | None = Field(description="The host of `notify_url`, whose path can itself be a secret.")
     credential_kind: Literal["token", "ssh_key"] | None
@@ -123,7 +128,7 @@ def change_project(session: Session, who: Principal, name: str, change: ProjectC
             "Ask an admin of the whole service to make this change.",
         )
     waiting = select(BuildRow).where(BuildRow.project_id == row.id, BuildRow.status == Status.QUEUED)
-    for build in session.exec(waiting).all() if "recipe" in fields else ():
+    for build in session.exec(waiting.where(col(BuildRow.of_build).is_(None))).all() if "recipe" in fields else ():
         foresee_needs(row, build)
     return row
 

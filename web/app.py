@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import Throttle
-from wheelyard.service.api import builds, logs, projects, recipes, state, tokens, webhooks, wheels, workers
+from wheelyard.service.api import builds, logs, projects, recipes, reproducing, state, tokens, webhooks, wheels, workers
 from wheelyard.service.api.description import describe_api
 from wheelyard.service.api.front_door import FrontDoor
 from wheelyard.service.api.problems import problem_of
@@ -29,7 +29,7 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(lambda: describe_api(app))  # type: ignore[method-assign]
     app.state.service = service
     app.state.throttle = Throttle()
-    api = (builds, logs, projects, recipes, webhooks, wheels, tokens, workers, state, index)
+    api = (builds, logs, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state, index)
     pages = (queue, build_lists, build, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)

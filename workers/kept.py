@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from wheelyard.core.files import digest_of
 from wheelyard.service.artifacts import Artifact
 from wheelyard.service.storage.kept_records import FOLDER, KeptFiles, read_record, record_key
@@ -11,8 +13,16 @@ from wheelyard.workers.inspection.survey import Survey
 from wheelyard.workers.lock import Lock, PassedTest
 
 
+class Origin(BaseModel, frozen=True):
+    """How the wheels were compiled, so that a second build can be told what it has really varied."""
+
+    jobs: int
+    machine: str
+
+
 class Kept(KeptFiles, frozen=True):
     survey: Survey
+    origin: Origin | None = None
 
 
 class KeptWheels:
@@ -27,14 +37,15 @@ class KeptWheels:
         kept = Kept.model_validate_json(record)
         return kept if all(wheel.sha256 in self._store for wheel in kept.wheels) else None
 
-    def keep(self, lock: Lock, files: Sequence[Path], survey: Survey, inputs: Iterable[str]) -> Kept:
+    def keep(self, lock: Lock, files: Sequence[Path], survey: Survey, inputs: Iterable[str], origin: Origin) -> Kept:
         """Store the files. The lock keeps the wheels that it had, if any: those may be published already."""
         blobs = [self._store.add(file, keep_copy=True) for file in files]
         wheels = tuple(
             Artifact(filename=file.name, sha256=blob.sha256, size=blob.size)
             for file, blob in zip(files, blobs, strict=True)
         )
-        kept, key = Kept(wheels=wheels, inputs=tuple(sorted(inputs)), survey=survey), record_key(lock.digest)
+        kept = Kept(wheels=wheels, inputs=tuple(sorted(inputs)), survey=survey, origin=origin)
+        key = record_key(lock.digest)
         broken = self._store.storage.entry(key) is not None and self.of(lock) is None
         self._store.storage.write(key, kept.model_dump_json().encode(), only_new=not broken)
         return kept

@@ -14,8 +14,10 @@ from wheelyard.service.recipes.plans import Plan
 
 FORMAT = 1
 
-# Raise this when the in-sandbox scripts, paths or flags give other bytes for the same inputs.
-REVISION = 2
+# Add one when the in-sandbox scripts, paths or flags give other bytes for the same inputs, and keep the old way for
+# the others: tests/locks has a lock of each, which must still give its wheel.
+REVISIONS = (2,)
+REVISION = REVISIONS[-1]
 
 
 class _Part(BaseModel, frozen=True, extra="forbid"):

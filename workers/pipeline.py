@@ -13,7 +13,7 @@ from wheelyard.core.addresses import Address
 from wheelyard.core.errors import BuildFailedError, WheelyardError
 from wheelyard.core.files import remove_tree, scratch_folder
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import Finding, Severity, StepName
+from wheelyard.core.records import Finding, Severity, StepName, Verdict
 from wheelyard.core.targets import Target
 from wheelyard.core.usage import running_build
 from wheelyard.service.artifacts import Artifact, Delivery, WheelNeeds
@@ -24,9 +24,9 @@ from wheelyard.service.remotes import Transport
 from wheelyard.service.settings import Settings
 from wheelyard.workers.inspection.checks import inspect
 from wheelyard.workers.inspection.libraries import left_out
-from wheelyard.workers.kept import Kept
+from wheelyard.workers.kept import Kept, Origin
 from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, PassedTest
-from wheelyard.workers.machine import Share, disk_trouble
+from wheelyard.workers.machine import Share, disk_trouble, machine_id
 from wheelyard.workers.network import NetworkFaultError
 from wheelyard.workers.planning import plan_build, with_requirement_files
 from wheelyard.workers.provenance import make_sbom, make_statement
@@ -65,6 +65,10 @@ class Request:
     reuse: bool = True
     refresh: bool = False
     verify: bool = False
+    # Asked before verifying. It may raise, if that is for another worker, and otherwise names the others' machines.
+    before_verifying: Callable[[], set[str]] | None = None
+    # Given the verdict and the wheels' hashes, it raises if they are not to be published.
+    check_verdict: Callable[[Verdict, set[str]], None] | None = None
     share: Share | None = None
     # May raise, if this worker is not the one for it.
     check_plan: Callable[[Plan], None] | None = None
@@ -127,8 +131,7 @@ class _Run:
             deliver(self._delivery(lock, kept, None, error))
             raise
         if self._request.verify:
-            with step(StepName.VERIFY):
-                self._verify(lock, kept)
+            self._verify(lock, kept, lambda error: deliver(self._delivery(lock, kept, passed, error)))
         with step(StepName.PUBLISH):
             self._space.progress.check()
             deliver(self._delivery(lock, kept, passed, None))
@@ -229,7 +232,9 @@ class _Run:
         return attempt(self._workshop.settings.most_attempts > 1)
 
     def _finish(self, lock: Lock, built: Built) -> Kept:
-        kept = self._workshop.kept.keep(lock, *self._builder.finish(built, lock.build_tag), self._space.sources.copied)
+        files, survey = self._builder.finish(built, lock.build_tag)
+        origin = Origin(jobs=self._space.jobs, machine=machine_id())
+        kept = self._workshop.kept.keep(lock, files, survey, self._space.sources.copied, origin)
         # If another build of this lock finished first, its wheels are the ones that this name stands for.
         return (self._workshop.kept.of(lock) or kept) if self._request.reuse else kept
 
@@ -260,15 +265,20 @@ class _Run:
             self._judge([Finding.info("not-run-on-gpu", f"The wheel was imported, not run on a GPU: {why}.")])
         return passed
 
-    def _verify(self, lock: Lock, kept: Kept) -> None:
-        wheels: dict[Artifact, Path | None] = {each: self._workshop.artifacts.path(each.sha256) for each in kept.wheels}
-        fresh = self._recorder.steps[StepName.BUILD].first_line is not None
-        remove_tree(self._tree)
-        found = verify(self._space, lock, wheels, self._reach, fresh=fresh)
-        self._recorder.note(
-            verdict=found.verdict, differences=found.differences, varied=found.varied, not_varied=found.not_varied
-        )
-        self._say(f"Verdict: {found.verdict}")
+    def _verify(self, lock: Lock, kept: Kept, reject: Callable[[BuildFailedError], None]) -> None:
+        request = self._request
+        self._space.other_machines = request.before_verifying() if request.before_verifying else set()
+        with self._recorder.step(StepName.VERIFY):
+            wheels = {each: self._workshop.artifacts.path(each.sha256) for each in kept.wheels}
+            remove_tree(self._tree)
+            found = verify(self._space, lock, wheels, kept.origin, self._reach, self._subject.reach)
+            found.record(self._recorder)
+            try:
+                if request.check_verdict:
+                    request.check_verdict(found.verdict, {wheel.sha256 for wheel in wheels})
+            except BuildFailedError as error:
+                reject(error)
+                raise
 
     def _delivery(self, lock: Lock, kept: Kept, passed: PassedTest | None, error: WheelyardError | None) -> Delivery:
         needs = {

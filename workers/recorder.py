@@ -29,6 +29,7 @@ class Facts(TypedDict, total=False):
     differences: list[Difference]
     varied: list[str]
     not_varied: list[str]
+    bundle_sha256: str
 
 
 class Recorder(ABC):

@@ -68,6 +68,8 @@ class Workspace:
         self.jobs = share.cores
         self._limits = Limits(share.memory, self.settings.process_limit, self.settings.timeout_seconds)
         self.variation: Variation | None = None
+        # Those that other workers run on now. An id that none of them has may be this machine's before it restarted.
+        self.other_machines: set[str] = set()
         self._workshop = workshop
         self._root = root
         self._owner = owner

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
 
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError
-from wheelyard.core.records import Status, StepStatus
+from wheelyard.core.records import Status, StepStatus, Verdict
+from wheelyard.service.builds import follow_ups
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.builds.scheduling import Needs, Queue
@@ -64,6 +65,31 @@ class Claim:
         with self._service.db.reading() as session:
             return session.exec(select(BuildRow.cancel_requested).where(BuildRow.id == self.build.id)).one()
 
+    def holds_up_a_build(self) -> bool:
+        with self._service.db.reading() as session:
+            return Queue(session).is_held_up_by(self.build, self.worker)
+
+    def other_machines(self) -> set[str]:
+        with self._service.db.reading() as session:
+            return {worker.machine for worker in Queue(session).workers} - {self.worker.machine}
+
+    def leave_verifying_to_another(self) -> bool:
+        """Once at most, so that the build cannot go round for ever."""
+        with self.writing() as (session, build):
+            others = (worker for worker in Queue(session).workers if worker.name != self.worker.name)
+            fitting = any(worker.takes_builds and not Needs(**build.needs).lacking_in(worker) for worker in others)
+            if leave := fitting and self.build.built_on is None:
+                build.built_on = follow_ups.place_of(session, build)
+            return leave
+
+    def is_known_to_differ(self, hashes: set[str]) -> bool:
+        with self._service.db.reading() as session:
+            return follow_ups.is_known_to_differ(session, session.get_one(BuildRow, self.build.id), hashes)
+
+    def wheels_to_follow_up(self) -> list[WheelRow]:
+        with self._service.db.reading() as session:
+            return follow_ups.stored_wheels_of(session, session.get_one(BuildRow, self.build.of_build))
+
     def finish(self, error: WheelyardError | None) -> None:
         with self.writing() as (session, build):
             end_build(session, self._service.settings, build, error)
@@ -102,6 +128,10 @@ def claim_next(service: Service, worker: str) -> Claim | None:
                 reused=False,
                 hermetic=True,
                 findings=[],
+                verdict=Verdict.UNVERIFIED,
+                differences=[],
+                varied=[],
+                not_varied=[],
             )
             .returning(col(BuildRow.id))
         ).scalar()

@@ -6,7 +6,8 @@ import uuid
 from sqlmodel import Session
 
 from wheelyard.core.errors import WheelyardError
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task
+from wheelyard.service.builds.follow_ups import follow_up
 from wheelyard.service.builds.views import describe_build
 from wheelyard.service.database.tables import BuildRow, NoticeRow, ProjectRow, now
 from wheelyard.service.settings import Settings
@@ -16,8 +17,9 @@ def end_build(session: Session, settings: Settings, build: BuildRow, error: Whee
     build.status = error.outcome if error else Status.SUCCEEDED
     build.error = error.problem.model_dump() if error else None
     build.finished_at, build.lease_expires_at, build.progress = now(), None, None
-    # In the same transaction, so that a crash cannot lose the notice.
-    if session.get_one(ProjectRow, build.project_id).notify_url:
+    # In the same transaction, so that a crash can lose neither what follows nor the notice.
+    follow_up(session, build)
+    if build.task == Task.BUILD and session.get_one(ProjectRow, build.project_id).notify_url:
         described = describe_build(session, build, settings.own_url).model_dump(mode="json")
         body = json.dumps(
             {"event": "build.finished", "url": f"{settings.own_url}/builds/{build.id}", "build": described}

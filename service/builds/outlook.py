@@ -5,7 +5,7 @@ from statistics import median
 
 from sqlmodel import Session, col, select
 
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task
 from wheelyard.service.builds.scheduling import Needs, Queue
 from wheelyard.service.database.tables import BuildRow
 
@@ -32,6 +32,8 @@ class Outlook:
         if not any(worker.takes_builds for worker in fitting):
             trouble = next((worker.trouble for worker in fitting if worker.trouble), None)
             return f"No worker can take it for now. {trouble}" if trouble else "Every worker for it is draining."
+        waiting = next(each for each in self._queue.in_turn if each.id == build.id) if build.built_on else None
+        fitting = [worker for worker in fitting if waiting is None or self._queue.suits(waiting, worker)]
         ahead = self._places[build.id]
         if ahead < sum(map(self._queue.free_slots, fitting)):
             return "A worker is about to take it."
@@ -41,7 +43,7 @@ class Outlook:
 
     def estimated_seconds(self, build: BuildRow) -> float | None:
         """The median of the last few builds of its kind that really compiled."""
-        if Status(build.status).ended:
+        if Status(build.status).ended or build.task == Task.BUNDLE:
             return None
         kind = (build.project_id, build.variant, build.platform)
         if kind not in self._estimates:
@@ -49,6 +51,7 @@ class Outlook:
                 select(BuildRow.started_at, BuildRow.finished_at)
                 .where(BuildRow.project_id == build.project_id, BuildRow.status == Status.SUCCEEDED)
                 .where(BuildRow.variant == build.variant, BuildRow.platform == build.platform, ~col(BuildRow.reused))
+                .where(BuildRow.task == Task.BUILD)
                 .order_by(col(BuildRow.id).desc())
                 .limit(_EARLIER_BUILDS)
             )

@@ -9,9 +9,10 @@ from sqlmodel import Session
 from wheelyard.core import targets
 from wheelyard.core.addresses import parse_ref, split_ref
 from wheelyard.core.errors import CancelledError, ConflictError, InputError
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds.ending import end_build
+from wheelyard.service.builds.follow_ups import queue_follow_up
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.builds.scheduling import foresee_needs
 from wheelyard.service.builds.views import find_build
@@ -32,7 +33,9 @@ class BuildRequest(BaseModel, extra="forbid"):
     python: _Pythons = Field(description="A version as a string, or a list of them.")
     gpu: StrictBool | list[StrictBool] = False
     platform: str | None = None
-    verify: StrictBool = False
+    verify: StrictBool | None = Field(
+        default=None, description="True verifies as a step of the build; false passes over the project's `verify`."
+    )
     priority: StrictInt = Field(default=0, ge=-10, le=10, description="Higher goes first. Above 0 needs an admin.")
 
     def wanted_ref(self) -> str | None:
@@ -64,7 +67,6 @@ def _as_list(value: Any) -> list[Any]:
 
 def queue_builds(session: Session, who: Principal, request: BuildRequest) -> list[BuildRow]:
     ref, matrix = request.wanted_ref(), request.matrix()
-    targets.refuse_verification(request.verify)
     project = named_project(session, who, request.project, Role.ADMIN if request.priority > 0 else Role.BUILD)
     namespace, name = split_ref(ref) if ref else (None, None)
     rows = [
@@ -72,7 +74,7 @@ def queue_builds(session: Session, who: Principal, request: BuildRequest) -> lis
         for target in matrix
     ]
     for row in rows:
-        row.priority = request.priority
+        row.priority, row.verify = request.priority, request.verify
         foresee_needs(project, row)
     session.add_all(rows)
     session.flush()
@@ -102,9 +104,15 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
         raise ConflictError("build-succeeded", f"Build {row.id} has succeeded.", "Queue a new build instead.")
     row.status, row.error, row.started_at, row.finished_at = Status.QUEUED, None, None, None
     row.cancel_requested, row.lost_attempts = False, 0
-    foresee_needs(session.get_one(ProjectRow, row.project_id), row)
+    if row.of_build is None:
+        row.built_on = None
+        foresee_needs(session.get_one(ProjectRow, row.project_id), row)
     append_lines(session, row, [f"{who.name} asked for another attempt."])
     return row
+
+
+def ask_for_follow_up(session: Session, who: Principal, build_id: int, task: Task) -> BuildRow:
+    return queue_follow_up(session, find_build(session, who, build_id, Role.BUILD), task, who.name)
 
 
 def pin_build(session: Session, who: Principal, build_id: int, pinned: bool) -> BuildRow:

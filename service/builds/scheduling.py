@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from sqlmodel import Session, col, select
 
 from wheelyard.core.errors import InputError
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task
 from wheelyard.core.targets import CPU, Target
 from wheelyard.service.database.tables import BuildRow, ProjectRow, WorkerRow, now
 from wheelyard.service.fleet import live_workers
@@ -62,6 +62,19 @@ class Waiting:
     id: int
     needs: Needs
     likes_gpu: bool
+    priority: int
+    built_on: dict[str, str] | None
+
+    def distance_of(self, worker: WorkerRow) -> tuple[bool, bool]:
+        """How unlike the first build a second one on this worker would be."""
+        if self.built_on is None:
+            return False, False
+        return worker.machine != self.built_on["machine"], worker.name != self.built_on["worker"]
+
+
+def _likes_gpu(row: BuildRow) -> bool:
+    """Only a test runs on one."""
+    return row.variant != CPU and row.task == Task.BUILD and row.built_on is None
 
 
 class Queue:
@@ -89,7 +102,10 @@ class Queue:
                 (-row.priority, shares[row.project_id], last_turn.timestamp() if last_turn else 0, row.id, row)
             )
             shares[row.project_id] += 1
-        return [Waiting(row.id, Needs(**row.needs), row.variant != CPU) for *_, row in sorted(order)]
+        return [
+            Waiting(row.id, Needs(**row.needs), _likes_gpu(row), row.priority, row.built_on)
+            for *_, row in sorted(order)
+        ]
 
     def free_slots(self, worker: WorkerRow) -> int:
         busy = sum(name == worker.name for _, name in self._running)
@@ -107,9 +123,24 @@ class Queue:
         for waiting in self.in_turn:
             # A GPU build is left to a free worker that can run its test on a GPU.
             leave = waiting.likes_gpu and not worker.gpu and any(not waiting.needs.lacking_in(other) for other in spare)
-            if not leave and not waiting.needs.lacking_in(worker):
+            if not leave and self.suits(waiting, worker):
                 return waiting.id
         return None
+
+    def suits(self, waiting: Waiting, worker: WorkerRow) -> bool:
+        able = (other for other in self.workers if other.takes_builds and not waiting.needs.lacking_in(other))
+        farther = waiting.built_on and any(waiting.distance_of(other) > waiting.distance_of(worker) for other in able)
+        return not farther and not waiting.needs.lacking_in(worker)
+
+    def is_held_up_by(self, running: BuildRow, worker: WorkerRow) -> bool:
+        """Whether something more urgent has no slot but this one to go to."""
+        free = [other for other in self.workers if self.free_slots(other)]
+        return any(other.name == worker.name and other.takes_builds for other in self.workers) and any(
+            waiting.priority > running.priority
+            and self.suits(waiting, worker)
+            and not any(self.suits(waiting, other) for other in free)
+            for waiting in self.in_turn
+        )
 
     @cached_property
     def _running(self) -> list[tuple[int, str | None]]:

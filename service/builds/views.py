@@ -2,18 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
 from sqlmodel import Session, col, select
 
 from wheelyard.core.addresses import split_ref
 from wheelyard.core.errors import NotFoundError
-from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
+from wheelyard.core.records import Build, FollowUp, Status, Step, StepName, StepStatus, Task, Wheel
 from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.builds.follow_ups import has_bundle
 from wheelyard.service.builds.outlook import Outlook
 from wheelyard.service.channels import file_path, index_path, install_command
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow
 from wheelyard.service.limits import LARGEST_ID
+
+_STEPS = {
+    Task.BUILD: tuple(StepName),
+    Task.VERIFY: (StepName.FETCH, StepName.VERIFY),
+    Task.BUNDLE: (StepName.FETCH, StepName.PUBLISH),
+}
 
 
 class BuildFilter(BaseModel, frozen=True):
@@ -22,6 +30,7 @@ class BuildFilter(BaseModel, frozen=True):
     ref: str | None = None
     python: str | None = None
     variant: str | None = None
+    task: Task | Literal["any"] = Task.BUILD
     matrix: int | None = Field(default=None, ge=1, le=LARGEST_ID)
     before: int | None = Field(default=None, ge=1, le=LARGEST_ID, description="A page's `next_before`.")
     limit: int = Field(default=50, ge=1, le=200)
@@ -54,6 +63,8 @@ def list_builds(session: Session, who: Principal, wanted: BuildFilter) -> tuple[
     for name in ("status", "python", "variant", "matrix"):
         if value := getattr(wanted, name):
             query = query.where(getattr(BuildRow, name) == value)
+    if wanted.task != "any":
+        query = query.where(BuildRow.task == wanted.task)
     if wanted.before:
         query = query.where(BuildRow.id < wanted.before)
     rows = list(session.exec(query))
@@ -77,13 +88,20 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
     for wheel in session.exec(select(WheelRow).where(col(WheelRow.build_id).in_(current)).order_by(col(WheelRow.id))):
         if wheel.attempt == current[wheel.build_id]:
             wheels[wheel.build_id].append(describe_wheel(wheel, base_url))
+    tasks: defaultdict[int | None, dict[str, BuildRow]] = defaultdict(dict)
+    for task in session.exec(select(BuildRow).where(col(BuildRow.of_build).in_(current)).order_by(col(BuildRow.id))):
+        tasks[task.of_build][task.task] = task
     outlook = Outlook(session)
     return [
         Build.model_validate(
             {
                 **row.model_dump(),
                 "project": names[row.project_id],
-                "steps": [steps[row.id].get(name) or _not_run(name, row) for name in StepName],
+                "steps": [steps[row.id].get(name) or _not_run(name, row) for name in _STEPS[Task(row.task)]],
+                "follow_ups": [FollowUp.model_validate(each, from_attributes=True) for each in tasks[row.id].values()],
+                "bundle_url": f"{base_url}/api/v1/builds/{row.of_build or row.id}/bundle"
+                if any(map(has_bundle, [row, *tasks[row.id].values()]))
+                else None,
                 "wheels": wheels[row.id],
                 "worker": row.worker if row.id in current else None,
                 "findings": row.findings if row.id in current else [],

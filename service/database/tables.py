@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint
 from sqlmodel import Field, Session, SQLModel
 
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task, Verdict
 from wheelyard.core.targets import DEFAULT_PYTHON
 
 # Named constraints can be dropped and changed by later migrations.
@@ -37,6 +37,8 @@ class ProjectRow(SQLModel, table=True):
     push_branches: list[str] = Field(default_factory=list, sa_type=JSON)
     push_tags: list[str] = Field(default_factory=list, sa_type=JSON)
     public_badge: bool = False
+    verify: str = "releases"
+    require_reproducible: bool = False
     notify_url: str | None = None
     # These three are needed in clear to be used, and never leave the server in a reply.
     notify_secret: str | None = None
@@ -75,6 +77,12 @@ class BuildRow(SQLModel, table=True):
     priority: int = 0
     needs: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     pinned: bool = False
+    task: str = Field(default=Task.BUILD, sa_type=String)
+    of_build: int | None = Field(default=None, index=True)
+    # As the request said; None leaves it to the project.
+    verify: bool | None = None
+    # The worker and the machine that compiled the wheel which is to be verified. Others come first.
+    built_on: dict[str, str] | None = Field(default=None, sa_type=JSON)
 
     # Raised by every claim. A write must name the current attempt, which shuts out a worker that lost its lease.
     attempt: int = 0
@@ -94,6 +102,11 @@ class BuildRow(SQLModel, table=True):
     hermetic: bool = True
     findings: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     error: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    verdict: str = Field(default=Verdict.UNVERIFIED, sa_type=String)
+    differences: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
+    varied: list[str] = Field(default_factory=list, sa_type=JSON)
+    not_varied: list[str] = Field(default_factory=list, sa_type=JSON)
+    bundle_sha256: str | None = None
     log_lines: int = 0
     log_size: int = Field(default=0, sa_type=BigInteger)
 

@@ -11,6 +11,7 @@ from sqlmodel import Session, col, delete, func, select, update
 from wheelyard.core import usage
 from wheelyard.core.records import Status
 from wheelyard.core.retention import Item, Removal
+from wheelyard.service.builds.follow_ups import live_bundles
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.context import Service
@@ -64,6 +65,7 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
     with service.db.reading() as session:
         rows = session.exec(select(WheelRow)).all()
         items = list(_removable_wheels(session, rows))
+        bundles = live_bundles(session)
     known, records = {row.sha256 for row in rows}, list(kept_records(storage))
     for entries, files in records:
         if files and files.wheels and not any(wheel.sha256 in known for wheel in files.wheels):
@@ -80,7 +82,7 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
             yield Removal("wheel", holding.name, item.size)
 
     needed = {sha256 for row in rows if row.removed_at is None and row.id not in going_rows for sha256 in row.files}
-    needed |= released_files(storage)
+    needed |= released_files(storage) | bundles
     told = {sha256 for row in rows for sha256 in row.files}
     for entries, files in records:
         wheels = {wheel.sha256 for wheel in files.wheels} if files else set()

@@ -3,7 +3,7 @@
 from sqlmodel import Session, col, select
 
 from wheelyard.core.addresses import split_ref
-from wheelyard.core.records import Status
+from wheelyard.core.records import Status, Task
 from wheelyard.service.database.tables import BuildRow
 
 _COLOURS = {"passing": "#1a7f37", "failing": "#c62828", "building": "#1f62c9", "no builds": "#656d76"}
@@ -14,6 +14,7 @@ _PADDING = 12
 def badge_state(session: Session, project_id: int, ref: str | None) -> str:
     """Of the newest request as a whole: one failure in a matrix fails it."""
     query = select(BuildRow).where(BuildRow.project_id == project_id, BuildRow.status != Status.CANCELLED)
+    query = query.where(BuildRow.task == Task.BUILD)
     query = query.where(BuildRow.ref == split_ref(ref)[1]) if ref else query
     newest = session.exec(query.order_by(col(BuildRow.id).desc()).limit(1)).first()
     if newest is None:

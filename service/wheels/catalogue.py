@@ -9,7 +9,7 @@ from sqlmodel import Session, and_, col, func, or_, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from wheelyard.core.errors import ConflictError, NotFoundError
-from wheelyard.core.records import Wheel
+from wheelyard.core.records import Verdict, Wheel
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds.views import describe_wheel
 from wheelyard.service.channels import index_path
@@ -28,6 +28,7 @@ class PublishedWheel(Wheel, frozen=True):
     listed: bool
     project: str
     build_id: int
+    verdict: Verdict = Verdict.UNVERIFIED
     created_at: datetime
 
 
@@ -116,8 +117,8 @@ def set_yanked(session: Session, who: Principal, wheel_id: int, reason: str | No
 
 def describe_published(session: Session, rows: Sequence[WheelRow], base_url: str) -> list[PublishedWheel]:
     builds = {row.build_id for row in rows}
-    owners = select(BuildRow.id, ProjectRow.name).join(ProjectRow).where(col(BuildRow.id).in_(builds))
-    projects = dict(session.exec(owners).all())
+    owners = select(BuildRow.id, ProjectRow.name, BuildRow.verdict).join(ProjectRow).where(col(BuildRow.id).in_(builds))
+    origins = {build_id: {"project": name, "verdict": verdict} for build_id, name, verdict in session.exec(owners)}
     listings = select(ListingRow.channel, ListingRow.variant, ListingRow.filename).where(
         col(ListingRow.channel).in_({row.channel for row in rows}),
         col(ListingRow.filename).in_({row.filename for row in rows}),
@@ -132,7 +133,7 @@ def describe_published(session: Session, rows: Sequence[WheelRow], base_url: str
                 "index_url": base_url + index_path(row.channel, row.variant),
                 "listed": not (row.unlisted_reason or row.removed_at)
                 and (row.channel, row.variant, row.filename) in listed,
-                "project": projects[row.build_id],
+                **origins[row.build_id],
             }
         )
         for row in rows

@@ -4,6 +4,7 @@ import uuid
 
 import pytest
 
+from support.commands import ROOT
 from support.projects import (
     c_project,
     commit,
@@ -61,6 +62,23 @@ def test_a_sound_project_verifies_and_says_what_was_varied(wheelyard, tmp_path, 
     assert (build["verdict"], build["differences"]) == ("reproducible", [])
     assert {"the date", "the host name", "the job count"} <= set(build["varied"])
     assert "the machine" in build["not_varied"]
+
+
+@pytest.mark.parametrize("lock", sorted((ROOT / "tests/locks").glob("*.json")), ids=lambda path: path.stem)
+def test_a_lock_of_each_revision_still_gives_its_wheel(wheelyard, lock):
+    assert wheelyard.run("rebuild", lock, "--json").build["verdict"] == "reproducible"
+
+
+def test_the_random_folders_of_pip_do_not_reach_the_wheel(wheelyard, tmp_path):
+    script = """
+        import tempfile
+        folder = subprocess.check_output([sys.executable, "-c", MAKE_FOLDER], text=True).strip()
+        pathlib.Path(folder, "where.h").write_text("const char *where(void) { return __FILE__; }")
+        compile("libdemo.so", "#include <where.h>", "-g", "-I" + folder + "/.")
+    """.replace("MAKE_FOLDER", '''"import tempfile; print(tempfile.mkdtemp(prefix='pip-build-env-'))"''')
+    outcome = wheelyard.build(compiling_project(tmp_path / "app", script), "--verify")
+    assert outcome.build["verdict"] == "reproducible"
+    assert b"/tmp/pip-build-env/./where.h" in outcome.member("libdemo.so")
 
 
 def test_each_cause_is_caught_with_its_file_and_the_wheel_is_still_written(wheelyard, tmp_path):

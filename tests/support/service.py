@@ -95,14 +95,24 @@ class Site:
         with claim.writing() as (session, build):
             append_lines(session, build, lines)
 
-    def publish(self, wheel, channel="release", fetched_at=None, variant="cpu", rejection=None, needs=None, **request):
+    def publish(
+        self,
+        wheel,
+        channel="release",
+        fetched_at=None,
+        variant="cpu",
+        rejection=None,
+        needs=None,
+        lock=b'{"format": 1}',
+        **request,
+    ):
         """Run a build that makes this wheel, and return the Build."""
-        build_id = self.queue(**request)
+        build_id = self.queue(**{"verify": False} | request)
         claim = self.claim()
         blob = self.service.artifacts.add(wheel)
         artifact = Artifact(filename=wheel.name, sha256=blob.sha256, size=blob.size)
         when, needs = fetched_at or datetime.now(UTC), {wheel.name: needs} if needs else {}
-        delivery = Delivery([artifact], b'{"format": 1}', channel, when, variant, needs, rejection)
+        delivery = Delivery([artifact], lock, channel, when, variant, needs, rejection)
         publish(claim, self.service.artifacts, delivery)
         claim.finish(BuildFailedError("test-failed", rejection, "See the log.") if rejection else None)
         return self.build(build_id)

@@ -1,16 +1,18 @@
 """A site with something on every page, made without running a build."""
 
+import json
 import random
 from datetime import timedelta
 
 from support.projects import commit, git, make_wheel, write
 from support.service import Site
 from wheelyard.core.errors import BuildFailedError, CancelledError
-from wheelyard.core.records import Finding, StepName
+from wheelyard.core.records import Difference, Finding, StepName
 from wheelyard.service import fleet
 from wheelyard.service.artifacts import WheelNeeds
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.database.tables import BuildRow, StepRow, now
+from wheelyard.service.wheels.causes import ADVICE, Cause
 
 _ERROR = "\x1b[01msrc/tide.cc:21:10:\x1b[m \x1b[01;31mfatal error:\x1b[m cblas.h: No such file or directory"
 
@@ -19,6 +21,23 @@ _FINDINGS = [
     Finding.warning("march-native", "The project compiles with -march=native, so that was turned off."),
     Finding.info("not-run-on-gpu", "The wheel was imported, not run on a GPU: this worker has none."),
 ]
+
+
+_VERDICT = {
+    "verdict": "differs",
+    "varied": ["the date", "the time", "the host name", "the job count"],
+    "not_varied": ["the machine"],
+    "differences": [
+        Difference(
+            path="tidewater/_build.py",
+            cause="clock",
+            place="line 3",
+            first="built = '2026-01-15'",
+            second="built = '2027-02-17'",
+            fix=ADVICE[Cause.CLOCK],
+        ).model_dump()
+    ],
+}
 
 
 def add_steps(site, build_id, until=None, status="succeeded", seconds=90.0, lines=12):
@@ -57,10 +76,12 @@ def showcase(folder):
         tag = "cp{0}-cp{0}-manylinux_2_28_x86_64".format(python.replace(".", ""))
         wheel = make_wheel(folder, "tidewater", version, tag=tag, code="#" * chance.randint(300_000, 900_000))
         needs = WheelNeeds(["libcuda.so.1", "libnccl.so.2"], ["80", "90", "90+PTX"]) if variant != "cpu" else None
-        build = site.publish(wheel, needs=needs, project="tidewater", python=python, ref=f"v{version}", variant=variant)
+        asked = {"project": "tidewater", "python": python, "ref": f"v{version}", "variant": variant}
+        build = site.publish(wheel, needs=needs, lock=json.dumps({"inputs": asked}).encode(), **asked)
         add_steps(site, build["id"], seconds=chance.uniform(150, 260))
     with site.service.db.writing() as session:
         session.get_one(BuildRow, build["id"]).findings = [finding.model_dump() for finding in _FINDINGS]
+        session.get_one(BuildRow, build["id"]).sqlmodel_update(_VERDICT)
     site.admin.post("/api/v1/wheels/1/yank", json={"reason": "It crashes on import."})
     add_steps(site, site.publish(make_wheel(folder, "fernlog", "0.4"), project="fernlog")["id"], seconds=7)
 
@@ -83,6 +104,7 @@ def showcase(folder):
         "queue": "/builds/new?project=tidewater",
         "matrix": f"/matrices/{first}",
         "built": "/builds/7",
+        "compare": "/builds/7/compare?other=2",
     }
     paths |= {"failed": f"/builds/{first}?q=error", "running": f"/builds/{first + 2}", "queued": f"/builds/{first + 3}"}
     return site, paths | {

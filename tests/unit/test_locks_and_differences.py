@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.commands import ROOT
 from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import InputError
 from wheelyard.core.progress import Progress
@@ -13,9 +14,9 @@ from wheelyard.images.layers import Layer, Role, builder_image, locked_layer
 from wheelyard.images.store import LayerStore
 from wheelyard.service.artifacts import Artifact
 from wheelyard.service.recipes.plans import Plan
-from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, Submodule, WheelPin
-from wheelyard.workers.reproducing.causes import Circumstances
-from wheelyard.workers.reproducing.differences import MOST_FILES, compare_wheels
+from wheelyard.service.wheels.causes import Circumstances
+from wheelyard.service.wheels.differences import MOST_FILES, compare_wheels
+from wheelyard.workers.lock import REVISION, REVISIONS, GitSource, Lock, LockFile, Submodule, WheelPin
 from wheelyard.workers.reproducing.untrusted import Allowances, read_lock
 
 SOURCE = {
@@ -96,7 +97,7 @@ def test_exactly_the_files_that_differ_are_named(tmp_path_factory, first, second
         wheel_of(folder / "1.whl", first), wheel_of(folder / "2.whl", second), folder, Circumstances()
     )
     assert [each.path for each in found] == (
-        [name for name in "abc" if first.get(name) != second.get(name)] or ["2.whl"]
+        [name for name in "abc" if first.get(name) != second.get(name)] or ["the zip itself"]
     )
 
 
@@ -110,3 +111,8 @@ def test_the_report_is_bounded(tmp_path):
         "x one",
         True,
     )
+
+
+def test_each_revision_has_a_lock_to_be_rebuilt_from():
+    locks = [read_lock(path.read_bytes(), path.name, Allowances()) for path in (ROOT / "tests/locks").glob("*.json")]
+    assert {lock.inputs.revision for lock in locks} == set(REVISIONS)

@@ -12,6 +12,7 @@ from wheelyard.core.targets import PYTHONS
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Admin, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.builds import views
 from wheelyard.service.context import Service
 from wheelyard.service.limits import LARGEST_ID
 from wheelyard.service.wheels import catalogue, fit
@@ -90,7 +91,9 @@ def show_wheel(request: Request, wheel_id: int, who: Reader, service: ServiceDep
     with service.db.reading() as session:
         row = catalogue.find_wheel(session, who, wheel_id)
         [wheel] = catalogue.describe_published(session, [row], base_url)
-        return render(request, "wheel.html", wheel=wheel, project_id=catalogue.owner_of(session, row))
+        made_by = views.find_build(session, who, row.build_id)
+        build = views.describe_build(session, made_by, base_url) if made_by.attempt == row.attempt else None
+    return render(request, "wheel.html", wheel=wheel, build=build, project_id=made_by.project_id)
 
 
 @router.post("/wheels/{wheel_id}/yank")

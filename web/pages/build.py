@@ -5,10 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
+from wheelyard.core.records import Status, Task
 from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import requests, views
 from wheelyard.service.limits import LARGEST_ID
+from wheelyard.service.wheels import comparison
 from wheelyard.web import log_view
 from wheelyard.web.forms import FormDep
 from wheelyard.web.rendering import fragment, redirect, render
@@ -60,6 +62,7 @@ def read_state(request: Request, build_id: int, who: Reader, service: ServiceDep
         build, folds = views.describe_build(session, row, base_url), log_view.folds_of(session, row)
     state = {
         "ended": build.status.ended,
+        "settled": build.status.ended and all(task.status.ended for task in build.follow_ups),
         "summary": fragment(request, "parts/build_summary.html", build=build, project_id=row.project_id),
         "folds": fragment(request, "parts/folds.html", build=build, folds=folds, windows={}, line=0),
     }
@@ -96,6 +99,27 @@ def retry_build(request: Request, build_id: int, who: Builder, service: ServiceD
         requests.retry_build(session, who, build_id)
     service.broker.wake()
     return redirect(request, f"/builds/{build_id}")
+
+
+@router.post("/follow-up")
+def ask_for_follow_up(request: Request, build_id: int, who: Builder, form: FormDep, service: ServiceDep) -> Response:
+    task = Task.BUNDLE if form.text("task") == Task.BUNDLE else Task.VERIFY
+    with service.db.writing() as session:
+        requests.ask_for_follow_up(session, who, build_id, task)
+    service.broker.wake()
+    return redirect(request, f"/builds/{build_id}")
+
+
+@router.get("/compare")
+def compare_builds(
+    request: Request, build_id: int, who: Reader, service: ServiceDep, base_url: BaseUrl, other: Line = 0
+) -> Response:
+    with service.db.reading() as session:
+        build = views.describe_build(session, views.find_build(session, who, build_id), base_url)
+        rows, _ = views.list_builds(session, who, views.BuildFilter(project=build.project, status=Status.SUCCEEDED))
+    others = [row for row in rows if row.id != build_id]
+    compared = comparison.compare_builds(service, who, other, build_id) if other else None
+    return render(request, "compare.html", build=build, others=others, comparison=compared)
 
 
 @router.post("/pin")

@@ -30,7 +30,7 @@ def list_builds(
         builds=builds,
         next_before=next_before,
         wanted=wanted,
-        filtered=any(wanted.model_dump(exclude={"limit"}).values()),
+        filtered=any(wanted.model_dump(exclude={"limit"}, exclude_defaults=True).values()),
         projects=[project.name for project in projects],
         statuses=list(Status),
         pythons=PYTHONS,

@@ -45,7 +45,9 @@ def show_overview(request: Request, who: Reader, service: ServiceDep, base_url: 
         active = [
             row
             for status in (Status.RUNNING, Status.QUEUED)
-            for row in reversed(views.list_builds(session, who, views.BuildFilter(status=status, limit=200))[0])
+            for row in reversed(
+                views.list_builds(session, who, views.BuildFilter(status=status, task="any", limit=200))[0]
+            )
         ]
         builds = views.describe_builds(session, active[:_SHOWN_IN_QUEUE], base_url)
     charts = [Chart(history.project, history.builds) for history in overview.history if history.builds]

@@ -22,7 +22,7 @@ from wheelyard.web.rendering import redirect, render
 
 router = APIRouter(prefix="/projects")
 
-Section = Literal["recipe", "builds", "source", "webhook", "notify"]
+Section = Literal["recipe", "builds", "verifying", "source", "webhook", "notify"]
 
 
 @router.get("")
@@ -84,6 +84,10 @@ _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
         "push_tags": form.words("push_tags"),
         "release_pattern": form.text("release_pattern").strip(),
         "public_badge": bool(form.text("public_badge")),
+    },
+    "verifying": lambda form: {
+        "verify": form.text("verify"),
+        "require_reproducible": bool(form.text("require_reproducible")),
     },
     "source": _source_change,
     "webhook": lambda form: _secrets_change(form, "webhook_secret"),

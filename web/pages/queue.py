@@ -35,6 +35,7 @@ def queue_builds(request: Request, who: Builder, form: FormDep, service: Service
             ref=form.text("commit").strip() or form.text("ref"),
             python=form.all("python"),
             gpu=[choice == "on" for choice in form.all("gpu")],
+            verify=bool(form.text("verify")) or None,
         )
 
         def queue(session: Session) -> BuildList:

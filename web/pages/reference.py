@@ -17,7 +17,14 @@ router = APIRouter()
 
 Schema = dict[str, Any]
 
-_PATH_EXAMPLES = {"build_id": "7", "wheel_id": "4", "name": "mylib", "forge": "github", "worker": "yard-1-7"}
+_PATH_EXAMPLES = {
+    "build_id": "7",
+    "other_id": "9",
+    "wheel_id": "4",
+    "name": "mylib",
+    "forge": "github",
+    "worker": "yard-1-7",
+}
 
 
 @dataclass(frozen=True)

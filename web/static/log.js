@@ -104,8 +104,16 @@ async function update() {
     follow.parentElement.remove();
     folds.style.maxHeight = "";
     announce(`The build ${document.querySelector("h1 .status").textContent}`);
+    if (!state.settled) poll(updateSummary, 2000);
   }
   return state.ended;
+}
+
+// A verdict or a bundle can come after the build has ended.
+async function updateSummary() {
+  const state = await (await get(`${url}/state`)).json();
+  patch(document.getElementById("summary"), parse(state.summary));
+  return state.settled;
 }
 
 if (running !== undefined) {
@@ -120,7 +128,7 @@ if (running !== undefined) {
     folds.addEventListener(gesture, () => setTimeout(check, 150), { passive: true });
   }
   poll(update, 1000);
-}
+} else if (document.querySelector("[data-unsettled]")) poll(updateSummary, 2000);
 
 if (chosenLine(location)) showLine(chosenLine(location));
 else showEnd();

@@ -1,4 +1,4 @@
-# The body of each compiler's wrapper, which has set: real, folder, notes, cflags, cxxflags, linking and cxx.
+# The body of each compiler's wrapper, which has set: real, folder, notes, prefix_map, cflags, cxxflags, linking and cxx.
 # It adds the recipe's flags, drops those that follow the builder's processor, and notes what happened.
 
 # What we call may be ccache under the compiler's name, which would look on PATH and find us again.
@@ -45,6 +45,14 @@ done
 # A linker flag would turn a question such as `gcc -v`, or a precompiled header, into a link.
 [[ $links && ($inputs || $output) && $output != *.[gp]ch ]] || linking=()
 [[ $cxx ]] || cxxflags=()
+
+# pip and its like work in folders with random names. Those that we number have only digits.
+random='/tmp/(pip-[a-z-]+-|build-env-|build-via-sdist-|tmp)([a-z0-9_]{8})/'
+rest="$PWD/ $*"
+while [[ $rest =~ $random ]]; do
+    rest=${rest//"${BASH_REMATCH[0]}"/}
+    [[ ${BASH_REMATCH[2]} == *[a-z_]* ]] && cflags+=("$prefix_map=${BASH_REMATCH[0]%/}=/tmp/${BASH_REMATCH[1]%-}")
+done
 "$real" "${arguments[@]}" "${cflags[@]}" "${cxxflags[@]}" "${linking[@]}"
 status=$?
 

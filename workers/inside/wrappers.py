@@ -18,6 +18,7 @@ _TRIPLET = "x86_64-conda-linux-gnu"
 @dataclass(frozen=True)
 class Wrappers:
     shell: str
+    prefix_map: str
     cflags: list[str]
     cxxflags: list[str]
     ldflags: list[str]
@@ -53,7 +54,9 @@ class Wrappers:
     def _wrap_compiler(self, wrapper: Path, real: str) -> Path:
         flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
         facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
-        return self._write(wrapper, "compiler.sh", {**facts, **flags, "linking": self.ldflags})
+        return self._write(
+            wrapper, "compiler.sh", {**facts, **flags, "linking": self.ldflags, "prefix_map": self.prefix_map}
+        )
 
     def _write(self, wrapper: Path, body: str, values: Mapping[str, str | Sequence[str]]) -> Path:
         lines = [

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable
 from typing import TypeVar, Unpack
 
+from pydantic_core import to_jsonable_python
 from sqlalchemy.exc import SQLAlchemyError
 
 from wheelyard.core.addresses import parse_source
-from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError, as_wheelyard_error
+from wheelyard.core.errors import BuildFailedError, CancelledError, ServiceError, WheelyardError, as_wheelyard_error
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import Step
+from wheelyard.core.records import Step, Task, Verdict
 from wheelyard.core.targets import Target
 from wheelyard.service.artifacts import Delivery
 from wheelyard.service.builds.claims import Claim, LeaseLostError
@@ -26,10 +27,12 @@ from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.service.remotes import Transport
 from wheelyard.service.settings import Settings
 from wheelyard.workers.lines import progress_in
+from wheelyard.workers.lock import LockFile
 from wheelyard.workers.log_cap import LogCap
 from wheelyard.workers.machine import Share
-from wheelyard.workers.pipeline import Request, run_build
+from wheelyard.workers.pipeline import Request, run_build, workspace_for
 from wheelyard.workers.recorder import Facts, Recorder
+from wheelyard.workers.reproducing.follow_ups import bundle_lock, verify_lock
 from wheelyard.workers.workshop import Workshop
 
 T = TypeVar("T")
@@ -50,6 +53,12 @@ class WrongWorkerError(ServiceError):
     def __init__(self, needs: Needs, lacking: list[str]) -> None:
         super().__init__("wrong-worker", f"The recipe needs {' and '.join(lacking)}.", "Another worker will take it.")
         self.needs = needs
+
+
+class HandedOnError(ServiceError):
+    def __init__(self, reason: str) -> None:
+        super().__init__("handed-on", f"{reason}.", "It starts again by itself.")
+        self.reason = reason
 
 
 def _insist(write: Callable[[], T], seconds: float) -> T:
@@ -93,7 +102,7 @@ class _StoredRecorder(Recorder):
                 append_lines(session, build, self._lines[build.log_lines - self._stored_lines :])
                 for step in self._changed.values():
                     session.merge(StepRow(build_id=build.id, attempt=build.attempt, **step.model_dump()))
-                build.sqlmodel_update(dict(self._facts))
+                build.sqlmodel_update(to_jsonable_python(self._facts))
             self._stored_lines += len(self._lines)
             self._lines, self._characters, self._changed, self._facts = [], 0, {}, Facts()
 
@@ -131,7 +140,7 @@ class Attempt:
         heartbeat = threading.Thread(target=self._beat, name=f"heartbeat-{self._claim.owner}", daemon=True)
         heartbeat.start()
         try:
-            error = self._build()
+            error = self._work()
         finally:
             self._over.set()
             heartbeat.join()
@@ -146,6 +155,8 @@ class Attempt:
         self._recorder.flush()
         if isinstance(error, WorkerStoppingError):
             self._claim.hand_back("The worker was stopped")
+        elif isinstance(error, HandedOnError):
+            self._claim.hand_back(error.reason)
         elif isinstance(error, WrongWorkerError):
             self._claim.hand_back("This worker is too small for it", needs=error.needs)
         elif error and error.code in _PASSING_FAULTS:
@@ -158,27 +169,60 @@ class Attempt:
         if lacking := needs.lacking_in(self._claim.worker):
             raise WrongWorkerError(needs, lacking)
 
-    def _build(self) -> WheelyardError | None:
-        build, project = self._claim.build, self._claim.project
+    def _before_verifying(self) -> set[str]:
+        if _insist(self._claim.leave_verifying_to_another, self._workshop.settings.lease_seconds):
+            raise HandedOnError("Another worker is to verify the wheel")
+        return _insist(self._claim.other_machines, self._workshop.settings.lease_seconds)
+
+    def _require_reproducible(self, verdict: Verdict, hashes: set[str]) -> None:
+        _insist(self._recorder.flush, self._workshop.settings.lease_seconds)
+        if verdict is not Verdict.REPRODUCIBLE or self._claim.is_known_to_differ(hashes):
+            what = "did not build" if verdict is Verdict.UNVERIFIED else "gave other bytes"
+            raise BuildFailedError(
+                "not-reproducible",
+                f"The lock {what} a second time, and the project requires a reproducible wheel.",
+                "Remove the cause that the differences name, or turn require_reproducible off.",
+            )
+
+    def _work(self) -> WheelyardError | None:
+        build, project, worker = self._claim.build, self._claim.project, self._claim.worker
         try:
             self._recorder.say(f"Attempt {build.attempt}, on {build.worker}")
-            request = Request(
-                address=parse_source(project.source),
-                ref=build.ref and (build.ref_namespace or "") + build.ref,
-                target=Target(build.python, build.variant, build.platform),
-                owner=self._claim.owner,
-                recipe=parse_recipe(project.recipe) if project.recipe else None,
-                release_pattern=project.release_pattern,
-                transport=Transport.of_project(self._workshop.settings, project.source, project.credential),
-                share=Share(self._claim.worker.slot_cores, self._claim.worker.slot_memory),
-                check_plan=self._check_plan,
-            )
-            run_build(request, self._workshop, self._recorder, self.progress, self._publish)
+            transport = Transport.of_project(self._workshop.settings, project.source, project.credential)
+            task = self._build if build.of_build is None else self._follow_up
+            task(transport, Share(worker.slot_cores, worker.slot_memory))
         except Exception as error:
             if not isinstance(error, WheelyardError | OSError):
                 _log.exception("Build %d hit an unforeseen error", build.id, extra=self._claim.labels)
             return as_wheelyard_error(error)
         return None
+
+    def _build(self, transport: Transport, share: Share) -> None:
+        build, project = self._claim.build, self._claim.project
+        request = Request(
+            address=parse_source(project.source),
+            ref=build.ref and (build.ref_namespace or "") + build.ref,
+            target=Target(build.python, build.variant, build.platform),
+            owner=self._claim.owner,
+            recipe=parse_recipe(project.recipe) if project.recipe else None,
+            release_pattern=project.release_pattern,
+            transport=transport,
+            share=share,
+            check_plan=self._check_plan,
+            verify=bool(build.verify or project.require_reproducible),
+            before_verifying=self._before_verifying,
+            check_verdict=self._require_reproducible if project.require_reproducible else None,
+        )
+        run_build(request, self._workshop, self._recorder, self.progress, self._publish)
+
+    def _follow_up(self, transport: Transport, share: Share) -> None:
+        claim, workshop, recorder = self._claim, self._workshop, self._recorder
+        wheels = _insist(claim.wheels_to_follow_up, workshop.settings.lease_seconds)
+        lock_file = LockFile.model_validate_json(b"".join(workshop.artifacts.read(wheels[0].lock_sha256)))
+        with workspace_for(workshop, claim.owner, recorder, self.progress, transport, share) as space:
+            space.other_machines = _insist(claim.other_machines, workshop.settings.lease_seconds)
+            task = verify_lock if claim.build.task == Task.VERIFY else bundle_lock
+            task(lock_file, workshop, space, recorder, admins_recipe=claim.project.recipe is not None)
 
     def _publish(self, delivery: Delivery) -> None:
         store, patience = self._workshop.artifacts, self._workshop.settings.lease_seconds
@@ -200,6 +244,8 @@ class Attempt:
                     renewed = time.monotonic()
                 if self._claim.cancel_requested():
                     self.progress.stop(CancelledError())
+                elif self._claim.build.task == Task.VERIFY and self._claim.holds_up_a_build():
+                    self.progress.stop(HandedOnError("It has made way for a build"))
             except LeaseLostError as error:
                 self.progress.stop(error)
                 return

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from wheelyard.core import nvidia
 from wheelyard.core.addresses import Reach
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import add_to_tar
-from wheelyard.images.layers import Role, locked_layer
+from wheelyard.images.layers import Layer, Role, locked_layer
 from wheelyard.workers.lock import GitSource, Lock, LockFile, Source, SourcePin, Submodule
 from wheelyard.workers.reproducing.rebuilding import gather_inputs
 from wheelyard.workers.reproducing.untrusted import all_pins
@@ -22,12 +23,14 @@ _FILE = re.compile(r"files/([0-9a-f]{64})")
 _PACK = re.compile(r"git/([0-9a-f]{40})\.(pack|shallow)")
 
 
-def write_bundle(space: Workspace, lock_file: LockFile, reach: Reach, output: BinaryIO) -> None:
+def write_bundle(
+    space: Workspace, lock_file: LockFile, reach: Reach, downloads: Reach | None, output: BinaryIO, *, with_nvidia: bool
+) -> None:
     lock = lock_file.inputs
     gather_inputs(space, lock, reach)
     with tarfile.open(fileobj=output, mode="w") as archive:
         add_to_tar(archive, _LOCK, lock_file.render())
-        for sha256, path in dict(_files(space, lock, reach)).items():
+        for sha256, path in dict(_files(space, lock, downloads, with_nvidia)).items():
             add_to_tar(archive, f"files/{sha256}", path)
         for repository in {each.commit: each for each in _repositories(lock)}.values():
             folder = space.new_folder("pack")
@@ -71,6 +74,12 @@ def supply_from(bundle: Path, space: Workspace, lock: Lock) -> None:
             space.sources.mirror(repository.url).take_pack(pack)
 
 
+def nvidia_packages(lock: Lock) -> set[str]:
+    """Their licence does not let us pass them on."""
+    names = {package.name for layer in lock.toolchain for package in layer.packages}
+    return {name for name in names | {pin.name for pin in all_pins(lock.requirements)} if nvidia.is_package(name)}
+
+
 def _sources(lock: Lock) -> list[Source]:
     return [lock.source, *(pin.source for pin in all_pins(lock.requirements) if isinstance(pin, SourcePin))]
 
@@ -79,14 +88,18 @@ def _repositories(lock: Lock) -> list[GitSource | Submodule]:
     return [each for source in _sources(lock) if isinstance(source, GitSource) for each in source.repositories]
 
 
-def _files(space: Workspace, lock: Lock, reach: Reach) -> Iterator[tuple[str, Path]]:
-    for layer in (*lock.toolchain, locked_layer(Role.BUBBLEWRAP)):
+def _files(space: Workspace, lock: Lock, reach: Reach | None, with_nvidia: bool) -> Iterator[tuple[str, Path]]:
+    left_out = set() if with_nvidia else nvidia_packages(lock)
+    if left_out:
+        space.progress.say(f"NVIDIA's packages are left out, for a rebuild to download: {', '.join(sorted(left_out))}")
+    for whole in (*lock.toolchain, locked_layer(Role.BUBBLEWRAP)):
+        layer = Layer.of(whole.name, whole.role, (each for each in whole.packages if each.name not in left_out))
         yield from ((package.sha256, path) for package, path in space.layers.download(layer, space.progress).items())
     for download in lock.recipe.downloads:
         yield download.sha256, fetch_download(space, download, reach)
     hashes = [source.snapshot if isinstance(source, GitSource) else source.sha256 for source in _sources(lock)]
     for pin in all_pins(lock.requirements):
-        if not isinstance(pin, SourcePin):
+        if not isinstance(pin, SourcePin) and pin.name not in left_out:
             if pin.url is None and pin.sha256 not in space.downloader.store:
                 space.index.download_pinned(pin.name, pin.filename, pin.sha256)
             hashes.append(pin.sha256)

@@ -10,11 +10,11 @@ from wheelyard.core.files import sha256_of
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import StepName, Verdict
 from wheelyard.service.artifacts import Artifact, read_wheel
+from wheelyard.service.wheels.causes import Circumstances
 from wheelyard.workers.lock import GitSource, LockFile
 from wheelyard.workers.pipeline import workspace_for
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.bundles import lock_in, supply_from
-from wheelyard.workers.reproducing.causes import Circumstances
 from wheelyard.workers.reproducing.rebuilding import build_again, compare, gather_inputs
 from wheelyard.workers.reproducing.untrusted import Allowances, read_lock
 from wheelyard.workers.workshop import Workshop

@@ -1,5 +1,6 @@
 """Builds a lock again. Nothing is resolved, so nothing that has moved since can change the result."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from wheelyard.core.files import sha256_of
 from wheelyard.core.records import Difference, Verdict
 from wheelyard.images.layers import Image
 from wheelyard.service.artifacts import Artifact
+from wheelyard.service.wheels.causes import Cause, Circumstances
+from wheelyard.service.wheels.differences import compare_wheels
+from wheelyard.workers.kept import Origin
 from wheelyard.workers.lock import Lock, SourcePin
-from wheelyard.workers.reproducing.causes import Cause, Circumstances
-from wheelyard.workers.reproducing.differences import compare_wheels
+from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.untrusted import all_pins
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.sandbox.interface import HOSTNAME
@@ -29,6 +32,12 @@ class Verification:
     differences: list[Difference]
     varied: list[str]
     not_varied: list[str]
+
+    def record(self, recorder: Recorder) -> None:
+        recorder.note(
+            verdict=self.verdict, differences=self.differences, varied=self.varied, not_varied=self.not_varied
+        )
+        recorder.say(f"Verdict: {self.verdict}")
 
 
 def gather_inputs(space: Workspace, lock: Lock, reach: Reach) -> None:
@@ -62,7 +71,7 @@ def build_again(space: Workspace, lock: Lock, reach: Reach, downloads: Reach | N
 
 
 def compare(
-    space: Workspace, expected: dict[Artifact, Path | None], made: list[Path], known: Circumstances
+    space: Workspace, expected: Mapping[Artifact, Path | None], made: list[Path], known: Circumstances
 ) -> list[Difference]:
     """Each expected wheel comes with its file, where that is at hand."""
     differences, unmatched = [], {path.name: path for path in made}
@@ -82,26 +91,31 @@ def compare(
 
 
 def verify(
-    first: Workspace, lock: Lock, wheels: dict[Artifact, Path | None], reach: Reach, *, fresh: bool
+    first: Workspace,
+    lock: Lock,
+    wheels: Mapping[Artifact, Path],
+    origin: Origin | None,
+    reach: Reach,
+    downloads: Reach | None,
 ) -> Verification:
-    """`fresh` says that `first` compiled the wheels just now, so its job count is theirs."""
-    variation = Variation(jobs=first.jobs - 1 or 2, shifts_clock=not lock.recipe.network)
+    jobs = first.jobs if origin and origin.jobs != first.jobs else first.jobs - 1 or 2
+    variation = Variation(jobs=jobs, shifts_clock=not lock.recipe.network)
     space = first.varied(variation)
     changes = {
         "the date": variation.shifts_clock,
         "the time": True,
         "the host name": True,
-        "the job count": fresh,
+        "the job count": origin is not None,
         "the host's folders": True,
         "the order in which folders list their files": order_follows_creation(space.new_folder("probe")),
-        "the machine": False,
+        "the machine": origin is not None and origin.machine in first.other_machines,
     }
-    known = Circumstances((HOSTNAME, variation.hostname), (first.jobs, variation.jobs))
+    known = Circumstances((HOSTNAME, variation.hostname), (origin.jobs, jobs) if origin else None)
     result = Verification(
         Verdict.DIFFERS, [], *([name for name, done in changes.items() if done is kind] for kind in (True, False))
     )
     try:
-        differences = compare(space, wheels, build_again(space, lock, reach, None), known)
+        differences = compare(space, wheels, build_again(space, lock, reach, downloads), known)
     except BuildFailedError as error:
         space.progress.check()
         failure = Difference(

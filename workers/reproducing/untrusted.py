@@ -12,7 +12,7 @@ from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.targets import parse_platform, parse_python
 from wheelyard.images.layers import RUN_ON_THE_HOST, Role, locked_packages
 from wheelyard.service.recipes.values import inner_path
-from wheelyard.workers.lock import FORMAT, REVISION, ArchiveSource, Lock, LockFile, Pin, Source, SourcePin
+from wheelyard.workers.lock import FORMAT, REVISIONS, ArchiveSource, Lock, LockFile, Pin, Source, SourcePin
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}")
 _FILE_NAME = re.compile(r"\w[\w.+!-]*\.whl")
@@ -51,14 +51,14 @@ def read_lock(content: bytes, origin: str, allowed: Allowances) -> LockFile:
 def _check_versions(document: object, origin: str) -> None:
     if not isinstance(document, dict) or not isinstance(inputs := document.get("inputs"), dict):
         raise ValueError("it has no inputs")
-    for kind, found, ours in (
-        ("format", document.get("format"), FORMAT),
-        ("revision", inputs.get("revision"), REVISION),
+    for kind, found, known in (
+        ("format", document.get("format"), range(1, FORMAT + 1)),
+        ("revision", inputs.get("revision"), REVISIONS),
     ):
-        if isinstance(found, int) and found != ours:
+        if isinstance(found, int) and found not in known:
             raise InputError(
                 "other-lock-version",
-                f"{origin} has {kind} {found}, and this version of Wheelyard builds {kind} {ours}.",
+                f"{origin} has {kind} {found}, and this version of Wheelyard knows {list_choices(map(str, known))}.",
                 "Use the Wheelyard that wrote it.",
             )
 

@@ -96,6 +96,8 @@ class Instructions:
         ]
         return {
             "shell": BASH,
+            # The compiler of someone else's image may be older than the first.
+            "prefix_map": "-fdebug-prefix-map" if image.base else "-ffile-prefix-map",
             "cflags": cflags,
             "cxxflags": self._fill_all(self.plan.cxxflags),
             "ldflags": ldflags,

@@ -46,6 +46,10 @@ def change_project(
     python: Pythons = None,
     push_branch: Branches = None,
     push_tag: Tags = None,
+    verify: Annotated[
+        str | None, typer.Option(help="What is verified after publishing: releases, all or none.")
+    ] = None,
+    require_reproducible: Annotated[bool | None, typer.Option(help="Publish only wheels that verify.")] = None,
     webhook_secret_file: SecretFile = None,
     git_token_file: TokenFile = None,
     ssh_key_file: KeyFile = None,
@@ -61,6 +65,8 @@ def change_project(
         "pythons": python or None,
         "push_branches": push_branch or None,
         "push_tags": push_tag or None,
+        "verify": verify,
+        "require_reproducible": require_reproducible,
         "webhook_secret": read_text_file(webhook_secret_file).strip() if webhook_secret_file else None,
         "credential": {kind: read_text_file(path).strip() for kind, path in files.items() if path} or None,
     }

@@ -96,7 +96,8 @@ class OneShot:
         lock_file, _ = load_lock(address, Allowances(network=True, image=True), self._workshop, self._progress)
         recorder = _TerminalRecorder(None, lock_file.inputs.target)
         with workspace_for(self._workshop, OWNER, recorder, self._progress) as space, atomic_file(target) as output:
-            write_bundle(space, lock_file, space.sources.reach_of(lock_file.inputs.source), output)
+            reach = space.sources.reach_of(lock_file.inputs.source)
+            write_bundle(space, lock_file, reach, reach, output, with_nvidia=True)
 
     def _build(self, position: int, request: Request) -> Build:
         def run(recorder: Recorder, wheels: list[Wheel]) -> None:

@@ -23,6 +23,7 @@ def submit(
     ] = None,
     gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
     platform: Annotated[str | None, typer.Option(help="The wheel's platform.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Build again, and compare, before publishing.")] = False,
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the logs, get the wheels, and exit by the result.")
     ] = False,
@@ -49,6 +50,7 @@ def submit(
         "gpu": gpu,
         "platform": platform,
         "priority": priority,
+        "verify": verify or None,
     }
     builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
     for build in builds:

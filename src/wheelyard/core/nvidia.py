@@ -1,10 +1,18 @@
 """NVIDIA's libraries that a wheel leaves out, and where its users get them."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 # These must match the kernel's part of the driver, so no wheel may bring its own.
 DRIVER_LIBRARIES = ("libcuda.so*", "libnvidia-*.so*", "libnvcuvid.so*", "libnvoptix.so*")
+
+
+_PACKAGES = (
+    r"cuda|nvidia-|nsight|tensorrt|gds-tools|(lib)?(cublas|cudnn|cudss|cufft|cufile|cuobjclient|cuquantum|curand|cusolver"
+    r"|cusparse|custatevec|cutensor|mathdx|nccl|npp|nvcomp|nvfatbin|nvimgcodec|nvinfer|nvjitlink|nvjpeg|nvpl|nvptx|nvshmem"
+    r"|nvtiff|nvvm)"
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,11 @@ LARGE_LIBRARIES = (
     LargeLibrary("libnvjpeg", "nvjpeg"),
     LargeLibrary("libnvrtc*", "cuda_nvrtc"),
 )
+
+
+def is_package(name: str) -> bool:
+    """For a name on conda-forge or on the Python index."""
+    return re.match(_PACKAGES, name) is not None
 
 
 def is_driver(library: str) -> bool:

@@ -49,6 +49,20 @@ class Verdict(StrEnum):
     DIFFERS = auto()
 
 
+class Task(StrEnum):
+    """What a worker is to do. All but the first are about an earlier build."""
+
+    BUILD = auto()
+    VERIFY = auto()
+    BUNDLE = auto()
+
+
+class FollowUp(BaseModel, frozen=True):
+    id: int
+    task: Task
+    status: Status
+
+
 class Problem(BaseModel, frozen=True):
     code: str
     message: str
@@ -144,6 +158,10 @@ class Build(BaseModel, frozen=True):
     differences: list[Difference] = []
     varied: list[str] = Field(default=[], description="What the verifying build changed.")
     not_varied: list[str] = []
+    task: Task = Task.BUILD
+    of_build: int | None = Field(default=None, description="The build that this verifies or bundles.")
+    follow_ups: list[FollowUp] = Field(default=[], description="The latest task of each kind about this build.")
+    bundle_url: str | None = None
     findings: list[Finding] = []
     diagnosis: Diagnosis | None = None
     error: Problem | None = None

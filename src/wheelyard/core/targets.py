@@ -98,12 +98,3 @@ def cuda_of(variant: str) -> str | None:
 
 def minimum_driver(variant: str) -> str | None:
     return _MINIMUM_DRIVERS.get(variant[2:-1])
-
-
-def refuse_verification(verify: bool) -> None:
-    if verify:
-        raise InputError(
-            "no-verification",
-            "A server of this version cannot verify a wheel.",
-            "Run `wheelyard rebuild` on the wheel's lock, or `wheelyard build --verify`.",
-        )

@@ -13,7 +13,7 @@ from elftools.elf.sections import SymbolTableSection
 
 from wheelyard.core.files import CHUNK
 from wheelyard.core.records import Difference
-from wheelyard.workers.reproducing.causes import ADVICE, Cause, Circumstances, cause_of_numbers, cause_of_texts
+from wheelyard.service.wheels.causes import ADVICE, Cause, Circumstances, cause_of_numbers, cause_of_texts
 
 MOST_FILES = 20
 
@@ -24,6 +24,7 @@ _WINDOW = 4096
 _SHOWN = 160
 # Where a cause shows as itself, and not as its consequences.
 _TELLING_SECTIONS = (".rodata", ".data", ".comment", ".dynstr", ".debug_line_str", ".debug_str", ".strtab", ".text")
+_VERSION = re.compile(r"-[0-9][\w.+!]{0,200}(?=\.(?:dist-info|data)/)")
 _PRINTABLE = re.compile(rb"[\t -~]{3,}")
 
 
@@ -49,7 +50,7 @@ class _Found:
 def compare_wheels(first: Path, second: Path, scratch: Path, known: Circumstances) -> list[Difference]:
     """The first MOST_FILES files that differ."""
     with zipfile.ZipFile(first) as one, zipfile.ZipFile(second) as other:
-        members = [{member.filename: member for member in archive.infolist()} for archive in (one, other)]
+        members = _members(one, other)
         marks = [
             {name: (each.CRC, each.file_size, each.external_attr) for name, each in found.items()} for found in members
         ]
@@ -63,9 +64,19 @@ def compare_wheels(first: Path, second: Path, scratch: Path, known: Circumstance
                 found = _Found(Cause.UNKNOWN, "its mode")
             else:
                 with (scratch / "first").open("w+b") as a, (scratch / "second").open("w+b") as b:
-                    found = _compare_files(_unpacked(one, name, a), _unpacked(other, name, b), known)
+                    spans = _unpacked(one, members[0][name], a), _unpacked(other, members[1][name], b)
+                    found = _compare_files(*spans, known)
             differences.append(_difference(name, found))
-    return differences or [_difference(second.name, _Found(Cause.UNKNOWN, "the zip itself, and no file in it"))]
+    return differences or [_difference("the zip itself", _Found(Cause.UNKNOWN, "and no file in it"))]
+
+
+def _members(*archives: zipfile.ZipFile) -> list[dict[str, zipfile.ZipInfo]]:
+    """By name; where the versions differ, by name with a star for the version."""
+    versions = {found[0] for archive in archives for name in archive.namelist() if (found := _VERSION.search(name))}
+    return [
+        {_VERSION.sub("-*", each.filename) if len(versions) > 1 else each.filename: each for each in archive.infolist()}
+        for archive in archives
+    ]
 
 
 def _difference(path: str, found: _Found) -> Difference:
@@ -76,9 +87,9 @@ def _difference(path: str, found: _Found) -> Difference:
     )
 
 
-def _unpacked(archive: zipfile.ZipFile, name: str, file: BinaryIO) -> _Span:
-    with archive.open(name) as member:
-        shutil.copyfileobj(member, file, CHUNK)
+def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, file: BinaryIO) -> _Span:
+    with archive.open(member) as content:
+        shutil.copyfileobj(content, file, CHUNK)
     return _Span(file, 0, file.tell())
 
 

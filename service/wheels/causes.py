@@ -13,6 +13,7 @@ class Cause(StrEnum):
     PATH = auto()
     ORDER = auto()
     RANDOM = auto()
+    INPUTS = auto()
     UNKNOWN = auto()
 
 
@@ -23,6 +24,7 @@ ADVICE = {
     Cause.PATH: "Build in a folder with a fixed name, or map it away with -ffile-prefix-map.",
     Cause.ORDER: "Sort the list that this is made from, such as a glob, a set, or the results of parallel jobs.",
     Cause.RANDOM: "Seed the generator, or derive the value from the source.",
+    Cause.INPUTS: "The two locks differ, which can account for this.",
     Cause.UNKNOWN: "Look for the step of the project's build that writes this.",
 }
 

@@ -1,0 +1,1 @@
+"""Measurements of Wheelyard beside its peers. None of them is a test."""
