@@ -50,6 +50,8 @@ class Delivery:
     inputs: Sequence[str] = ()
     # Makes a wheel's unsigned provenance, and its SBOM.
     describe: Callable[[Artifact], tuple[bytes, bytes]] | None = None
+    # What `wheelyard rebuild` must be allowed for this lock.
+    rebuild_flags: Sequence[str] = ()
 
     def facts_of(self, wheel: Artifact) -> dict[str, Any]:
         verdict = {"rejected": self.rejection is not None, "unlisted_reason": self.rejection}

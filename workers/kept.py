@@ -17,6 +17,7 @@ class Origin(BaseModel, frozen=True):
     """How the wheels were compiled, so that a second build can be told what it has really varied."""
 
     jobs: int
+    processors: int
     machine: str
 
 

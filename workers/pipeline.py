@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from wheelyard.core.addresses import Address
-from wheelyard.core.errors import BuildFailedError, WheelyardError
+from wheelyard.core.errors import BuildFailedError, WheelyardError, timed_out
 from wheelyard.core.files import remove_tree, scratch_folder
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding, Severity, StepName, Verdict
@@ -21,17 +21,17 @@ from wheelyard.service.channels import RELEASE
 from wheelyard.service.recipes.model import Recipe
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.remotes import Transport
-from wheelyard.service.settings import Settings
 from wheelyard.workers.inspection.checks import inspect
 from wheelyard.workers.inspection.libraries import left_out
 from wheelyard.workers.kept import Kept, Origin
 from wheelyard.workers.lock import REVISION, GitSource, Lock, LockFile, PassedTest
-from wheelyard.workers.machine import Share, disk_trouble, machine_id
+from wheelyard.workers.machine import Share, disk_trouble, machine_id, whole_machine
 from wheelyard.workers.network import NetworkFaultError
 from wheelyard.workers.planning import plan_build, with_requirement_files
 from wheelyard.workers.provenance import make_sbom, make_statement
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.rebuilding import verify
+from wheelyard.workers.reproducing.untrusted import flags_to_rebuild
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.sources.fetching import Fetched
 from wheelyard.workers.sources.project_files import read_build_system
@@ -95,9 +95,9 @@ def workspace_for(
         with (
             running_build(settings.data, settings.cache),
             scratch_folder(settings.data / "work", f"{owner}.") as root,
-            _time_and_disk_limits(settings, progress),
+            _time_and_disk_limits(space := Workspace(workshop, root, owner, progress, transport, share)),
         ):
-            yield Workspace(workshop, root, owner, progress, transport, share)
+            yield space
     finally:
         recorder.skip_the_rest()
 
@@ -233,7 +233,7 @@ class _Run:
 
     def _finish(self, lock: Lock, built: Built) -> Kept:
         files, survey = self._builder.finish(built, lock.build_tag)
-        origin = Origin(jobs=self._space.jobs, machine=machine_id())
+        origin = Origin(jobs=self._space.jobs, machine=machine_id(), processors=whole_machine().cores)
         kept = self._workshop.kept.keep(lock, files, survey, self._space.sources.copied, origin)
         # If another build of this lock finished first, its wheels are the ones that this name stands for.
         return (self._workshop.kept.of(lock) or kept) if self._request.reuse else kept
@@ -295,22 +295,18 @@ class _Run:
             return make_statement(wheel, lock, builder, self._request.owner), make_sbom(wheel, survey)
 
         place = (self._channel, self._fetched_at, lock.variant)
-        return Delivery(kept.wheels, lock_file, *place, needs, rejection, inputs, describe)
+        return Delivery(kept.wheels, lock_file, *place, needs, rejection, inputs, describe, flags_to_rebuild(lock))
 
 
 @contextmanager
-def _time_and_disk_limits(settings: Settings, progress: Progress) -> Iterator[None]:
-    seconds, over = settings.timeout_seconds, threading.Event()
-    deadline = time.monotonic() + seconds
-    late = BuildFailedError(
-        "timed-out", f"The build ran past its limit of {seconds:g} seconds.", "Raise WHEELYARD_TIMEOUT_SECONDS."
-    )
+def _time_and_disk_limits(space: Workspace) -> Iterator[None]:
+    late, over = timed_out(space.settings.timeout_seconds), threading.Event()
 
     def watch() -> None:
-        while not (fault := late if time.monotonic() > deadline else disk_trouble(settings)):
+        while not (fault := late if time.monotonic() > space.deadline else disk_trouble(space.settings)):
             if over.wait(_WATCH_SECONDS):
                 return
-        progress.stop(fault)
+        space.progress.stop(fault)
 
     threading.Thread(target=watch, name="limits", daemon=True).start()
     try:

@@ -20,10 +20,11 @@ def make_statement(wheel: Artifact, lock: Lock, builder: str, invocation: str) -
     from wheelyard.core.envelopes import PREDICATE_TYPE, STATEMENT_TYPE  # cryptography is slow to load
 
     asked = {"source": lock.source.url, "python": lock.python, "variant": lock.variant, "platform": lock.platform}
+    names = {"branch": lock.source.branch, "tags": lock.source.tags} if isinstance(lock.source, GitSource) else {}
     predicate = {
         "buildDefinition": {
             "buildType": BUILD_TYPE,
-            "externalParameters": asked | {"recipe": lock.recipe.identity()},
+            "externalParameters": {**asked, **names, "release": lock.release, "recipe": lock.recipe.identity()},
             "internalParameters": {"lock": lock.digest, "revision": lock.revision, "hermetic": lock.recipe.hermetic},
             "resolvedDependencies": list(_dependencies(lock)),
         },

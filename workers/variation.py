@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wheelyard.core.files import scratch_folder, walk
 from wheelyard.images.layers import Layer
+from wheelyard.workers.sandbox.interface import Mount
 
 # 398 days, 7 hours and 13 minutes: every part of a date or a time changes, and so does the weekday.
 CLOCK_SHIFT_SECONDS = 34_413_197
@@ -17,7 +18,14 @@ class Variation:
     jobs: int
     # A shifted clock would find every certificate expired.
     shifts_clock: bool
+    processors: int
     hostname: str = field(default_factory=lambda: f"elsewhere-{secrets.token_hex(3)}")
+
+    def processor_mount(self, folder: Path) -> Mount:
+        """The C library counts the processors in this file, whichever of them a process may use."""
+        (folder / "online").write_text(f"0-{self.processors - 1}\n")
+        (folder / "online").chmod(0o644)
+        return Mount(folder / "online", "/sys/devices/system/cpu/online")
 
     def clock_variables(self, layer: Layer) -> dict[str, str]:
         """The times of files stay true, as they are on another machine, and so do time-outs."""

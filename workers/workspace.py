@@ -2,15 +2,18 @@
 
 import copy
 import itertools
+import math
 import os
 import shutil
 import stat
+import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from wheelyard.core.errors import NO_SPACE, BuildFailedError, disk_full
+from wheelyard.core.errors import NO_SPACE, BuildFailedError, CancelledError, disk_full, timed_out
 from wheelyard.core.files import normalise_tree, remove_tree, walk
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import FILE_TIME, Image, Layer
@@ -70,6 +73,7 @@ class Workspace:
         self.variation: Variation | None = None
         # Those that other workers run on now. An id that none of them has may be this machine's before it restarted.
         self.other_machines: set[str] = set()
+        self.deadline = time.monotonic() + self.settings.timeout_seconds
         self._workshop = workshop
         self._root = root
         self._owner = owner
@@ -80,11 +84,20 @@ class Workspace:
     def sandbox(self) -> Sandbox:
         return self._workshop.sandbox
 
-    def varied(self, variation: Variation) -> "Workspace":
-        """For a second build, with the same inputs at hand."""
-        other = copy.copy(self)
-        other.variation, other.jobs = variation, variation.jobs
-        return other
+    @contextmanager
+    def varied(self, variation: Variation) -> Iterator["Workspace"]:
+        """For a second build, with the same inputs at hand. It has a time limit of its own, which stops it alone."""
+        other, seconds = copy.copy(self), self.settings.timeout_seconds
+        other.variation, other.jobs, other.progress = variation, variation.jobs, Progress(self.progress.say)
+        timer = threading.Timer(seconds, other.progress.stop, [timed_out(seconds)])
+        self.deadline = math.inf
+        timer.start()
+        try:
+            with self.progress.on_stop(lambda: other.progress.stop(CancelledError())):
+                yield other
+        finally:
+            timer.cancel()
+            self.deadline = time.monotonic() + seconds
 
     def fit_jobs(self, plan: Plan) -> None:
         """A job count that was set by hand gives way only to the recipe's own figure."""

@@ -18,4 +18,6 @@ def upgrade() -> None:
     op.add_column("build", sa.Column("verdict", sa.String(), nullable=False, server_default="unverified"))
     for name in ("differences", "varied", "not_varied"):
         op.add_column("build", sa.Column(name, sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("wheel", sa.Column("rebuild_flags", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("wheel", sa.Column("differed", sa.JSON()))
     op.create_index("ix_build_of_build", "build", ["of_build"])

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.records import Build, Task
+from wheelyard.service.access.principals import Role
 from wheelyard.service.access.rules import Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import follow_ups, requests, views
@@ -28,10 +29,10 @@ def bundle_build(build_id: int, who: Builder, service: ServiceDep, base_url: Bas
 
 
 @router.get("/bundle", response_class=Response, responses={200: {"content": {_TAR: {}}}})
-def download_bundle(request: Request, build_id: int, who: Reader, service: ServiceDep) -> Response:
-    """The bundle, for a day after it was made. It has none of NVIDIA's packages."""
+def download_bundle(request: Request, build_id: int, who: Builder, service: ServiceDep) -> Response:
+    """The bundle, for a day after it was made. It has the source's history, and none of NVIDIA's packages."""
     with service.db.reading() as session:
-        build = views.find_build(session, who, build_id)
+        build = views.find_build(session, who, build_id, Role.BUILD)
         task = follow_ups.latest_follow_up(session, build.of_build or build.id, Task.BUNDLE)
     sha256 = task.bundle_sha256 if task and follow_ups.has_bundle(task) else None
     if sha256 is None or (size := service.artifacts.size(sha256)) is None:

@@ -84,7 +84,7 @@ class Claim:
 
     def is_known_to_differ(self, hashes: set[str]) -> bool:
         with self._service.db.reading() as session:
-            return follow_ups.is_known_to_differ(session, session.get_one(BuildRow, self.build.id), hashes)
+            return bool(follow_ups.earlier_difference(session, session.get_one(BuildRow, self.build.id), hashes))
 
     def wheels_to_follow_up(self) -> list[WheelRow]:
         with self._service.db.reading() as session:

@@ -1,6 +1,7 @@
 """Tasks about a finished build: verifying it, and bundling its inputs. They wait in the queue as builds do."""
 
 from datetime import timedelta
+from typing import Any
 
 from sqlmodel import Session, col, select
 
@@ -39,7 +40,7 @@ def queue_follow_up(session: Session, build: BuildRow, task: Task, requested_by:
     same = build.model_dump(include={"project_id", "ref", "python", "variant", "platform"})
     row = BuildRow(task=task, of_build=build.id, requested_by=requested_by, **same)
     if task is Task.VERIFY:
-        row.priority, row.built_on = _VERIFYING_PRIORITY, build.built_on or place_of(session, build)
+        row.priority, row.built_on = _VERIFYING_PRIORITY, place_of(session, build)
         row.needs = {name: value for name, value in build.needs.items() if name != "gpu"}  # no test runs
     session.add(row)
     session.flush()
@@ -53,7 +54,8 @@ def latest_follow_up(session: Session, build_id: int, task: Task) -> BuildRow | 
 
 def place_of(session: Session, build: BuildRow) -> dict[str, str]:
     worker = session.get(WorkerRow, build.worker) if build.worker else None
-    return {"worker": build.worker or "", "machine": worker.machine if worker else ""}
+    place = build.built_on or {"worker": build.worker or "", "machine": worker.machine if worker else ""}
+    return place | {"since": now().isoformat()}
 
 
 def follow_up(session: Session, ended: BuildRow) -> None:
@@ -63,8 +65,9 @@ def follow_up(session: Session, ended: BuildRow) -> None:
         _spread_verdict(session, ended, build)
     elif ended.task == Task.BUILD and ended.status == Status.SUCCEEDED:
         twins = _with_same_wheels(session, build)
-        if judged := next((twin for twin in twins if twin.verdict != Verdict.UNVERIFIED), None):
-            build.sqlmodel_update(judged.model_dump(include=_VERDICT_FIELDS))
+        judged = (twin.model_dump(include=_VERDICT_FIELDS) for twin in twins if twin.verdict != Verdict.UNVERIFIED)
+        if facts := earlier_difference(session, build, _hashes(session, build)) or next(judged, None):
+            build.sqlmodel_update(facts)
         elif _wants_verdict(session, build) and not _any_verifying(session, twins):
             queue_follow_up(session, build, Task.VERIFY, None)
 
@@ -79,8 +82,9 @@ def has_bundle(row: BuildRow) -> bool:
     return bool(row.bundle_sha256 and row.finished_at and now() - row.finished_at < _BUNDLE_LIFE)
 
 
-def is_known_to_differ(session: Session, build: BuildRow, hashes: set[str]) -> bool:
-    return any(twin.verdict == Verdict.DIFFERS for twin in _with_wheels(session, build, hashes))
+def earlier_difference(session: Session, build: BuildRow, hashes: set[str]) -> dict[str, Any] | None:
+    records = session.exec(select(WheelRow.differed).where(col(WheelRow.sha256).in_(hashes)))
+    return next((record["facts"] for record in records if record and record["lock"] == build.lock_digest), None)
 
 
 def _wants_verdict(session: Session, build: BuildRow) -> bool:
@@ -97,21 +101,22 @@ def _any_verifying(session: Session, builds: list[BuildRow]) -> bool:
 
 def _spread_verdict(session: Session, source: BuildRow, build: BuildRow) -> None:
     """A wheel that once differed is not reproducible, whatever a later try gives."""
-    weight = [Verdict.UNVERIFIED, Verdict.REPRODUCIBLE, Verdict.DIFFERS].index
-    twins = _with_same_wheels(session, build)
-    strongest = max([source, *twins], key=lambda row: weight(Verdict(row.verdict)))
-    if strongest.varied:
-        facts = strongest.model_dump(include=_VERDICT_FIELDS)
-        for twin in twins:
+    facts = source.model_dump(include=_VERDICT_FIELDS)
+    for wheel in wheels_of(session, build) if source.verdict == Verdict.DIFFERS else ():
+        wheel.differed = {"lock": build.lock_digest, "facts": facts}
+    facts = earlier_difference(session, build, _hashes(session, build)) or facts
+    for twin in _with_same_wheels(session, build):
+        if facts["varied"] and (facts["verdict"] != Verdict.UNVERIFIED or twin.verdict == Verdict.UNVERIFIED):
             twin.sqlmodel_update(facts)
 
 
+def _hashes(session: Session, build: BuildRow) -> set[str]:
+    return {wheel.sha256 for wheel in wheels_of(session, build)}
+
+
 def _with_same_wheels(session: Session, build: BuildRow) -> list[BuildRow]:
-    return _with_wheels(session, build, {wheel.sha256 for wheel in wheels_of(session, build)})
-
-
-def _with_wheels(session: Session, build: BuildRow, hashes: set[str]) -> list[BuildRow]:
-    """The builds of its project and its lock that gave these wheels."""
+    """The builds of its project and its lock that gave its wheels."""
+    hashes = _hashes(session, build)
     query = (
         select(BuildRow).join(WheelRow).where(col(WheelRow.sha256).in_(hashes), WheelRow.attempt == BuildRow.attempt)
     )

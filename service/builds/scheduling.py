@@ -19,6 +19,8 @@ from wheelyard.service.recipes.reading import parse_recipe
 
 # A worker that has reported this lately is taken at its word that it is free.
 _ATTENTIVE = timedelta(seconds=10)
+# After this, a second build no longer waits for a busy worker that is less like the first build's.
+_WAIT_FOR_ANOTHER = timedelta(minutes=10)
 
 
 class Needs(BaseModel, frozen=True):
@@ -128,7 +130,9 @@ class Queue:
         return None
 
     def suits(self, waiting: Waiting, worker: WorkerRow) -> bool:
-        able = (other for other in self.workers if other.takes_builds and not waiting.needs.lacking_in(other))
+        patient = waiting.built_on and now() - datetime.fromisoformat(waiting.built_on["since"]) < _WAIT_FOR_ANOTHER
+        willing = (other for other in self.workers if (other.takes_builds and patient) or self.free_slots(other))
+        able = (other for other in willing if not waiting.needs.lacking_in(other))
         farther = waiting.built_on and any(waiting.distance_of(other) > waiting.distance_of(worker) for other in able)
         return not farther and not waiting.needs.lacking_in(worker)
 

@@ -1,5 +1,6 @@
 """Reads builds, and gives them their public form."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
@@ -126,6 +127,7 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         provenance_url=row.provenance_sha256 and f"{url}.intoto.json",
         sbom_url=row.sbom_sha256 and f"{url}.cdx.json",
         install_command=install_command(row.filename, f"{url}#sha256={row.sha256}"),
+        rebuild_command=shlex.join(["wheelyard", "rebuild", f"{url}.lock.json", *row.rebuild_flags]),
         unlisted_reason=row.unlisted_reason,
         yanked=row.yanked,
         rejected=row.rejected,

@@ -81,7 +81,7 @@ class BuildRow(SQLModel, table=True):
     of_build: int | None = Field(default=None, index=True)
     # As the request said; None leaves it to the project.
     verify: bool | None = None
-    # The worker and the machine that compiled the wheel which is to be verified. Others come first.
+    # The worker and the machine that compiled the wheel which is to be verified, and since when others come first.
     built_on: dict[str, str] | None = Field(default=None, sa_type=JSON)
 
     # Raised by every claim. A write must name the current attempt, which shuts out a worker that lost its lease.
@@ -167,6 +167,9 @@ class WheelRow(SQLModel, table=True):
     needs: list[str] = Field(default_factory=list, sa_type=JSON)
     architectures: list[str] = Field(default_factory=list, sa_type=JSON)
     yanked: str | None = None
+    rebuild_flags: list[str] = Field(default_factory=list, sa_type=JSON)
+    # The lock that has given other bytes too, and how they differed. It outlasts the attempt that found this.
+    differed: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     # Copies of local sources that its lock names.
     inputs: list[str] = Field(default_factory=list, sa_type=JSON)
     created_at: datetime = Field(default_factory=now)

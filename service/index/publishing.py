@@ -29,6 +29,7 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
                 attempt=claim.build.attempt,
                 metadata_sha256=store.add(metadata.content).sha256,
                 inputs=list(delivery.inputs),
+                rebuild_flags=list(delivery.rebuild_flags),
                 lock_sha256=lock_sha256,
                 distribution=metadata.name,
                 version=metadata.version,

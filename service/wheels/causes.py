@@ -30,9 +30,15 @@ ADVICE = {
 
 _TOKEN = re.compile(r"[^\s\"'(),;=<>\[\]{}]+")
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_DAYS = "Mon|Tue|Wed|Thu|Fri|Sat|Sun"
+_NAMES = {
+    Cause.CLOCK: re.compile(r"(?i)day|month|hour|minute|time|date|stamp"),
+    Cause.RANDOM: re.compile(r"(?i)seed|rand|salt|nonce"),
+}
 _DATE = re.compile(
     rf"(?<![0-9])(?:20[0-9]{{2}}[-/.]?[01][0-9][-/.]?[0-3][0-9]|[0-3]?[0-9][-/.][0-3]?[0-9][-/.]20[0-9]{{2}}"
-    rf"|[0-2]?[0-9]:[0-5][0-9]:[0-5][0-9])|\b(?:{_MONTHS})[a-z]*\b"
+    rf"|[0-2]?[0-9]:[0-5][0-9](?::[0-5][0-9])?"
+    rf"|[2-9][0-9](?:0[1-9]|1[0-2])[0-3][0-9](?![0-9]))|\b(?:{_MONTHS})[a-z]*\b|\b(?:{_DAYS})(?:[a-z]*day)?\b"
 )
 _YEAR_SECONDS = 365 * 86400
 
@@ -42,11 +48,12 @@ class Circumstances:
     """What is known to have differed between the two builds."""
 
     hostnames: tuple[str, str] | None = None
-    jobs: tuple[int, int] | None = None
+    # Of jobs and of processors, each in the first build and in the second.
+    counts: frozenset[tuple[int, int]] = frozenset()
 
 
 def cause_of_texts(first: str, second: str, known: Circumstances) -> Cause:
-    if known.hostnames and known.hostnames[0] in first and known.hostnames[1] in second:
+    if known.hostnames and known.hostnames[0] in first.lower() and known.hostnames[1] in second.lower():
         return Cause.HOSTNAME
     tokens = [_TOKEN.findall(text) for text in (first, second)]
     if sorted(tokens[0]) == sorted(tokens[1]):
@@ -66,13 +73,16 @@ def cause_of_texts(first: str, second: str, known: Circumstances) -> Cause:
     dates = [_DATE.findall(text) for text in (first, second)]
     if all(dates) and dates[0] != dates[1]:
         return Cause.CLOCK
+    named = (cause for cause, name in _NAMES.items() if name.search(first.partition(one)[0]))
+    if same_letters and (cause := next(named, None)):
+        return cause
     if "/" in one and "/" in other and one.count("/") == other.count("/") and one[0] == other[0]:
         return Cause.PATH
     return Cause.RANDOM if len(tokens[0]) == len(tokens[1]) and min(len(one), len(other)) >= 4 else Cause.UNKNOWN
 
 
 def cause_of_numbers(first: int, second: int, known: Circumstances) -> Cause | None:
-    if (first, second) == known.jobs:
+    if (first, second) in known.counts:
         return Cause.JOBS
     now = time.time()
     for per_second in (1, 10**3, 10**6, 10**9):

@@ -4,7 +4,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,7 +15,7 @@ from wheelyard.core.files import CHUNK
 from wheelyard.core.records import Difference
 from wheelyard.service.wheels.causes import ADVICE, Cause, Circumstances, cause_of_numbers, cause_of_texts
 
-MOST_FILES = 20
+MOST_FILES = 30
 
 _LARGEST_TEXT = 4 << 20
 _LARGEST_SYMBOL_TABLE = 1 << 20
@@ -23,7 +23,17 @@ _MOST_SECTIONS = 1000
 _WINDOW = 4096
 _SHOWN = 160
 # Where a cause shows as itself, and not as its consequences.
-_TELLING_SECTIONS = (".rodata", ".data", ".comment", ".dynstr", ".debug_line_str", ".debug_str", ".strtab", ".text")
+_TELLING_SECTIONS = (
+    ".rodata",
+    ".data",
+    ".data.rel.ro",
+    ".comment",
+    ".dynstr",
+    ".debug_line_str",
+    ".debug_str",
+    ".strtab",
+    ".text",
+)
 _VERSION = re.compile(r"-[0-9][\w.+!]{0,200}(?=\.(?:dist-info|data)/)")
 _PRINTABLE = re.compile(rb"[\t -~]{3,}")
 
@@ -131,9 +141,10 @@ def _compare_elf(first: _Span, second: _Span, known: Circumstances) -> _Found | 
     found = []
     for name in shared:
         if each := _compare_bytes(sections[0][name], sections[1][name], f"section {name}, ", known):
-            if each.cause is not Cause.UNKNOWN and "build-id" not in name:
+            # The other sections mostly hold offsets and hashes, which follow from these.
+            if each.cause is not Cause.UNKNOWN and name in _TELLING_SECTIONS:
                 return each
-            found.append(each)
+            found.append(replace(each, cause=Cause.UNKNOWN) if each.cause in (Cause.RANDOM, Cause.JOBS) else each)
     return found[0] if found else None
 
 
@@ -172,7 +183,18 @@ def _compare_bytes(first: _Span, second: _Span, prefix: str, known: Circumstance
         one, other = (int.from_bytes(window[begin : begin + width], "little") for window in windows)
         if cause is Cause.UNKNOWN and (numeric := cause_of_numbers(one, other, known)):
             return _Found(numeric, place, str(one), str(other))
+    if cause is Cause.UNKNOWN and first.size == second.size:
+        cause = _cause_of_run(windows[0][at : at + 16], windows[1][at : at + 16], known, in_code=".text" in prefix)
     return _Found(cause, place, *(texts if all(texts) else [window[at : at + 16].hex(" ") for window in windows]))
+
+
+def _cause_of_run(first: bytes, second: bytes, known: Circumstances, *, in_code: bool) -> Cause:
+    changed = [one != other for one, other in zip(first, second, strict=True)]
+    if sum(changed[:4]) == 1:
+        counts = {(first[0], second[0]), (first[0] - ord("0"), second[0] - ord("0"))}
+        return Cause.JOBS if counts & known.counts else Cause.UNKNOWN
+    # Code that has moved differs in every byte too.
+    return Cause.RANDOM if sum(changed[:4]) >= 3 and not (in_code and all(changed[8:])) else Cause.UNKNOWN
 
 
 def _first_difference(first: _Span, second: _Span) -> int | None:

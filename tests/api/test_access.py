@@ -32,14 +32,14 @@ ALLOWED = {
         GET /, GET /matrices/{matrix}, GET /builds/{build_id}, GET /builds/{build_id}/state,
         GET /builds/{build_id}/lines, GET /artifacts, GET /artifacts/{name}, GET /wheels/{wheel_id},
         GET /api/v1/workers, GET /metrics, GET /api/v1/signing-key, GET /builds/{build_id}/compare,
-        GET /api/v1/builds/{build_id}/bundle, GET /api/v1/builds/{build_id}/compare/{other_id},
+        GET /api/v1/builds/{build_id}/compare/{other_id},
         GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
     """,
     "build": """
         POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,
         GET /api/v1/projects/{name}/refs, GET /builds/new, POST /builds, POST /builds/{build_id}/cancel,
         POST /builds/{build_id}/retry, POST /builds/{build_id}/follow-up, POST /api/v1/builds/{build_id}/verify,
-        POST /api/v1/builds/{build_id}/bundle
+        POST /api/v1/builds/{build_id}/bundle, GET /api/v1/builds/{build_id}/bundle
     """,
     "project admin": """
         PATCH /api/v1/projects/{name}, POST /api/v1/wheels/{wheel_id}/yank, POST /api/v1/wheels/{wheel_id}/unyank,

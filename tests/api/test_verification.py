@@ -4,6 +4,7 @@ from datetime import timedelta
 from support.projects import make_wheel
 from support.service import problem
 from wheelyard.core.errors import BuildFailedError
+from wheelyard.service.builds.follow_ups import follow_up
 from wheelyard.service.database.tables import BuildRow, now
 from wheelyard.service.upkeep.retention import collect_wheels
 
@@ -52,6 +53,26 @@ def test_one_verdict_serves_every_build_of_a_wheel_and_a_difference_is_never_for
         ask(site, builds[0])
         judge(site.claim(), verdict)
         assert {site.build(each)["verdict"] for each in builds} == {kept}
+
+
+def test_a_retry_does_not_forget_that_the_wheel_differed(site, tmp_path):
+    build = site.publish(make_wheel(tmp_path, "demo", "1.0"), rejection="It differs.")
+    with site.service.db.writing() as session:
+        row = session.get_one(BuildRow, build["id"])
+        row.verdict, row.varied = "differs", ["the date"]
+        follow_up(session, row)
+    site.admin.post(f"/api/v1/builds/{build['id']}/retry")
+    assert site.claim().is_known_to_differ({build["wheels"][0]["sha256"]})
+
+
+def test_a_busy_worker_is_waited_for_only_for_a_while(site, tmp_path):
+    task = ask(site, site.publish(make_wheel(tmp_path, "demo", "1.0"))["id"])["id"]
+    site.queue()
+    assert (site.claim("other").build.task, site.claim()) == ("build", None)
+    with site.service.db.writing() as session:
+        row = session.get_one(BuildRow, task)
+        row.built_on = row.built_on | {"since": (now() - timedelta(minutes=11)).isoformat()}
+    assert site.claim().build.id == task
 
 
 def test_the_worker_least_like_the_first_verifies(site, tmp_path):

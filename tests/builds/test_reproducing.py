@@ -16,6 +16,8 @@ from support.projects import (
     write,
 )
 from wheelyard.core.files import remove_tree, sha256_of
+from wheelyard.workers.lock import LockFile
+from wheelyard.workers.reproducing.untrusted import flags_to_rebuild
 
 pytestmark = pytest.mark.sandbox
 
@@ -32,6 +34,12 @@ values = {
 for cause, value in values.items():
     files[cause + ".py"] = "# generated\\nvalue = %r\\n" % value
     compile("lib%s.so" % cause, 'const char *value = "%s";' % value)
+files["short-date.clock"], files["day.clock"] = time.strftime("built %y%m%d"), "DAY = %d" % time.gmtime().tm_mday
+files["minute.clock"], files["upper.hostname"] = time.strftime("%H:%M"), socket.gethostname().upper()
+files["cores.jobs"], files["allowed.jobs"] = "N = %d" % os.cpu_count(), "N = %d" % len(os.sched_getaffinity(0))
+files["bytes.random"] = b"\\0" + os.urandom(32)
+compile("libseed.so", "unsigned long long seed = 0x%s;" % os.urandom(8).hex())
+compile("libdigit.so", 'const char *jobs = "%s";' % os.environ["MAX_JOBS"])
 compile("libseconds.so", "long seconds = %d;" % time.time())
 compile("libthreads.so", "int threads(void) { return %s; }" % os.environ["MAX_JOBS"])
 parts = ["int one(void) { return 1; }", "int two(void) { return 2; }"]
@@ -81,13 +89,16 @@ def test_the_random_folders_of_pip_do_not_reach_the_wheel(wheelyard, tmp_path):
     assert b"/tmp/pip-build-env/./where.h" in outcome.member("libdemo.so")
 
 
-def test_each_cause_is_caught_with_its_file_and_the_wheel_is_still_written(wheelyard, tmp_path):
-    outcome = wheelyard.build(compiling_project(tmp_path / "app", CARELESS), "--verify", jobs=3)
+def test_each_cause_is_caught_with_its_file_and_the_wheel_is_still_written(wheelyard, tmp_path, each_sandbox):
+    outcome = wheelyard.build(compiling_project(tmp_path / "app", CARELESS), "--verify", jobs=3, sandbox=each_sandbox)
     assert (outcome.build["status"], outcome.build["verdict"], outcome.wheel.exists()) == ("succeeded", "differs", True)
     found = {difference["path"]: difference for difference in outcome.build["differences"]}
     causes = ("clock", "random", "hostname", "jobs", "path")
     expected = {name: cause for cause in causes for name in (f"{cause}.py", f"lib{cause}.so")}
     expected |= {"libseconds.so": "clock", "libthreads.so": "jobs", "liborder.so": "order"}
+    named = "short-date.clock day.clock minute.clock upper.hostname cores.jobs allowed.jobs bytes.random"
+    expected |= {name: name.partition(".")[2] for name in named.split()}
+    expected |= {"libseed.so": "random", "libdigit.so": "jobs"}
     assert {path: difference["cause"] for path, difference in found.items()} == expected
     shown = [found["jobs.py"][field] for field in ("place", "first", "second")]
     assert shown == ["line 2", "value = 'built with 3 jobs'", "value = 'built with 2 jobs'"]
@@ -143,6 +154,27 @@ def test_a_bundle_rebuilds_with_every_download_refused(wheelyard, tmp_path, serv
     assert (again.code, sha256_of(again.wheel), server.requests) == (0, first.sha256, [])
 
 
+def test_a_tag_that_came_after_the_mirror_is_fetched_and_one_that_is_gone_is_named(wheelyard, tmp_path, cache):
+    commit(project := scripted_project(tmp_path / "app"))
+    (tmp_path / "far").mkdir()
+    (tmp_path / "far/layers").symlink_to(cache / "layers")
+    wheelyard.build(project.as_uri(), cache=tmp_path / "far").wheel.unlink()
+    git(project, "tag", "-a", "v1", "-m", "One")
+    lock = lock_of(wheelyard.build(project.as_uri(), "--ref", "v1"))
+    assert wheelyard.run("rebuild", lock, cache=tmp_path / "far").code == 0
+    git(project, "tag", "-fa", "v1", "-m", "Another")
+    remove_tree(tmp_path / "far/git")
+    assert "the tag v1" in wheelyard.run("rebuild", lock, "--json", cache=tmp_path / "far").error["message"]
+
+
+def test_a_second_build_that_runs_out_of_time_costs_only_the_verdict(wheelyard, tmp_path):
+    project = scripted_project(tmp_path / "app", "time.sleep(600 * (os.uname().nodename != 'wheelyard'))")
+    wheelyard.build(project).wheel.unlink()
+    outcome = wheelyard.build(project, "--verify", timeout_seconds=6)
+    assert (outcome.wheel.exists(), outcome.build["verdict"]) == (True, "unverified")
+    assert "past its limit" in outcome.build["differences"][0]["place"]
+
+
 def test_a_rebuild_that_differs_exits_1_says_where_and_replaces_nothing(wheelyard, tmp_path):
     commit(project := scripted_project(tmp_path / "app", "files['id.txt'] = os.urandom(8).hex()"))
     first = wheelyard.build(project)
@@ -165,7 +197,8 @@ def test_a_lock_grants_nothing_without_a_flag_and_holds_downloads_to_their_hashe
         return wheelyard.run("rebuild", path, "--json", *flags, **settings).error["code"]
 
     assert (refusal(lock), refusal(lock, allowed[0])) == ("not-allowed", "address-not-allowed")
-    assert wheelyard.run("rebuild", lock, *allowed).code == 0
+    flags = flags_to_rebuild(LockFile.model_validate_json(lock.read_bytes()).inputs)
+    assert wheelyard.run("rebuild", lock, *flags).code == 0
     data.write_text("changed")
     (tmp_path / "empty-cache").mkdir()
     (tmp_path / "empty-cache/layers").symlink_to(cache / "layers")

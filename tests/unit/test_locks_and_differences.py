@@ -25,7 +25,7 @@ SOURCE = {
     "branch": "main",
     "tags": {},
     "submodules": (),
-    "epoch": 1,
+    "epoch": 1_700_000_000,
 }
 LAYERS = builder_image(Target("3.12")).layers
 WITH_A_STRANGER = LAYERS[-1].model_dump() | {"packages": (*LAYERS[-1].packages, *locked_layer("redis").packages)}
@@ -52,6 +52,8 @@ def lock_text(source=None, **changes):
         {"toolchain": (*LAYERS[:-1], WITH_A_STRANGER)},
         {"toolchain": LAYERS[1:]},
         {"python": "3.11"},
+        {"architectures": ["zz"]},
+        {"source": {"epoch": -5}},
     ],
 )
 def test_a_forged_lock_is_refused(forged):

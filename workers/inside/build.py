@@ -4,6 +4,7 @@ import filecmp
 import glob
 import json
 import os
+import random
 import re
 import resource
 import shlex
@@ -92,8 +93,11 @@ def build(
     wheels: list[str] | None,
     requirements: str,
     output: str,
+    processors: int | None,
 ) -> None:
     """`wheels` is None where the script itself writes to `output`."""
+    if processors and processors < len(allowed := sorted(os.sched_getaffinity(0))):
+        os.sched_setaffinity(0, random.sample(allowed, processors))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
     root, tools, env = Path(project), Wrappers(**wrappers), {**os.environ, **env}

@@ -41,13 +41,20 @@ def write_bundle(
 
 def lock_in(bundle: Path, limit: int) -> bytes | None:
     """None for a file that is no bundle."""
+    first = None
     try:
         with tarfile.open(bundle, "r:") as archive:
             first = archive.next()
             content = archive.extractfile(first) if first and first.name == _LOCK and first.isfile() else None
             return content.read(limit) if content else None
-    except tarfile.TarError:
+    except tarfile.TarError as error:
+        if first and first.name == _LOCK:
+            raise _damaged(bundle, error) from error
         return None
+
+
+def _damaged(bundle: Path, error: tarfile.TarError) -> InputError:
+    return InputError("bad-bundle", f"{bundle} is damaged: {error}.", "Copy it, or make it, again.")
 
 
 def supply_from(bundle: Path, space: Workspace, lock: Lock) -> None:
@@ -68,7 +75,7 @@ def supply_from(bundle: Path, space: Workspace, lock: Lock) -> None:
                         raise tarfile.ReadError(f"{member.name} does not have that hash")
                     space.sources.supplied.add(found[1])
     except tarfile.TarError as error:
-        raise InputError("bad-bundle", f"{bundle} is damaged: {error}.", "Copy it, or make it, again.") from error
+        raise _damaged(bundle, error) from error
     for repository in _repositories(lock):
         if (pack := packs / f"{repository.commit}.pack").exists():
             space.sources.mirror(repository.url).take_pack(pack)

@@ -1,13 +1,12 @@
 """What a server's worker does with a lock that the server itself wrote: verify it, or bundle it."""
 
 from wheelyard.core.addresses import Reach, host_of, local_path_of
-from wheelyard.core.errors import BuildFailedError
-from wheelyard.core.records import StepName, Verdict
-from wheelyard.workers.lock import GitSource, Lock, LockFile, SourcePin
+from wheelyard.core.records import StepName
+from wheelyard.workers.lock import Lock, LockFile
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.bundles import write_bundle
 from wheelyard.workers.reproducing.rebuilding import gather_inputs, verify
-from wheelyard.workers.reproducing.untrusted import all_pins
+from wheelyard.workers.reproducing.untrusted import addresses_in
 from wheelyard.workers.workshop import Workshop
 from wheelyard.workers.workspace import Workspace
 
@@ -27,10 +26,8 @@ def verify_lock(
         wheels = {wheel: workshop.artifacts.path(wheel.sha256) for wheel in lock_file.wheels}
         found = verify(space, lock, wheels, origin, reach, None if admins_recipe else reach)
         found.record(recorder)
-        if found.verdict is Verdict.UNVERIFIED:
-            raise BuildFailedError(
-                "not-verified", "The lock did not build a second time.", "The first error in the log names the cause."
-            )
+        if found.error:
+            raise found.error
 
 
 def bundle_lock(
@@ -47,11 +44,6 @@ def bundle_lock(
 
 def _reach_of(space: Workspace, lock: Lock) -> Reach:
     """Every address in it was checked when it was made."""
-    pins = list(all_pins(lock.requirements))
-    urls = [pin.url for pin in pins if not isinstance(pin, SourcePin) and pin.url]
-    for source in (lock.source, *(pin.source for pin in pins if isinstance(pin, SourcePin))):
-        urls += [each.url for each in source.repositories] if isinstance(source, GitSource) else [source.url]
-    urls = [url for url in urls if not url.startswith("pypi:")]
-    own = space.sources.reach_of(lock.source)
+    urls, own = addresses_in(lock), space.sources.reach_of(lock.source)
     hosts = own.hosts | {host for url in urls if (host := host_of(url))}
     return Reach(hosts, local_paths=own.local_paths or any(map(local_path_of, urls)))

@@ -1,11 +1,12 @@
 """Builds a lock again. Nothing is resolved, so nothing that has moved since can change the result."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelyard.core.addresses import Reach
-from wheelyard.core.errors import BuildFailedError, InputError
+from wheelyard.core.errors import InputError, WheelyardError
 from wheelyard.core.files import sha256_of
 from wheelyard.core.records import Difference, Verdict
 from wheelyard.images.layers import Image
@@ -14,6 +15,7 @@ from wheelyard.service.wheels.causes import Cause, Circumstances
 from wheelyard.service.wheels.differences import compare_wheels
 from wheelyard.workers.kept import Origin
 from wheelyard.workers.lock import Lock, SourcePin
+from wheelyard.workers.machine import whole_machine
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.untrusted import all_pins
 from wheelyard.workers.requirements.provisions import Provisions
@@ -32,6 +34,7 @@ class Verification:
     differences: list[Difference]
     varied: list[str]
     not_varied: list[str]
+    error: WheelyardError | None = None
 
     def record(self, recorder: Recorder) -> None:
         recorder.note(
@@ -99,27 +102,31 @@ def verify(
     downloads: Reach | None,
 ) -> Verification:
     jobs = first.jobs if origin and origin.jobs != first.jobs else first.jobs - 1 or 2
-    variation = Variation(jobs=jobs, shifts_clock=not lock.recipe.network)
-    space = first.varied(variation)
+    cores = whole_machine().cores
+    processors = min(jobs, cores - 1) or 2
+    processors += bool(origin and origin.processors == processors)
+    variation = Variation(jobs=jobs, shifts_clock=not lock.recipe.network, processors=processors)
     changes = {
         "the date": variation.shifts_clock,
         "the time": True,
         "the host name": True,
         "the job count": origin is not None,
+        "the number of processors": origin is not None,
         "the host's folders": True,
-        "the order in which folders list their files": order_follows_creation(space.new_folder("probe")),
+        "the order in which folders list their files": order_follows_creation(first.new_folder("probe")),
         "the machine": origin is not None and origin.machine in first.other_machines,
     }
-    known = Circumstances((HOSTNAME, variation.hostname), (origin.jobs, jobs) if origin else None)
-    result = Verification(
-        Verdict.DIFFERS, [], *([name for name, done in changes.items() if done is kind] for kind in (True, False))
-    )
+    counts = {(origin.jobs, jobs), (origin.processors, processors), (os.cpu_count() or 0, processors)} if origin else ()
+    known = Circumstances((HOSTNAME, variation.hostname), frozenset(counts))
+    varied = [name for name, done in changes.items() if done]
+    result = Verification(Verdict.DIFFERS, [], varied, [name for name in changes if name not in varied])
     try:
-        differences = compare(space, wheels, build_again(space, lock, reach, downloads), known)
-    except BuildFailedError as error:
-        space.progress.check()
+        with first.varied(variation) as space:
+            differences = compare(space, wheels, build_again(space, lock, reach, downloads), known)
+    except WheelyardError as error:
+        first.progress.check()
         failure = Difference(
             path=next(iter(wheels)).filename, cause=Cause.UNKNOWN, place=f"the second build failed: {error.message}"
         )
-        return replace(result, verdict=Verdict.UNVERIFIED, differences=[failure])
+        return replace(result, verdict=Verdict.UNVERIFIED, differences=[failure], error=error)
     return replace(result, verdict=Verdict.DIFFERS if differences else Verdict.REPRODUCIBLE, differences=differences)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from wheelyard.core.addresses import parse_ref, parse_source
+from wheelyard.core.addresses import host_of, parse_ref, parse_source
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.targets import parse_platform, parse_python
 from wheelyard.images.layers import RUN_ON_THE_HOST, Role, locked_packages
+from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.recipes.values import inner_path
 from wheelyard.workers.lock import FORMAT, REVISIONS, ArchiveSource, Lock, LockFile, Pin, Source, SourcePin
+from wheelyard.workers.sources.fetching import EARLIEST_EPOCH, LATEST_EPOCH
 
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}")
 _FILE_NAME = re.compile(r"\w[\w.+!-]*\.whl")
@@ -48,6 +50,22 @@ def read_lock(content: bytes, origin: str, allowed: Allowances) -> LockFile:
     return lock_file
 
 
+def addresses_in(lock: Lock) -> list[str]:
+    """Of its sources and requirements."""
+    pins = list(all_pins(lock.requirements))
+    urls = [pin.url for pin in pins if not isinstance(pin, SourcePin) and pin.url]
+    for source in (lock.source, *(pin.source for pin in pins if isinstance(pin, SourcePin))):
+        urls += [source.url] if isinstance(source, ArchiveSource) else [each.url for each in source.repositories]
+    return [url for url in urls if not url.startswith("pypi:")]
+
+
+def flags_to_rebuild(lock: Lock) -> list[str]:
+    urls = [*addresses_in(lock), *(url for download in lock.recipe.downloads for url in download.url)]
+    hosts = {host for url in urls if (host := host_of(url))} - {host_of(lock.source.url)}
+    flags = ["--allow-network"] * lock.recipe.network + ["--allow-image"] * bool(lock.own_image)
+    return flags + [f"--allow-host={host}" for host in sorted(hosts)]
+
+
 def _check_versions(document: object, origin: str) -> None:
     if not isinstance(document, dict) or not isinstance(inputs := document.get("inputs"), dict):
         raise ValueError("it has no inputs")
@@ -71,6 +89,8 @@ def _check_form(lock_file: LockFile) -> None:
         raise ValueError("its Python or platform is spelled oddly")
     if not lock_file.wheels or bool(lock.own_image) != bool(lock.recipe.image):
         raise ValueError("it lacks its wheels or its image")
+    if Plan.model_validate({"architectures": lock.architectures}).architectures != lock.architectures:
+        raise ValueError("its architectures are spelled oddly")
     _check_layers(lock)
     pins = list(all_pins(lock.requirements))
     names = [
@@ -112,6 +132,8 @@ def _check_layers(lock: Lock) -> None:
 
 def _check_source(source: Source) -> None:
     parse_source(source.url)
+    if not EARLIEST_EPOCH <= source.epoch <= LATEST_EPOCH:
+        raise ValueError("its epoch is a time that no zip file can hold")
     if isinstance(source, ArchiveSource):
         return
     for repository in source.repositories:

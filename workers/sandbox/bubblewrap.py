@@ -3,7 +3,7 @@
 import os
 import subprocess
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.progress import Progress
@@ -55,6 +55,7 @@ class BubblewrapSandbox:
         else:
             argv.append("--unshare-net")
         for mount in job.mounts:
+            argv += _open_parents(PurePosixPath(mount.target))
             argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
         argv += [
             "--hostname",
@@ -92,10 +93,14 @@ class BubblewrapSandbox:
         argv = [str(self._layers.host_program("bwrap", Role.BUBBLEWRAP, progress)), *_NAMESPACES]
         argv += ["--die-with-parent", "--new-session", *_skeleton_mounts(skeleton.folder)]
         for layer in layers:
-            # Named, since bwrap would make the parents of a mount point private to root.
-            argv += [argument for parent in reversed(layer.prefix.parents[:-1]) for argument in ("--dir", str(parent))]
+            argv += _open_parents(layer.prefix)
             argv += ["--ro-bind", str(layer.folder), str(layer.prefix)]
         return [*argv, "--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"]
+
+
+def _open_parents(target: PurePosixPath) -> list[str]:
+    """Named, since bwrap would make the parents of a mount point private to root."""
+    return [argument for parent in reversed(target.parents[:-1]) for argument in ("--dir", str(parent))]
 
 
 def _skeleton_mounts(root: Path) -> Iterator[str]:

@@ -35,7 +35,7 @@ from wheelyard.workers.sources.submodules import pin_submodules
 
 # A zip file holds no time before 1980 or after 2107. The day's margin is for tools that use local time.
 EARLIEST_EPOCH = 315_619_200
-_LATEST_EPOCH = 4_294_967_295
+LATEST_EPOCH = 4_294_967_295
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,8 @@ class Sources:
         if isinstance(source, GitSource):
             for repository in source.repositories:
                 if not (self._own_mirrors and self.mirror(repository.url).has(repository.commit)):
-                    Mirror(self._remotes, repository.url, self._progress, reach).require(repository.commit)
+                    mirror = Mirror(self._remotes, repository.url, self._progress, reach)
+                    mirror.require(repository.commit, repository.tags)
         elif isinstance(release := parse_source(source.url), IndexRelease) and source.sha256 not in self._downloads:
             self._index.download(replace(self._index.sdist(release.name, release.version), sha256=source.sha256))
         elif source.kind == "sdist" and not isinstance(release, IndexRelease):
@@ -310,4 +311,4 @@ def _require_text(source: GitSource) -> GitSource:
 
 
 def _clamp(epoch: int) -> int:
-    return min(max(epoch, EARLIEST_EPOCH), _LATEST_EPOCH)
+    return min(max(epoch, EARLIEST_EPOCH), LATEST_EPOCH)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,10 +88,10 @@ class Mirror:
             "Push the branch first, or choose one of those listed.",
         )
 
-    def require(self, commit: str) -> None:
-        """Make sure that the mirror has `commit`, using the network only if it has not."""
+    def require(self, commit: str, tags: Mapping[str, str] | None = None) -> None:
+        """Make sure that the mirror has `commit` and these tags' objects, using the network only if it has not."""
         with self._progress.exclusive(self.folder.with_suffix(".lock"), self.url):
-            if self.has(commit):
+            if self.has(commit) and not self._lacking(tags or {}):
                 return
             self._remote("ls-remote", [], ["HEAD"], timeout=_GREETING_SECONDS)
             self._fetch(*_ALL_REFS)
@@ -98,6 +99,22 @@ class Mirror:
                 raise InputError(
                     "unknown-commit", f"{self.url} does not have the commit {commit}.", "Push that commit there first."
                 )
+            if gone := self._lacking(tags or {}):
+                raise InputError(
+                    "unknown-ref",
+                    f"{self.url} no longer has the tag {list_choices(gone)} as the lock records it.",
+                    "Push that very tag again, or rebuild from a bundle.",
+                )
+
+    def _lacking(self, tags: Mapping[str, str]) -> list[str]:
+        asked = "".join(f"{target}\n" for target in tags.values())
+        found = (
+            git(self.folder, "--git-dir=.", "cat-file", "--batch-check", stdin=asked, progress=self._progress)
+            if tags
+            else ""
+        )
+        missing = {line.split()[0] for line in found.splitlines() if line.endswith(" missing")}
+        return [name for name, target in tags.items() if target in missing]
 
     def has(self, commit: str) -> bool:
         return self.folder.is_dir() and self._commit(commit) is not None

@@ -168,6 +168,8 @@ class Builder:
             env, certificates = network_access(self._space)
             mounts.append(certificates)
         variables, variation = instructions.variables(subject.source.epoch), self._space.variation
+        if variation:
+            mounts.append(variation.processor_mount(self._space.new_folder("processors")))
         if variation and variation.shifts_clock:
             mounts.append(self._space.mount_of(clock := locked_layer(Role.CLOCK)))
             variables |= variation.clock_variables(clock)
@@ -181,6 +183,7 @@ class Builder:
             "wheels": None if plan.uses_backend else [instructions.fill(glob) for glob in plan.wheels],
             "requirements": REQUIREMENTS,
             "output": OUTPUT,
+            "processors": variation and variation.processors,
         }
         downloads, lost = DownloadWatch(network=plan.network), []
 

@@ -158,5 +158,5 @@ class Reach:
             raise InputError(
                 "address-not-allowed",
                 f"The project points at {shown}, but {host} is not an allowed host.",
-                f"If you trust it, add {host} to WHEELYARD_ALLOWED_HOSTS.",
+                f"If you trust it, add {host} to WHEELYARD_ALLOWED_HOSTS, or give `wheelyard rebuild` --allow-host.",
             )

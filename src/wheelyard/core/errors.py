@@ -70,6 +70,11 @@ class CancelledError(WheelyardError):
         super().__init__("cancelled", "The build was cancelled.", "Retry it to build again.")
 
 
+def timed_out(seconds: float) -> BuildFailedError:
+    message = f"The build ran past its limit of {seconds:g} seconds."
+    return BuildFailedError("timed-out", message, "Raise WHEELYARD_TIMEOUT_SECONDS.")
+
+
 def disk_full(detail: str) -> ServiceError:
     return ServiceError("disk-full", f"The disk is full. {detail}", "Free some with `wheelyard gc`, then retry.")
 

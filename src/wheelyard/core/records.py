@@ -88,6 +88,7 @@ class Wheel(BaseModel, frozen=True):
     provenance_url: str | None = None
     sbom_url: str | None = None
     install_command: str
+    rebuild_command: str | None = None
     unlisted_reason: str | None = None
     yanked: str | None = Field(default=None, description="Why it was yanked; null if it was not.")
     rejected: bool = Field(default=False, description="It failed its inspection or its test.")
