@@ -16,7 +16,6 @@ CLOCK_SHIFT_SECONDS = 34_413_197
 @dataclass(frozen=True)
 class Variation:
     jobs: int
-    # A shifted clock would find every certificate expired.
     shifts_clock: bool
     processors: int
     hostname: str = field(default_factory=lambda: f"elsewhere-{secrets.token_hex(3)}")

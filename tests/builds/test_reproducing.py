@@ -167,6 +167,17 @@ def test_a_tag_that_came_after_the_mirror_is_fetched_and_one_that_is_gone_is_nam
     assert "the tag v1" in wheelyard.run("rebuild", lock, "--json", cache=tmp_path / "far").error["message"]
 
 
+def test_a_project_that_a_shifted_clock_breaks_verifies_without_it(wheelyard, tmp_path):
+    build = wheelyard.build(scripted_project(tmp_path / "app", "assert 'FAKETIME' not in os.environ"), "--verify").build
+    assert (build["verdict"], "the date" in build["not_varied"]) == ("reproducible", True)
+
+
+@pytest.mark.long
+def test_the_cuda_example_verifies_with_the_clock_shifted(wheelyard):
+    build = wheelyard.build(ROOT / "examples/saxpy", "--gpu", "--verify").build
+    assert (build["verdict"], "the date" in build["varied"]) == ("reproducible", True)
+
+
 def test_a_second_build_that_runs_out_of_time_costs_only_the_verdict(wheelyard, tmp_path):
     project = scripted_project(tmp_path / "app", "time.sleep(600 * (os.uname().nodename != 'wheelyard'))")
     wheelyard.build(project).wheel.unlink()

@@ -1,6 +1,9 @@
 # The body of nvcc's wrapper, which has set: real, compiling, targets and seeded.
 # No GPU is asked which architecture to compile for, and temporary names do not vary.
 
+# cicc has an allocator of its own, which crashes when libfaketime is loaded.
+[[ $LD_PRELOAD == */libfaketime* ]] && unset LD_PRELOAD
+
 arguments=()
 output= previous= targeted= builds=
 for argument; do

@@ -101,13 +101,34 @@ def verify(
     reach: Reach,
     downloads: Reach | None,
 ) -> Verification:
+    """A shifted clock would find every certificate expired, and is known to stall rustc. It can break other tools."""
+    has_rust = any(package.name == "rust" for layer in lock.toolchain for package in layer.packages)
+    if not (lock.recipe.network or has_rust):
+        found = _verify(first, lock, wheels, origin, reach, downloads, shifts_clock=True)
+        if found.error is None or found.error.code not in ("build-failed", "before-build-failed"):
+            return found
+        first.progress.say("The second build failed with its clock shifted, and runs again with the real one")
+    return _verify(first, lock, wheels, origin, reach, downloads, shifts_clock=False)
+
+
+def _verify(
+    first: Workspace,
+    lock: Lock,
+    wheels: Mapping[Artifact, Path],
+    origin: Origin | None,
+    reach: Reach,
+    downloads: Reach | None,
+    *,
+    shifts_clock: bool,
+) -> Verification:
     jobs = first.jobs if origin and origin.jobs != first.jobs else first.jobs - 1 or 2
     cores = whole_machine().cores
     processors = min(jobs, cores - 1) or 2
     processors += bool(origin and origin.processors == processors)
-    variation = Variation(jobs=jobs, shifts_clock=not lock.recipe.network, processors=processors)
+    variation = Variation(jobs=jobs, shifts_clock=shifts_clock, processors=processors)
     changes = {
         "the date": variation.shifts_clock,
+        **({"the date that nvcc sees": False} if lock.recipe.cuda and shifts_clock else {}),
         "the time": True,
         "the host name": True,
         "the job count": origin is not None,
