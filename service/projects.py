@@ -62,6 +62,7 @@ class ProjectChange(ProjectSettings):
     """Only the fields that are sent change; null clears one."""
 
     source: _Line = ""
+    learned_memory: None = Field(default=None, description="Send null to forget it.")
 
 
 class Project(BaseModel, frozen=True):
@@ -76,6 +77,7 @@ class Project(BaseModel, frozen=True):
     public_badge: bool
     verify: Verifying
     require_reproducible: bool
+    learned_memory: dict[str, int] | None = Field(default=None, description="Bytes for each job, for `cpu` and `gpu`.")
     has_webhook_secret: bool
     notify_host: str | None = Field(description="The host of `notify_url`, whose path can itself be a secret.")
     credential_kind: Literal["token", "ssh_key"] | None

@@ -13,6 +13,8 @@ from wheelyard.service.recipes.model import WheelTest
 from wheelyard.service.recipes.plans import Plan
 
 FORMAT = 1
+# Among the files that a failed build keeps. That one names no wheel.
+LOCK_NAME = "lock.json"
 
 # Add one when the in-sandbox scripts, paths or flags give other bytes for the same inputs, and keep the old way for
 # the others: tests/locks has a lock of each, which must still give its wheel.

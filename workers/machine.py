@@ -1,8 +1,10 @@
 """This machine, and one build's share of it."""
 
+import math
 import os
 import shutil
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from wheelyard.service.settings import Settings
 
 # Some memory stays free for the service itself.
 _MEMORY_SHARE = 0.85
+MEMORY_PER_JOB = 1 << 30
+MEMORY_PER_CUDA_JOB = 3 << 30
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,19 @@ def whole_machine() -> Share:
     return Share(len(os.sched_getaffinity(0)), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
 
 
-def share_of(settings: Settings, slots: int) -> Share:
+def within_own_limits() -> Share:
+    """What this process's control group leaves of the machine, as in a container."""
+    machine, cores, memory = whole_machine(), math.inf, math.inf
+    with suppress(OSError, ValueError):
+        memory = int(Path("/sys/fs/cgroup/memory.max").read_text())
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = math.ceil(quota / period)
+    return Share(int(min(machine.cores, cores)), int(min(machine.memory, memory)))
+
+
+def share_of(settings: Settings, slots: int, machine: Share) -> Share:
     """`slots` counts those of every worker on this machine."""
-    machine = whole_machine()
     memory = settings.memory_limit or int(machine.memory * _MEMORY_SHARE / slots)
     return Share(settings.jobs or max(machine.cores // slots, 1), memory)
 

@@ -1,14 +1,16 @@
 """Settles which recipe a build follows, and how far that recipe is trusted."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from wheelyard.core.addresses import Reach
 from wheelyard.core.errors import InputError
 from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
 from wheelyard.service.channels import RefKind
 from wheelyard.service.recipes.model import Recipe
-from wheelyard.service.recipes.plans import Plan, check_toolchain, make_plan
+from wheelyard.service.recipes.plans import Plan, make_plan
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.sources.fetching import Fetched
 from wheelyard.workers.sources.own_recipe import find_recipe
@@ -20,18 +22,24 @@ def plan_build(
     given: Recipe | None, beside: Path | None, fetched: Fetched, tree: Path, target: Target, recorder: Recorder
 ) -> Subject:
     """`given` is an admin's recipe, and `beside` the folder of its file."""
-    recipe = given
-    if recipe is None:
-        recipe, origin = find_recipe(tree, target, recorder.report)
+    ref_name = fetched.ref.name if fetched.ref.kind in (RefKind.BRANCH, RefKind.TAG) else None
+    plan = admins = make_plan(given or Recipe(), target, ref_name)
+    if given is None or given.inherit:
+        own, origin = find_recipe(tree, target, recorder.report)
         if origin:
             recorder.say(f"Recipe: {origin}")
-    plan = make_plan(recipe, target, fetched.ref.name if fetched.ref.kind in (RefKind.BRANCH, RefKind.TAG) else None)
-    if given is None:
-        plan = _without_privileges(plan, recorder.report)
+        plan = _with_privileges_of(admins, make_plan(given or Recipe(), target, ref_name, own), recorder.report)
     if beside:
-        plan = plan.model_copy(update={"patches": tuple(_patch_beside(beside, patch) for patch in plan.patches)})
-    check_toolchain(plan, target)
-    return Subject(fetched.source, plan, None if given else fetched.reach)
+        patches = (_patch_beside(beside, patch) if patch in admins.patches else patch for patch in plan.patches)
+        plan = plan.model_copy(update={"patches": tuple(patches)})
+    return Subject(fetched.source, plan, reach_of_downloads(given, fetched.reach))
+
+
+def reach_of_downloads(given: Recipe | None, reach: Reach) -> Reach | None:
+    """None where all of them are an admin's."""
+    return (
+        None if given and not given.inherit else replace(reach, granted=frozenset(given.privileges() if given else ()))
+    )
 
 
 def with_requirement_files(subject: Subject, tree: Path) -> Subject:
@@ -41,9 +49,9 @@ def with_requirement_files(subject: Subject, tree: Path) -> Subject:
     return Subject(subject.source, plan, subject.reach)
 
 
-def _without_privileges(plan: Plan, report: Callable[[Finding], None]) -> Plan:
+def _with_privileges_of(admins: Plan, plan: Plan, report: Callable[[Finding], None]) -> Plan:
     for key in ("image", "network"):
-        if getattr(plan, key):
+        if getattr(plan, key) not in (None, False, getattr(admins, key)):
             report(
                 Finding.warning(
                     "not-honoured",
@@ -51,7 +59,7 @@ def _without_privileges(plan: Plan, report: Callable[[Finding], None]) -> Plan:
                     "and the one-shot command takes it from --recipe.",
                 )
             )
-    return plan.model_copy(update={"image": None, "network": False})
+    return plan.model_copy(update={"image": admins.image, "network": admins.network})
 
 
 def _patch_beside(folder: Path, patch: str) -> str:

@@ -3,13 +3,13 @@
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TypedDict, Unpack
 
 from wheelyard.core.errors import as_wheelyard_error
-from wheelyard.core.records import Difference, Finding, Step, StepName, StepStatus, Verdict
+from wheelyard.core.records import Diagnosis, Difference, Finding, Step, StepName, StepStatus, Verdict
 from wheelyard.workers.lines import as_lines
 from wheelyard.workers.log_cap import LogCap
 
@@ -30,6 +30,7 @@ class Facts(TypedDict, total=False):
     varied: list[str]
     not_varied: list[str]
     bundle_sha256: str
+    diagnosis: Diagnosis
 
 
 class Recorder(ABC):
@@ -39,6 +40,21 @@ class Recorder(ABC):
         self._findings: list[Finding] = []
         self._line_count = lines_before
         self._writing = threading.RLock()
+        self.error_line: int | None = None
+
+    @property
+    def next_line(self) -> int:
+        return self._line_count + 1
+
+    def lines_of(self, step: Step) -> Iterable[str]:
+        self.release_held_lines()
+        return self._read(step.first_line or self.next_line, step.last_line or self._line_count)
+
+    @abstractmethod
+    def keep_files(self, files: Mapping[str, str]) -> None: ...
+
+    @abstractmethod
+    def _read(self, first: int, last: int) -> Iterable[str]: ...
 
     @abstractmethod
     def note(self, **facts: Unpack[Facts]) -> None: ...
@@ -83,7 +99,9 @@ class Recorder(ABC):
         except Exception as exception:
             error = as_wheelyard_error(exception)
             status = StepStatus(error.outcome)
-            self._explain(f"error: {error.message}\n{error.hint}")
+            self.release_held_lines()
+            self.error_line = self.next_line
+            self.say(f"error: {error.message}\n{error.hint}")
             raise
         finally:
             self.release_held_lines()
@@ -96,9 +114,6 @@ class Recorder(ABC):
 
     def skip_the_rest(self) -> None:
         self.skip(*(name for name, step in self.steps.items() if step.status is StepStatus.PENDING))
-
-    def _explain(self, text: str) -> None:
-        self.say(text)
 
     def _set(self, step: Step) -> None:
         self.steps[step.name] = step

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from wheelyard.core.addresses import Reach
 from wheelyard.core.errors import NO_SPACE, BuildFailedError, CancelledError, disk_full, timed_out
 from wheelyard.core.files import normalise_tree, remove_tree, walk
 from wheelyard.core.progress import Progress
@@ -21,8 +22,8 @@ from wheelyard.images.skeleton import USER_NAME, account_files
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.remotes import Transport
 from wheelyard.workers.lines import LineSplitter
-from wheelyard.workers.lock import Source
-from wheelyard.workers.machine import Share, disk_trouble, share_of
+from wheelyard.workers.lock import Lock, Source
+from wheelyard.workers.machine import MEMORY_PER_CUDA_JOB, MEMORY_PER_JOB, Share, disk_trouble, share_of
 from wheelyard.workers.requirements.index import PackageIndex
 from wheelyard.workers.sandbox.interface import HOSTNAME, Job, Limits, Mount, Sandbox, User
 from wheelyard.workers.sources.fetching import Sources
@@ -46,8 +47,6 @@ _BASE_ENVIRONMENT = {
     "TZ": "UTC",
     "USER": USER_NAME,
 }
-_MEMORY_PER_JOB = 1 << 30
-_MEMORY_PER_CUDA_JOB = 3 << 30
 
 
 class Workspace:
@@ -67,9 +66,14 @@ class Workspace:
         self.index = PackageIndex(self.settings.python_index, self.downloader, progress)
         remotes = Remotes(self.settings.cache / "git", transport or Transport(self.settings), self.downloader)
         self.sources = Sources(self.settings, remotes, self.index, workshop.artifacts, progress)
-        share = share or share_of(self.settings, slots=1)
-        self.jobs = share.cores
-        self._limits = Limits(share.memory, self.settings.process_limit, self.settings.timeout_seconds)
+        self._given_share = share
+        self.jobs = 1
+        self.learned_memory = 0
+        self.short_of_memory = False
+        # For the account of a failure: the lock as far as it is known, where its source may lead, and tools' logs.
+        self.lock: Lock | None = None
+        self.reach = Reach(frozenset(), local_paths=False)
+        self.tool_logs: dict[str, str] = {}
         self.variation: Variation | None = None
         # Those that other workers run on now. An id that none of them has may be this machine's before it restarted.
         self.other_machines: set[str] = set()
@@ -83,6 +87,14 @@ class Workspace:
     @property
     def sandbox(self) -> Sandbox:
         return self._workshop.sandbox
+
+    @cached_property
+    def _share(self) -> Share:
+        return self._given_share or share_of(self.settings, 1, self.sandbox.capacity)
+
+    @property
+    def memory(self) -> int:
+        return self._share.memory
 
     @contextmanager
     def varied(self, variation: Variation) -> Iterator["Workspace"]:
@@ -100,14 +112,16 @@ class Workspace:
             self.deadline = time.monotonic() + seconds
 
     def fit_jobs(self, plan: Plan) -> None:
-        """A job count that was set by hand gives way only to the recipe's own figure."""
-        usual = _MEMORY_PER_CUDA_JOB if plan.cuda else _MEMORY_PER_JOB
-        each, memory = plan.memory_per_job or (1 if self.settings.jobs else usual), self._limits.memory_bytes
-        if (fitting := max(memory // each, 1)) < self.jobs:
-            self.progress.say(
-                f"Jobs: {fitting} and not {self.jobs}, to give each {each / 2**30:.1f} of {memory / 2**30:.1f} GiB"
-            )
-            self.jobs = fitting
+        """A job count that was set by hand gives way only to the recipe's figure, or to experience."""
+        usual = MEMORY_PER_CUDA_JOB if plan.cuda else MEMORY_PER_JOB
+        stated, cores = plan.memory_per_job or (1 if self.settings.jobs else usual), self._share.cores
+        each = max(stated, self.learned_memory)
+        self.jobs = min(max(self.memory // each, 1), cores)
+        self.short_of_memory = self.jobs < cores
+        if self.short_of_memory:
+            why = ", since an earlier build ran out of memory" if each > stated else ""
+            amounts = f"{each / 2**30:.1f} of {self.memory / 2**30:.1f} GiB"
+            self.progress.say(f"Jobs: {self.jobs} and not {cores}, to give each {amounts}{why}")
 
     def new_folder(self, purpose: str) -> Path:
         """Folders are siblings and never nested, so no job can swap one for a link."""
@@ -165,7 +179,7 @@ class Workspace:
         for mount in mounts:
             if mount.writable:
                 self._hand_over(mount.source)
-        limits = self._limits
+        limits = Limits(self.memory, self.settings.process_limit, self.settings.timeout_seconds)
         environment = {**(image.base.env if image.base else {}), **_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})}
         hostname = self.variation.hostname if self.variation else HOSTNAME
         job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner, network, gpu, hostname)
@@ -184,8 +198,8 @@ class Workspace:
         if ending.code != 0 and ending.out_of_memory:
             raise BuildFailedError(
                 "out-of-memory",
-                f"The sandbox ran out of its {limits.memory_bytes / 2**30:.1f} GiB of memory with {self.jobs} jobs.",
-                "Set memory-per-job in the recipe, lower WHEELYARD_JOBS, or raise WHEELYARD_MEMORY_LIMIT.",
+                f"The sandbox ran out of its {limits.memory_bytes / 2**30:.1f} GiB of memory with {self.jobs} job(s).",
+                "Raise WHEELYARD_MEMORY_LIMIT, give Docker's VM more, or name a larger worker with needs.memory.",
             )
         if ending.code != 0:
             raise (

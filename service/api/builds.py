@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
 from sqlmodel import Session
 
 from wheelyard.core.records import Build, BuildList
@@ -10,12 +11,17 @@ from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.api.idempotency import OnceDep
 from wheelyard.service.builds import requests, views
+from wheelyard.service.builds.fixing import apply_fix
 
 router = APIRouter(prefix="/api/v1/builds", tags=["Builds"])
 
 
 class BuildPage(BuildList, frozen=True):
     next_before: int | None
+
+
+class Fix(BaseModel, extra="forbid"):
+    recipe: str | None = Field(default=None, description="The change as you saw it; if it is another now, you get 409.")
 
 
 @router.post("", status_code=202)
@@ -68,6 +74,13 @@ def retry_build(build_id: int, who: Builder, once: OnceDep, service: ServiceDep,
     build = once.run(who.name, None, Build, retry)
     service.broker.wake()
     return build
+
+
+@router.post("/{build_id}/fix", status_code=202)
+def fix_build(build_id: int, who: Admin, service: ServiceDep, base_url: BaseUrl, fix: Fix | None = None) -> Build:
+    """Add the diagnosis's `recipe` to the project's recipe, and queue another attempt."""
+    apply_fix(service, who, build_id, fix.recipe if fix else None)
+    return get_build(build_id, who, service, base_url)
 
 
 @router.post("/{build_id}/pin")

@@ -108,6 +108,7 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
         "inputs": [{"name": "requirements.setuptools", "first": "80.8.0 (95a60484)", "second": "80.9.0 (062d3422)"}],
         "differences": [{"path": "mylib-1.2.0.dist-info/WHEEL", "cause": "inputs", "place": "line 2"}],
     },
+    "Fix": {"recipe": 'packages = ["openblas"]\n'},
     "Yank": {"reason": "It crashes on import."},
     "FitQuestion": {"distribution": "mylib", "python": "3.12", "system": "Ubuntu 22.04", "driver": "550.54"},
     "Fit": {"channel": "release", "wheel": _PUBLISHED, "note": None, "misfits": []},

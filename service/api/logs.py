@@ -10,12 +10,14 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from fastapi.sse import EventSourceResponse
 
+from wheelyard.core.errors import NotFoundError
 from wheelyard.core.records import Build
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Reader, may_still_read
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import logs, views
 from wheelyard.service.context import Service
+from wheelyard.service.database.tables import KeptFileRow
 from wheelyard.service.limits import LARGEST_ID
 
 router = APIRouter(prefix="/api/v1/builds/{build_id}", tags=["Builds"])
@@ -35,6 +37,15 @@ def read_log(build_id: int, who: Reader, service: ServiceDep, after: After = 0) 
         last = views.find_build(session, who, build_id).log_lines
     text = ("\n".join(lines) + "\n" for lines in logs.iterate_lines(service.db, build_id, after, last))
     return StreamingResponse(text, media_type="text/plain")
+
+
+@router.get("/files/{name}", response_class=PlainTextResponse)
+def read_kept_file(build_id: int, name: str, who: Reader, service: ServiceDep) -> str:
+    """One of the `files` of a failed build."""
+    with service.db.reading() as session:
+        if name not in views.find_build(session, who, build_id).files:
+            raise NotFoundError("unknown-file", f"Build {build_id} has no {name[:80]!r}.", "Its `files` lists them.")
+        return session.get_one(KeptFileRow, (build_id, name)).text
 
 
 @router.get("/events", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})

@@ -1,20 +1,21 @@
 """How a worker takes a build, keeps it, and loses it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, delete, select, update
 
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError
 from wheelyard.core.records import Status, StepStatus, Verdict
+from wheelyard.core.targets import CPU
 from wheelyard.service.builds import follow_ups
 from wheelyard.service.builds.ending import end_build
-from wheelyard.service.builds.logs import append_lines
+from wheelyard.service.builds.logs import append_lines, read_lines
 from wheelyard.service.builds.scheduling import Needs, Queue
 from wheelyard.service.context import Service
-from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow, WorkerRow, now
+from wheelyard.service.database.tables import BuildRow, KeptFileRow, ProjectRow, StepRow, WheelRow, WorkerRow, now
 from wheelyard.service.fleet import sign_off
 from wheelyard.service.settings import Settings
 
@@ -64,6 +65,30 @@ class Claim:
     def cancel_requested(self) -> bool:
         with self._service.db.reading() as session:
             return session.exec(select(BuildRow.cancel_requested).where(BuildRow.id == self.build.id)).one()
+
+    def lines_after(self, line: int) -> list[str]:
+        with self._service.db.reading() as session:
+            return read_lines(session, self.build.id, line)
+
+    def keep_files(self, files: Mapping[str, str]) -> None:
+        with self.writing() as (session, build):
+            build.files = list(files)
+            build.log_size += sum(map(len, files.values()))
+            for name, text in files.items():
+                session.merge(KeptFileRow(build_id=build.id, name=name, text=text))
+
+    @property
+    def learned_memory(self) -> int:
+        return (self.project.learned_memory or {}).get(self._kind, 0)
+
+    def remember_memory(self, size: int) -> None:
+        with self.writing() as (session, build):
+            project = session.get_one(ProjectRow, build.project_id)
+            project.learned_memory = {**(project.learned_memory or {}), self._kind: size}
+
+    @property
+    def _kind(self) -> str:
+        return CPU if self.build.variant == CPU else "gpu"
 
     def holds_up_a_build(self) -> bool:
         with self._service.db.reading() as session:
@@ -128,6 +153,8 @@ def claim_next(service: Service, worker: str) -> Claim | None:
                 reused=False,
                 hermetic=True,
                 findings=[],
+                diagnosis=None,
+                files=[],
                 verdict=Verdict.UNVERIFIED,
                 differences=[],
                 varied=[],
@@ -137,6 +164,7 @@ def claim_next(service: Service, worker: str) -> Claim | None:
         ).scalar()
         if claimed is None:
             return None
+        session.exec(delete(KeptFileRow).where(col(KeptFileRow.build_id) == claimed))
         build = session.get_one(BuildRow, claimed)
         project = session.get_one(ProjectRow, build.project_id)
         project.last_turn_at = now()

@@ -16,6 +16,8 @@ from wheelyard.service.settings import Settings
 def end_build(session: Session, settings: Settings, build: BuildRow, error: WheelyardError | None) -> None:
     build.status = error.outcome if error else Status.SUCCEEDED
     build.error = error.problem.model_dump() if error else None
+    plain = error.plain_diagnosis if error else None
+    build.diagnosis = (build.diagnosis or plain.model_dump()) if plain else None
     build.finished_at, build.lease_expires_at, build.progress = now(), None, None
     # In the same transaction, so that a crash can lose neither what follows nor the notice.
     follow_up(session, build)

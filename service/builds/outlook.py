@@ -43,7 +43,7 @@ class Outlook:
 
     def estimated_seconds(self, build: BuildRow) -> float | None:
         """The median of the last few builds of its kind that really compiled."""
-        if Status(build.status).ended or build.task == Task.BUNDLE:
+        if Status(build.status).ended or build.task in (Task.BUNDLE, Task.PREFLIGHT):
             return None
         kind = (build.project_id, build.variant, build.platform)
         if kind not in self._estimates:

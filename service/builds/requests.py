@@ -36,6 +36,7 @@ class BuildRequest(BaseModel, extra="forbid"):
     verify: StrictBool | None = Field(
         default=None, description="True verifies as a step of the build; false passes over the project's `verify`."
     )
+    dry_run: StrictBool = Field(default=False, description="Stop after preflight, whose report is in `findings`.")
     priority: StrictInt = Field(default=0, ge=-10, le=10, description="Higher goes first. Above 0 needs an admin.")
 
     def wanted_ref(self) -> str | None:
@@ -75,6 +76,7 @@ def queue_builds(session: Session, who: Principal, request: BuildRequest) -> lis
     ]
     for row in rows:
         row.priority, row.verify = request.priority, request.verify
+        row.task = Task.PREFLIGHT if request.dry_run else Task.BUILD
         foresee_needs(project, row)
     session.add_all(rows)
     session.flush()
@@ -103,7 +105,7 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
     if row.status == Status.SUCCEEDED:
         raise ConflictError("build-succeeded", f"Build {row.id} has succeeded.", "Queue a new build instead.")
     row.status, row.error, row.started_at, row.finished_at = Status.QUEUED, None, None, None
-    row.cancel_requested, row.lost_attempts = False, 0
+    row.cancel_requested, row.lost_attempts, row.diagnosis, row.files = False, 0, None, []
     if row.of_build is None:
         row.built_on = None
         foresee_needs(session.get_one(ProjectRow, row.project_id), row)

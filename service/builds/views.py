@@ -20,6 +20,7 @@ from wheelyard.service.limits import LARGEST_ID
 
 _STEPS = {
     Task.BUILD: tuple(StepName),
+    Task.PREFLIGHT: (StepName.FETCH, StepName.PREFLIGHT),
     Task.VERIFY: (StepName.FETCH, StepName.VERIFY),
     Task.BUNDLE: (StepName.FETCH, StepName.PUBLISH),
 }
@@ -64,7 +65,7 @@ def list_builds(session: Session, who: Principal, wanted: BuildFilter) -> tuple[
     for name in ("status", "python", "variant", "matrix"):
         if value := getattr(wanted, name):
             query = query.where(getattr(BuildRow, name) == value)
-    if wanted.task != "any":
+    if wanted.task != "any" and not wanted.matrix:
         query = query.where(BuildRow.task == wanted.task)
     if wanted.before:
         query = query.where(BuildRow.id < wanted.before)
@@ -104,6 +105,9 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
                 if any(map(has_bundle, [row, *tasks[row.id].values()]))
                 else None,
                 "wheels": wheels[row.id],
+                "files": [
+                    {"name": name, "url": f"{base_url}/api/v1/builds/{row.id}/files/{name}"} for name in row.files
+                ],
                 "worker": row.worker if row.id in current else None,
                 "findings": row.findings if row.id in current else [],
                 "waiting_reason": outlook.waiting_reason(row),

@@ -39,6 +39,8 @@ class ProjectRow(SQLModel, table=True):
     public_badge: bool = False
     verify: str = "releases"
     require_reproducible: bool = False
+    # For `cpu` and `gpu`: the bytes for each job with which a build got through after running out of memory.
+    learned_memory: dict[str, int] | None = Field(default=None, sa_type=JSON)
     notify_url: str | None = None
     # These three are needed in clear to be used, and never leave the server in a reply.
     notify_secret: str | None = None
@@ -107,6 +109,8 @@ class BuildRow(SQLModel, table=True):
     varied: list[str] = Field(default_factory=list, sa_type=JSON)
     not_varied: list[str] = Field(default_factory=list, sa_type=JSON)
     bundle_sha256: str | None = None
+    diagnosis: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    files: list[str] = Field(default_factory=list, sa_type=JSON)
     log_lines: int = 0
     log_size: int = Field(default=0, sa_type=BigInteger)
 
@@ -136,6 +140,16 @@ class LogChunkRow(SQLModel, table=True):
     build_id: int = Field(foreign_key="build.id", primary_key=True)
     last_line: int = Field(primary_key=True)
     first_line: int
+    text: str = Field(sa_type=Text)
+
+
+class KeptFileRow(SQLModel, table=True):
+    """What a build's last attempt left for looking into its failure. It goes with the log."""
+
+    __tablename__ = "kept_file"
+
+    build_id: int = Field(foreign_key="build.id", primary_key=True)
+    name: str = Field(primary_key=True)
     text: str = Field(sa_type=Text)
 
 

@@ -86,7 +86,7 @@ class Repair(Table):
 
 
 class WorkerNeeds(Table):
-    """The build waits for a worker that can give it this much."""
+    """The build waits for a worker that can give it this much, and preflight looks for these things."""
 
     cores: Annotated[StrictInt, Field(ge=1, le=4096)] | None = None
     memory: _Size | None = None
@@ -94,6 +94,10 @@ class WorkerNeeds(Table):
     """Free space, when the build starts."""
     gpu: StrictBool = False
     """A GPU for the test."""
+    tools: Many[values.FileName] = ()
+    headers: Many[values.FileName] = ()
+    modules: Many[values.FileName] = ()
+    """Python modules, by the names under which they are imported."""
 
 
 class Download(Table):
@@ -106,6 +110,8 @@ class Download(Table):
     """Where it goes in the source."""
     unpack: StrictBool = False
     """Unpack the archive there, without its one top folder."""
+    fetch_content: values.FileName | None = None
+    """The name under which CMake's FetchContent would download it. It then takes this folder."""
 
 
 class Keys(Table):
@@ -200,6 +206,8 @@ class Override(Keys):
 class Recipe(Keys):
     """How Wheelyard builds and tests a project. Every key is optional."""
 
+    inherit: StrictBool = False
+    """In an admin's recipe: add to the source's own recipe, in place of replacing it."""
     gpu: Gpu = Gpu()
     overrides: Annotated[tuple[Override, ...], BeforeValidator(values.as_list)] = ()
 

@@ -1,6 +1,8 @@
 """Settles a recipe for one build: overrides and [gpu] are merged in, and the toolchain's parts checked to fit."""
 
 import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -11,7 +13,7 @@ from wheelyard.core.targets import CPU, PYTHONS, Target, cuda_variant
 from wheelyard.core.toolchains import CUDAS, DEFAULT_ARCHITECTURES, DEFAULT_CUDA, Architecture
 from wheelyard.service.recipes.model import Gpu, Keys, Override, Recipe
 
-_SELECTORS = {"gpu", "overrides", "branch", "python"}
+_SELECTORS = {"gpu", "overrides", "branch", "python", "inherit"}
 _REPLACED_LISTS = {"architectures", "wheels", "targets"}
 _NAMED_LISTS = {"packages", "requires"}
 _FREE_TABLES = {"env", "config-settings", "defines"}
@@ -42,50 +44,58 @@ class Plan(Gpu):
         return self.model_dump(mode="json", exclude_defaults=True, exclude=beside | {"downloads": {"__all__": {"url"}}})
 
 
-def make_plan(recipe: Recipe, target: Target, ref_name: str | None) -> Plan:
-    chosen: list[Recipe | Override] = [recipe]
-    chosen += [override for override in recipe.overrides if _matches(override, target, ref_name)]
+def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: Recipe | None = None) -> Plan:
+    tables: list[Keys] = []
+    for each in filter(None, (inherited, recipe)):
+        chosen: list[Recipe | Override] = [each]
+        chosen += [override for override in each.overrides if _matches(override, target, ref_name)]
+        tables += [*chosen, *(table.gpu for table in chosen if target.gpu)]
     merged: dict[str, Any] = {"cuda": DEFAULT_CUDA} if target.gpu else {}
-    tables: list[Keys] = [*chosen, *(table.gpu for table in chosen if target.gpu)]
     for table in tables:
         if table.command is not None or table.cmake is not None:
             merged.pop("command" if table.cmake is not None else "cmake", None)
-        merged = _merge(merged, table.model_dump(mode="json", exclude_unset=True, exclude=_SELECTORS))
+        merged = merge_tables(merged, table.model_dump(mode="json", exclude_unset=True, exclude=_SELECTORS))
     return Plan.model_validate(merged)
 
 
-def check_toolchain(plan: Plan, target: Target) -> None:
+@dataclass(frozen=True)
+class Misfit:
+    error: InputError
+    subject: str | None = None
+    change: Mapping[str, Any] = field(default_factory=dict)
+
+
+def toolchain_misfits(plan: Plan, target: Target) -> Iterator[Misfit]:
     if plan.requires_python and not _selects(plan.requires_python, target):
         fitting = [python for python in PYTHONS if _selects(plan.requires_python, Target(python))]
-        raise InputError(
-            "wrong-python",
-            f"The recipe is for Python {plan.requires_python}, and {target.python} was asked for.",
-            f"Choose from: {list_choices(fitting)}.",
-        )
+        message = f"The recipe is for Python {plan.requires_python}, and {target.python} was asked for."
+        yield Misfit(InputError("wrong-python", message, f"Choose from: {list_choices(fitting)}."), "python")
     if plan.cuda is None:
         return
     if plan.image:
         if not plan.architectures:
-            raise _misfit("With an image of your own, the GPUs are not known.", "List them in gpu.architectures.")
+            yield _unfit("With an image of your own, the GPUs are not known.", "List them in gpu.architectures.")
         return
     if (cuda := CUDAS.get(plan.cuda)) is None:
-        raise _misfit(
+        yield _unfit(
             f"There is no builder with CUDA {plan.cuda}.",
             f"Choose {' or '.join(CUDAS)}, or have an admin name an image that has it in gpu.image.",
         )
+        return
     if int(plan.gcc) > cuda.newest_gcc:
-        raise _misfit(f"CUDA {plan.cuda} rejects GCC {plan.gcc}.", f"Set gpu.gcc to {cuda.newest_gcc} or older.")
+        message, hint = f"CUDA {plan.cuda} rejects GCC {plan.gcc}.", f"Set gpu.gcc to {cuda.newest_gcc} or older."
+        yield Misfit(InputError("compiler-too-new-for-cuda", message, hint), "gcc", {"gpu": {"gcc": cuda.newest_gcc}})
     if plan.glibc not in cuda.glibcs:
-        raise _misfit(f"CUDA {plan.cuda} does not run on glibc {plan.glibc}.", f"Set gpu.glibc to {cuda.glibcs[0]}.")
+        yield _unfit(f"CUDA {plan.cuda} does not run on glibc {plan.glibc}.", f"Set gpu.glibc to {cuda.glibcs[0]}.")
     if unknown := [text for text in plan.architectures if Architecture.parse(text).number not in cuda.architectures]:
-        raise _misfit(
-            f"CUDA {plan.cuda} cannot compile for {', '.join(unknown)}.",
-            f"In gpu.architectures, choose from {', '.join(map(str, cuda.architectures))}.",
-        )
+        message = f"CUDA {plan.cuda} cannot compile for {', '.join(unknown)}."
+        hint = f"In gpu.architectures, choose from {', '.join(map(str, cuda.architectures))}."
+        subject = f"compute_{Architecture.parse(unknown[0]).name}"
+        yield Misfit(InputError("cuda-arch-unsupported", message, hint), subject)
 
 
-def _misfit(message: str, hint: str) -> InputError:
-    return InputError("bad-toolchain", message, hint)
+def _unfit(message: str, hint: str) -> Misfit:
+    return Misfit(InputError("bad-toolchain", message, hint))
 
 
 def _selects(selector: str, target: Target) -> bool:
@@ -98,21 +108,21 @@ def _matches(override: Override, target: Target, ref_name: str | None) -> bool:
     return (on_branch or not override.branch) and (on_python or not override.python)
 
 
-def _merge(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
+def merge_tables(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:
     merged = dict(lower)
     for key, value in upper.items():
         earlier = lower.get(key)
         if isinstance(earlier, dict) and isinstance(value, dict):
-            merged[key] = earlier | value if key in _FREE_TABLES else _merge(earlier, value)
+            merged[key] = earlier | value if key in _FREE_TABLES else merge_tables(earlier, value)
         elif isinstance(earlier, list) and key not in _REPLACED_LISTS:
-            replaced = {_subject(key, item) for item in value} - {None}
-            merged[key] = [item for item in earlier if _subject(key, item) not in replaced] + value
+            replaced = {subject_of(key, item) for item in value} - {None}
+            merged[key] = [item for item in earlier if subject_of(key, item) not in replaced] + value
         else:
             merged[key] = value
     return merged
 
 
-def _subject(key: str, item: Any) -> str | None:
+def subject_of(key: str, item: Any) -> str | None:
     """A later entry about the same package, or the same downloaded path, replaces an earlier one."""
     if key == "downloads":
         return str(item["path"])

@@ -96,7 +96,7 @@ def _conda_spec(text: str) -> str:
     return text
 
 
-def _flags(value: object) -> object:
+def split_flags(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
@@ -167,13 +167,14 @@ NewPath = Annotated[InnerPath, AfterValidator(_new_path)]
 VariableName = Annotated[str, _matching(r"[A-Za-z_]\w*", "a variable's name")]
 DefineName = Annotated[str, _matching(r"\w[\w.+:-]*", "a CMake variable's name; leave out the -D")]
 Name = Annotated[Text, _matching(r"\w[\w.+/-]*", "a name")]
+FileName = Annotated[Text, _matching(r"(?!.*\.\.)\w[\w.+/-]{0,200}", "a plain name")]
 LibraryPattern = Annotated[Text, _matching(r"[\w*][\w.+*?\[\]-]*", "a library's name, as in libfoo.so.1 or libfoo*")]
 ImageName = Annotated[Text, _matching(r"[a-z0-9][\w.:/@-]{0,400}", "an image's name")]
 Sha256 = Annotated[Text, AfterValidator(str.lower), _matching(r"[0-9a-f]{64}", "a SHA-256, which has 64 hex digits")]
 RequirementText = Annotated[Text, AfterValidator(requirement)]
 CondaSpec = Annotated[Text, AfterValidator(_conda_spec)]
 Flags = Annotated[
-    tuple[Annotated[Text, AfterValidator(_portable_flag)], ...], BeforeValidator(_flags), one_or_many(_TEXT)
+    tuple[Annotated[Text, AfterValidator(_portable_flag)], ...], BeforeValidator(split_flags), one_or_many(_TEXT)
 ]
 Patch = Annotated[Text, AfterValidator(_patch)]
 Url = Annotated[Text, AfterValidator(_url)]

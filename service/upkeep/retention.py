@@ -15,7 +15,7 @@ from wheelyard.service.builds.follow_ups import live_bundles
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.channels import RELEASE
 from wheelyard.service.context import Service
-from wheelyard.service.database.tables import BuildRow, ListingRow, LogChunkRow, StepRow, WheelRow, now
+from wheelyard.service.database.tables import BuildRow, KeptFileRow, ListingRow, LogChunkRow, StepRow, WheelRow, now
 from wheelyard.service.storage.interface import Entry
 from wheelyard.service.storage.kept_records import kept_records
 from wheelyard.service.storage.ownership import database_id, released_files, require_own_store
@@ -50,7 +50,9 @@ def _remove_log(service: Service, build_id: int) -> bool:
             return False
         session.exec(delete(LogChunkRow).where(col(LogChunkRow.build_id) == build_id))
         session.exec(update(StepRow).where(col(StepRow.build_id) == build_id).values(first_line=None, last_line=None))
-        build.log_lines = 0
+        session.exec(delete(KeptFileRow).where(col(KeptFileRow.build_id) == build_id))
+        build.log_lines, build.files = 0, []
+        build.diagnosis = build.diagnosis and build.diagnosis | {"line": None}
         append_lines(session, build, [f"Retention removed this log on {now():%Y-%m-%d}."])
         build.log_size = 0
     return True

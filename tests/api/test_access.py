@@ -31,7 +31,8 @@ ALLOWED = {
         GET /index/{kind}/{ref}/{variant}/simple/, GET /index/{kind}/{ref}/{variant}/simple/{name}/,
         GET /, GET /matrices/{matrix}, GET /builds/{build_id}, GET /builds/{build_id}/state,
         GET /builds/{build_id}/lines, GET /artifacts, GET /artifacts/{name}, GET /wheels/{wheel_id},
-        GET /api/v1/workers, GET /metrics, GET /api/v1/signing-key, GET /builds/{build_id}/compare,
+        GET /api/v1/workers, GET /metrics, GET /api/v1/signing-key, GET /api/v1/builds/{build_id}/files/{name},
+        GET /builds/{build_id}/compare,
         GET /api/v1/builds/{build_id}/compare/{other_id},
         GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
     """,
@@ -44,6 +45,7 @@ ALLOWED = {
     "project admin": """
         PATCH /api/v1/projects/{name}, POST /api/v1/wheels/{wheel_id}/yank, POST /api/v1/wheels/{wheel_id}/unyank,
         POST /api/v1/builds/{build_id}/pin, POST /api/v1/builds/{build_id}/unpin, POST /builds/{build_id}/pin,
+        POST /api/v1/builds/{build_id}/fix, POST /builds/{build_id}/fix,
         POST /projects/{name}/{section}, POST /wheels/{wheel_id}/yank, POST /wheels/{wheel_id}/unyank
     """,
     "admin": """

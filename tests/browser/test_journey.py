@@ -88,3 +88,28 @@ def test_from_signing_in_to_an_installed_wheel(stack, page, browser, tmp_path, h
         expect(plain.locator("h1")).to_contain_text("succeeded")
         plain.locator("summary", has_text="publish").click()
         expect(plain.get_by_text("Published six-1.16.0")).to_be_visible()
+
+
+def test_a_failed_build_shows_its_cause_and_passes_with_the_fix(stack, page, tmp_path, quickest_sandbox):
+    project = scripted_project(
+        tmp_path / "app", "import six; print(os.environ['OWN'])", recipe="env.OWN = 'still here'"
+    )
+    commit(project)
+    stack.start(sandbox=quickest_sandbox).add_project(project.as_uri())
+    page.goto(re.search(r"Sign in: +(\S+)", stack.output)[1])
+    page.goto(f"{stack.url}/builds/new")
+    page.get_by_role("button", name="Dry run").click()
+    expect(page.get_by_text("Nothing stands in the way of this build")).to_be_visible()
+
+    page.goto(f"{stack.url}/builds/new")
+    page.get_by_role("button", name="Queue").click()
+    expect(page.get_by_role("heading", name="Missing python module: six")).to_be_visible()
+    check_page(page)
+    page.get_by_role("link", name="Go to line").click()
+    expect(page.locator(".line.chosen")).to_contain_text("No module named 'six'")
+    page.get_by_text("Look into it").click()
+    lock = page.get_by_role("link", name="lock.json").get_attribute("href")
+    assert stack.wheelyard.run("shell", lock, "-c", "echo $OWN", sandbox=quickest_sandbox).stdout == "still here\n"
+    page.get_by_role("button", name="Apply and retry").click()
+    expect(page.locator("h1")).to_contain_text("succeeded")
+    assert stack.http.get("/api/v1/projects/demo").json()["recipe"] == 'inherit = true\nrequires = ["six"]\n'

@@ -13,6 +13,8 @@ from wheelyard.service.artifacts import WheelNeeds
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.database.tables import BuildRow, StepRow, now
 from wheelyard.service.wheels.causes import ADVICE, Cause
+from wheelyard.workers.diagnosis.fixes import diagnosis_of
+from wheelyard.workers.diagnosis.scanning import first_error
 
 _ERROR = "\x1b[01msrc/tide.cc:21:10:\x1b[m \x1b[01;31mfatal error:\x1b[m cblas.h: No such file or directory"
 
@@ -23,6 +25,7 @@ _FINDINGS = [
 ]
 
 
+_KEPT = ["lock.json", "CMakeConfigureLog.yaml", "CMakeCache.txt"]
 _VERDICT = {
     "verdict": "differs",
     "varied": ["the date", "the time", "the host name", "the job count"],
@@ -91,6 +94,9 @@ def showcase(folder):
         BuildFailedError("build-failed", message, "The first error in the log names the cause.")
     )
     add_steps(site, first, "build", "failed", 48)
+    with site.service.db.writing() as session:
+        found = diagnosis_of(first_error([_ERROR], 20))
+        session.get_one(BuildRow, first).sqlmodel_update({"diagnosis": found.model_dump(), "files": _KEPT})
     site.claim("yard-1").finish(CancelledError())
     add_steps(site, first + 1, "build", "cancelled", 20)
     site.claim("yard-1")

@@ -12,7 +12,7 @@ from support.projects import write
 from wheelyard.core.errors import InputError
 from wheelyard.core.targets import Target
 from wheelyard.service.recipes import model
-from wheelyard.service.recipes.plans import Plan, check_toolchain, make_plan
+from wheelyard.service.recipes.plans import Plan, make_plan
 from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.service.recipes.ready import ready_recipe, ready_recipes
 from wheelyard.workers.sources.project_files import read_requirements
@@ -153,10 +153,9 @@ def test_the_test_and_a_downloads_address_are_outside_the_identity():
     ],
 )
 def test_parts_that_do_not_fit_are_refused(text, said):
-    check_toolchain(plan(text), Target("3.12"))
-    with pytest.raises(InputError) as refusal:
-        check_toolchain(plan(text, variant="cu129"), Target("3.12"))
-    assert said in refusal.value.message + refusal.value.hint
+    assert list(toolchain_misfits(plan(text), Target("3.12"))) == []
+    [misfit] = toolchain_misfits(plan(text, variant="cu129"), Target("3.12"))
+    assert said in misfit.error.message + misfit.error.hint
 
 
 def test_the_published_schema_is_current_and_fits_real_recipes(site):

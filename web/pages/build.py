@@ -9,6 +9,7 @@ from wheelyard.core.records import Status, Task
 from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import requests, views
+from wheelyard.service.builds.fixing import apply_fix
 from wheelyard.service.limits import LARGEST_ID
 from wheelyard.service.wheels import comparison
 from wheelyard.web import log_view
@@ -98,6 +99,12 @@ def retry_build(request: Request, build_id: int, who: Builder, service: ServiceD
     with service.db.writing() as session:
         requests.retry_build(session, who, build_id)
     service.broker.wake()
+    return redirect(request, f"/builds/{build_id}")
+
+
+@router.post("/fix")
+def fix_build(request: Request, build_id: int, who: Admin, form: FormDep, service: ServiceDep) -> Response:
+    apply_fix(service, who, build_id, form.text("recipe"))
     return redirect(request, f"/builds/{build_id}")
 
 

@@ -22,7 +22,7 @@ from wheelyard.web.rendering import redirect, render
 
 router = APIRouter(prefix="/projects")
 
-Section = Literal["recipe", "builds", "verifying", "source", "webhook", "notify"]
+Section = Literal["recipe", "builds", "verifying", "memory", "source", "webhook", "notify"]
 
 
 @router.get("")
@@ -85,6 +85,7 @@ _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
         "release_pattern": form.text("release_pattern").strip(),
         "public_badge": bool(form.text("public_badge")),
     },
+    "memory": lambda _: {"learned_memory": None},
     "verifying": lambda form: {
         "verify": form.text("verify"),
         "require_reproducible": bool(form.text("require_reproducible")),

@@ -36,6 +36,7 @@ def queue_builds(request: Request, who: Builder, form: FormDep, service: Service
             python=form.all("python"),
             gpu=[choice == "on" for choice in form.all("gpu")],
             verify=bool(form.text("verify")) or None,
+            dry_run=bool(form.text("dry_run")),
         )
 
         def queue(session: Session) -> BuildList:

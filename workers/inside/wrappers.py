@@ -19,6 +19,7 @@ _TRIPLET = "x86_64-conda-linux-gnu"
 class Wrappers:
     shell: str
     prefix_map: str
+    output: str
     cflags: list[str]
     cxxflags: list[str]
     ldflags: list[str]
@@ -48,7 +49,10 @@ class Wrappers:
                 "".join(f'set({key} "{text}" CACHE STRING "")\n' for key, text in self.cmake_cache.items())
             )
             # scikit-build-core looks here before it looks at PATH.
-            env["CMAKE_EXECUTABLE"] = str(self._write(_BIN / "cmake", "cmake.sh", {"real": real, "cache": str(cache)}))
+            values = {"real": real, "cache": str(cache), "output": self.output}
+            env["CMAKE_EXECUTABLE"] = str(self._write(_BIN / "cmake", "keep_logs.sh cmake.sh", values))
+        if real := shutil.which("meson", path=path):
+            self._write(_BIN / "meson", "keep_logs.sh meson.sh", {"real": real, "output": self.output})
         env["PATH"] = f"{_BIN}{os.pathsep}{path}"
 
     def _wrap_compiler(self, wrapper: Path, real: str) -> Path:
@@ -58,12 +62,13 @@ class Wrappers:
             wrapper, "compiler.sh", {**facts, **flags, "linking": self.ldflags, "prefix_map": self.prefix_map}
         )
 
-    def _write(self, wrapper: Path, body: str, values: Mapping[str, str | Sequence[str]]) -> Path:
+    def _write(self, wrapper: Path, parts: str, values: Mapping[str, str | Sequence[str]]) -> Path:
         lines = [
             f"{name}={shlex.quote(value)}" if isinstance(value, str) else f"{name}=({shlex.join(value)})"
             for name, value in values.items()
         ]
         wrapper.parent.mkdir(exist_ok=True)
-        wrapper.write_text("\n".join([f"#!{self.shell}", *lines, Path(__file__).with_name(body).read_text()]))
+        body = [Path(__file__).with_name(part).read_text() for part in parts.split()]
+        wrapper.write_text("\n".join([f"#!{self.shell}", *lines, *body]))
         wrapper.chmod(0o755)
         return wrapper

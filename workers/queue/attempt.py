@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import TypeVar, Unpack
 
 from pydantic_core import to_jsonable_python
@@ -26,13 +27,15 @@ from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.service.remotes import Transport
 from wheelyard.service.settings import Settings
+from wheelyard.workers.bounds import workspace_for
 from wheelyard.workers.lines import progress_in
 from wheelyard.workers.lock import LockFile
 from wheelyard.workers.log_cap import LogCap
 from wheelyard.workers.machine import Share
-from wheelyard.workers.pipeline import Request, run_build, workspace_for
+from wheelyard.workers.pipeline import run_build
 from wheelyard.workers.recorder import Facts, Recorder
 from wheelyard.workers.reproducing.follow_ups import bundle_lock, verify_lock
+from wheelyard.workers.request import Request
 from wheelyard.workers.workshop import Workshop
 
 T = TypeVar("T")
@@ -105,6 +108,15 @@ class _StoredRecorder(Recorder):
                 build.sqlmodel_update(to_jsonable_python(self._facts))
             self._stored_lines += len(self._lines)
             self._lines, self._characters, self._changed, self._facts = [], 0, {}, Facts()
+
+    def keep_files(self, files: Mapping[str, str]) -> None:
+        _insist(lambda: self._claim.keep_files(files), self._patience)
+
+    def _read(self, first: int, last: int) -> Iterator[str]:
+        _insist(self.flush, self._patience)
+        while first <= last and (lines := _insist(partial(self._claim.lines_after, first - 1), self._patience)):
+            yield from lines[: last - first + 1]
+            first += len(lines)
 
     def _write(self, lines: list[str]) -> None:
         self._lines += lines
@@ -209,6 +221,11 @@ class Attempt:
             transport=transport,
             share=share,
             check_plan=self._check_plan,
+            dry_run=build.task == Task.PREFLIGHT,
+            learned_memory=self._claim.learned_memory,
+            remember_memory=lambda size: _insist(
+                lambda: self._claim.remember_memory(size), self._workshop.settings.lease_seconds
+            ),
             verify=bool(build.verify or project.require_reproducible),
             before_verifying=self._before_verifying,
             check_verdict=self._require_reproducible if project.require_reproducible else None,
@@ -222,7 +239,9 @@ class Attempt:
         with workspace_for(workshop, claim.owner, recorder, self.progress, transport, share) as space:
             space.other_machines = _insist(claim.other_machines, workshop.settings.lease_seconds)
             task = verify_lock if claim.build.task == Task.VERIFY else bundle_lock
-            task(lock_file, workshop, space, recorder, admins_recipe=claim.project.recipe is not None)
+            space.learned_memory = claim.learned_memory
+            recipe = parse_recipe(claim.project.recipe) if claim.project.recipe else None
+            task(lock_file, workshop, space, recorder, recipe)
 
     def _publish(self, delivery: Delivery) -> None:
         store, patience = self._workshop.artifacts, self._workshop.settings.lease_seconds

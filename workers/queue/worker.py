@@ -125,7 +125,7 @@ class Worker:
         threading.Thread(target=loop, name=chore.__name__, daemon=True).start()
 
     def _report_in(self) -> None:
-        settings, sandbox, whole = self._settings, self._workshop.sandbox, machine.whole_machine()
+        settings, sandbox, whole = self._settings, self._workshop.sandbox, self._workshop.sandbox.capacity
         disk, trouble = shutil.disk_usage(settings.data), machine.disk_trouble(settings) or sandbox.trouble()
         trouble = trouble or self._service.artifacts.trouble()
         row = WorkerRow(
@@ -144,7 +144,7 @@ class Worker:
         with self._service.db.writing() as session:
             neighbours = [other for other in fleet.live_workers(session) if other.machine == row.machine]
             slots = settings.slots + sum(other.slots for other in neighbours if other.name != row.name)
-            share = machine.share_of(settings, slots)
+            share = machine.share_of(settings, slots, whole)
             row.slot_cores, row.slot_memory = share.cores, share.memory
             if not self._stopping.is_set():
                 fleet.report_in(session, row)

@@ -2,7 +2,9 @@
 
 from wheelyard.core.addresses import Reach, host_of, local_path_of
 from wheelyard.core.records import StepName
+from wheelyard.service.recipes.model import Recipe
 from wheelyard.workers.lock import Lock, LockFile
+from wheelyard.workers.planning import reach_of_downloads
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.bundles import write_bundle
 from wheelyard.workers.reproducing.rebuilding import gather_inputs, verify
@@ -12,7 +14,7 @@ from wheelyard.workers.workspace import Workspace
 
 
 def verify_lock(
-    lock_file: LockFile, workshop: Workshop, space: Workspace, recorder: Recorder, *, admins_recipe: bool
+    lock_file: LockFile, workshop: Workshop, space: Workspace, recorder: Recorder, recipe: Recipe | None
 ) -> None:
     lock = lock_file.inputs
     reach = _reach_of(space, lock)
@@ -24,18 +26,18 @@ def verify_lock(
         kept = workshop.kept.of(lock)
         origin = kept.origin if kept and kept.wheels == lock_file.wheels else None
         wheels = {wheel: workshop.artifacts.path(wheel.sha256) for wheel in lock_file.wheels}
-        found = verify(space, lock, wheels, origin, reach, None if admins_recipe else reach)
+        found = verify(space, lock, wheels, origin, reach, reach_of_downloads(recipe, reach))
         found.record(recorder)
         if found.error:
             raise found.error
 
 
 def bundle_lock(
-    lock_file: LockFile, workshop: Workshop, space: Workspace, recorder: Recorder, *, admins_recipe: bool
+    lock_file: LockFile, workshop: Workshop, space: Workspace, recorder: Recorder, recipe: Recipe | None
 ) -> None:
     reach, path = _reach_of(space, lock_file.inputs), space.new_folder("bundle") / "bundle.tar"
     with recorder.step(StepName.FETCH), path.open("wb") as output:
-        write_bundle(space, lock_file, reach, None if admins_recipe else reach, output, with_nvidia=False)
+        write_bundle(space, lock_file, reach, reach_of_downloads(recipe, reach), output, with_nvidia=False)
     with recorder.step(StepName.PUBLISH):
         blob = workshop.artifacts.add(path)
         recorder.note(bundle_sha256=blob.sha256)

@@ -11,8 +11,8 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.records import StepName, Verdict
 from wheelyard.service.artifacts import Artifact, read_wheel
 from wheelyard.service.wheels.causes import Circumstances
+from wheelyard.workers.bounds import workspace_for
 from wheelyard.workers.lock import GitSource, LockFile
-from wheelyard.workers.pipeline import workspace_for
 from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.bundles import lock_in, supply_from
 from wheelyard.workers.reproducing.rebuilding import build_again, compare, gather_inputs

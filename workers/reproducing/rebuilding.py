@@ -21,7 +21,7 @@ from wheelyard.workers.reproducing.untrusted import all_pins
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.sandbox.interface import HOSTNAME
 from wheelyard.workers.sources.project_files import read_build_system
-from wheelyard.workers.steps.building import Builder
+from wheelyard.workers.steps.building import Builder, Environment
 from wheelyard.workers.steps.preparing import Subject, prepared_tree
 from wheelyard.workers.toolchain import Toolchain
 from wheelyard.workers.variation import Variation, order_follows_creation
@@ -52,7 +52,7 @@ def gather_inputs(space: Workspace, lock: Lock, reach: Reach) -> None:
             space.sources.require_file(pin.url, pin.sha256, reach)
 
 
-def build_again(space: Workspace, lock: Lock, reach: Reach, downloads: Reach | None) -> list[Path]:
+def set_up(space: Workspace, lock: Lock, reach: Reach, downloads: Reach | None) -> tuple[Builder, Subject, Environment]:
     """`downloads` limits those of the recipe, unless that is an admin's."""
     image = Image("builder", lock.toolchain)
     if lock.own_image:
@@ -67,9 +67,13 @@ def build_again(space: Workspace, lock: Lock, reach: Reach, downloads: Reach | N
     plan = lock.recipe.model_copy(update={"architectures": lock.architectures})
     subject, builder = Subject(lock.source, plan, downloads), Builder(space, Toolchain(lock.target, image, plan.glibc))
     space.prepare(image)
-    environment = Provisions(space, builder, reach, refresh=False).environment(lock.requirements)
-    with prepared_tree(space, image, subject) as tree:
-        built = builder.build(tree, subject, read_build_system(tree, plan), environment)
+    return builder, subject, Provisions(space, builder, reach, refresh=False).environment(lock.requirements)
+
+
+def build_again(space: Workspace, lock: Lock, reach: Reach, downloads: Reach | None) -> list[Path]:
+    builder, subject, environment = set_up(space, lock, reach, downloads)
+    with prepared_tree(space, builder.toolchain.image, subject) as tree:
+        built = builder.build(tree, subject, read_build_system(tree, subject.plan), environment)
         return builder.finish(built, lock.build_tag)[0]
 
 
@@ -121,7 +125,7 @@ def _verify(
     *,
     shifts_clock: bool,
 ) -> Verification:
-    jobs = first.jobs if origin and origin.jobs != first.jobs else first.jobs - 1 or 2
+    jobs = first.jobs if origin and origin.jobs != first.jobs else first.jobs - 1 or 2 - first.short_of_memory
     cores = whole_machine().cores
     processors = min(jobs, cores - 1) or 2
     processors += bool(origin and origin.processors == processors)
@@ -131,7 +135,7 @@ def _verify(
         **({"the date that nvcc sees": False} if lock.recipe.cuda and shifts_clock else {}),
         "the time": True,
         "the host name": True,
-        "the job count": origin is not None,
+        "the job count": origin is not None and origin.jobs != jobs,
         "the number of processors": origin is not None,
         "the host's folders": True,
         "the order in which folders list their files": order_follows_creation(first.new_folder("probe")),

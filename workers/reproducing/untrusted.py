@@ -87,8 +87,8 @@ def _check_form(lock_file: LockFile) -> None:
         raise ValueError("its inputs do not have the digest that it states")
     if (parse_python(lock.python), parse_platform(lock.platform)) != (lock.python, lock.platform):
         raise ValueError("its Python or platform is spelled oddly")
-    if not lock_file.wheels or bool(lock.own_image) != bool(lock.recipe.image):
-        raise ValueError("it lacks its wheels or its image")
+    if bool(lock.own_image) != bool(lock.recipe.image):
+        raise ValueError("it lacks its image")
     if Plan.model_validate({"architectures": lock.architectures}).architectures != lock.architectures:
         raise ValueError("its architectures are spelled oddly")
     _check_layers(lock)

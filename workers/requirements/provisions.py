@@ -27,6 +27,10 @@ from wheelyard.workers.workspace import Workspace
 _PINS = TypeAdapter(tuple[Pin, ...])
 
 
+class _WouldBuildError(Exception):
+    pass
+
+
 class Provisions:
     def __init__(self, space: Workspace, builder: Builder, reach: Reach, *, refresh: bool) -> None:
         self._space = space
@@ -37,6 +41,7 @@ class Provisions:
         self.interpreter = builder.toolchain.interpreter
         self._python = builder.toolchain.image.layer(Role.PYTHON).digest
         self._being_built: list[str] = []
+        self._may_build = True
 
     def resolve(self, requirements: Iterable[str], given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
         """A resolution is kept for a set time, so a repeated request needs no network and gets the same lock."""
@@ -62,12 +67,20 @@ class Provisions:
             write_atomically(path, _PINS.dump_json(pins).decode())
         return pins
 
+    def declared_wheels(self, plan: Plan, system: BuildSystem) -> tuple[Pin, ...] | None:
+        """None if they cannot be known without building one of them."""
+        self._may_build = False
+        try:
+            return self.resolve(_declared(plan, system))
+        except _WouldBuildError:
+            return None
+        finally:
+            self._may_build = True
+
     def for_building(self, subject: Subject, system: BuildSystem) -> tuple[Pin, ...]:
         """What the project declares, and what its backend asks for once it runs."""
         plan = subject.plan
-        # Scripts take these for granted, often only at their very end.
-        usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
-        declared = [*system.requires, *plan.requires, *usual]
+        declared = _declared(plan, system)
         pins = self.resolve(declared)
         if not plan.uses_backend:
             return pins
@@ -127,6 +140,8 @@ class Provisions:
         return read_wheel(path, filename)
 
     def _pin_source(self, name: str, source: Source, package_dir: str) -> SourcePin:
+        if not self._may_build:
+            raise _WouldBuildError
         if name in self._being_built:
             raise BuildFailedError(
                 "unsatisfiable-requirements",
@@ -172,6 +187,12 @@ class Provisions:
 
     def _key(self, subject: object, pins: Iterable[Pin]) -> str:
         return digest_of([REVISION, self._builder.toolchain.image.digest, subject, [pin.identity() for pin in pins]])
+
+
+def _declared(plan: Plan, system: BuildSystem) -> list[str]:
+    # Scripts take these for granted, often only at their very end.
+    usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
+    return [*system.requires, *plan.requires, *usual]
 
 
 def _plan_for(package_dir: str) -> Plan:

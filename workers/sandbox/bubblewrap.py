@@ -9,6 +9,7 @@ from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import Image, OwnImage, Role
 from wheelyard.images.store import LayerStore
+from wheelyard.workers.machine import Share, within_own_limits
 from wheelyard.workers.sandbox.interface import Exit, Job, User
 
 _NAMESPACES = ("--unshare-ipc", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try")
@@ -22,6 +23,13 @@ class BubblewrapSandbox:
     def __init__(self, layers: LayerStore) -> None:
         self._layers = layers
         self._checked = False
+
+    @property
+    def capacity(self) -> Share:
+        return within_own_limits()
+
+    def describe(self) -> str:
+        return self.name
 
     def trouble(self) -> None:
         return None

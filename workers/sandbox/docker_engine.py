@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from wheelyard.images.archive import IMAGE_LABEL, ImageArchive
 from wheelyard.images.layers import FILE_TIME, Image, OwnImage
 from wheelyard.images.store import LayerStore
 from wheelyard.service.settings import Settings
+from wheelyard.workers.machine import Share, whole_machine
 from wheelyard.workers.sandbox.interface import Exit, Job, Mount
 
 INSTALLATION_LABEL = "dev.wheelyard.installation"
@@ -57,7 +59,19 @@ class DockerSandbox:
             self._loading_api = docker.from_env(version=version, timeout=_LOADING_SECONDS).api
             self._engine_paths = settings.engine_paths or self._own_mounts()
             seen = settings.gpu == "auto" and Path("/dev/nvidiactl").exists()
-            self.has_gpu = settings.gpu == "on" or (seen and "nvidia" in self._api.info().get("Runtimes", {}))
+            self.has_gpu = settings.gpu == "on" or (seen and "nvidia" in self._info.get("Runtimes", {}))
+
+    @cached_property
+    def _info(self) -> dict[str, Any]:
+        with _engine_errors("Docker did not say what it has"):
+            return dict(self._api.info())
+
+    @property
+    def capacity(self) -> Share:
+        return Share(min(whole_machine().cores, self._info["NCPU"]), self._info["MemTotal"])
+
+    def describe(self) -> str:
+        return "Docker {ServerVersion} on {OperatingSystem}, with {Driver}.".format_map(self._info)
 
     def trouble(self) -> ServiceError | None:
         try:

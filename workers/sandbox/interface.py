@@ -10,6 +10,7 @@ from wheelyard.core.errors import ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import BASH, Image, OwnImage
 from wheelyard.images.skeleton import FALLBACK_UID
+from wheelyard.workers.machine import Share
 
 HOSTNAME = "wheelyard"
 
@@ -81,6 +82,12 @@ class Sandbox(Protocol):
 
     @property
     def has_gpu(self) -> bool: ...
+
+    @property
+    def capacity(self) -> Share:
+        """Where the engine runs in a VM, that has less than this machine."""
+
+    def describe(self) -> str: ...
 
     def trouble(self) -> ServiceError | None:
         """Why it could not run a job now. This answers within seconds."""

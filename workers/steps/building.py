@@ -6,6 +6,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,6 +30,8 @@ from wheelyard.workers.workspace import SCRIPT_FOLDER, SCRIPT_PACKAGE, Workspace
 
 T = TypeVar("T")
 
+_TOOL_LOGS = ("CMakeConfigureLog.yaml", "CMakeError.log", "CMakeOutput.log", "CMakeCache.txt", "meson-log.txt")
+_LARGEST_TOOL_LOG = 1 << 20
 _LARGEST_ANSWER = 32 << 20
 _LOST_EXTENSION = re.compile(r'building extension "([\w.]{1,200})" failed')
 _READ_THE_LOG = "The first error in the log above usually names the cause."
@@ -102,6 +105,19 @@ class Builder:
         if not (wheels := _wheels_in(output)):
             raise _no_wheel(subject, report)
         return Built(subject, wheels, any(map(_has_native_code, wheels)), report, mounts, temporary)
+
+    def run_script(
+        self,
+        tree: Path,
+        subject: Subject,
+        environment: Environment,
+        script: str,
+        extra: Mount,
+        failure: Callable[[int], BuildFailedError],
+    ) -> None:
+        """In place of the build, with all that the build would have."""
+        mounts = [*self._project_mounts(tree, subject, environment), extra]
+        self._run_project(subject, script, mounts, self._space.new_folder("tmp"), failure)
 
     def finish(self, built: Built, build_tag: str | None) -> tuple[list[Path], Survey]:
         """Repair what is native, then write every wheel in its one normal form."""
@@ -196,16 +212,19 @@ class Builder:
             early = os.path.lexists(output / BEFORE_BUILD_MARK)
             return downloads.explain(_before_build_failure(status) if early else failure(status))
 
-        self._space.run(
-            self._image,
-            self._helper("build", arguments),
-            mounts=mounts,
-            env=env,
-            temporary=temporary,
-            network=plan.network,
-            watch=watch,
-            failure=explain,
-        )
+        try:
+            self._space.run(
+                self._image,
+                self._helper("build", arguments),
+                mounts=mounts,
+                env=env,
+                temporary=temporary,
+                network=plan.network,
+                watch=watch,
+                failure=explain,
+            )
+        finally:
+            self._space.tool_logs = _tool_logs(output)
         return output, lost
 
     def _helper(self, name: str, arguments: Mapping[str, Any]) -> list[str]:
@@ -231,6 +250,16 @@ def _answer(output: Path, name: str, kind: type[T]) -> T | None:
         return TypeAdapter(kind).validate_json(files[0].read_bytes()) if files else None
     except ValidationError:
         return None
+
+
+def _tool_logs(output: Path) -> dict[str, str]:
+    logs = {}
+    for name in _TOOL_LOGS:
+        with suppress(BuildFailedError, OSError):
+            for path in output_files(output, f"tool-{name}"):
+                with path.open("rb") as file:
+                    logs[name] = file.read(_LARGEST_TOOL_LOG).decode(errors="replace").replace("\0", "")
+    return logs
 
 
 def _wheels_in(output: Path) -> list[Path]:

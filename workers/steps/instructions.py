@@ -98,6 +98,7 @@ class Instructions:
             "shell": BASH,
             # The compiler of someone else's image may be older than the first.
             "prefix_map": "-fdebug-prefix-map" if image.base else "-ffile-prefix-map",
+            "output": OUTPUT,
             "cflags": cflags,
             "cxxflags": self._fill_all(self.plan.cxxflags),
             "ldflags": ldflags,
@@ -134,6 +135,9 @@ class Instructions:
         paths = {"EXECUTABLE": "python_executable", "INCLUDE_DIR": "python_include", "LIBRARY": "python_library"}
         modules = ("PYTHON", "Python", f"Python{self.toolchain.target.python_version[0]}")
         cache = {f"{module}_{name}": self.placeholders[path] for module in modules for name, path in paths.items()}
+        for download in self.plan.downloads:
+            if download.fetch_content:
+                cache[f"FETCHCONTENT_SOURCE_DIR_{download.fetch_content.upper()}"] = f"{PROJECT}/{download.path}"
         if self.plan.cuda:
             # `native` takes the second, which stays when no GPU answers.
             names = ("CMAKE_CUDA_ARCHITECTURES", "CMAKE_CUDA_ARCHITECTURES_NATIVE")

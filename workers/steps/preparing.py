@@ -77,11 +77,12 @@ def fetch_download(space: Workspace, download: Download, reach: Reach | None) ->
         return space.sources.stored_file(download.sha256)
     errors: list[WheelyardError] = []
     for url in download.url:
+        check = None if reach and url in reach.granted else reach
         try:
             if local_path_of(url) is None:
                 space.progress.say(f"{download.path}: {hide_credentials(url)}")
-                space.downloader.fetch(url, download.sha256, space.progress, reach=reach)
-            elif (found := space.sources.keep_file(url, reach)) != download.sha256:
+                space.downloader.fetch(url, download.sha256, space.progress, reach=check)
+            elif (found := space.sources.keep_file(url, check)) != download.sha256:
                 raise hash_mismatch(url, found, download.sha256)
             return space.sources.stored_file(download.sha256)
         except CancelledError:

@@ -1,7 +1,8 @@
 """`wheelyard build`: the same steps as a worker's, with no server."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,22 +12,30 @@ from wheelyard.cli.recipe import recipe_text
 from wheelyard.core import targets
 from wheelyard.core.addresses import parse_ref, parse_source
 
+if TYPE_CHECKING:
+    from wheelyard.workers.request import Request
+
+Ref = Annotated[
+    str | None,
+    typer.Option("--ref", "--branch", help="A branch, tag or commit. Without it, a folder is built as it stands."),
+]
+Gpu = Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")]
+RecipeOption = Annotated[
+    Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
+]
+
 
 def build(
     source: Annotated[str, typer.Argument(help="A git URL, a folder, an sdist file, or pypi:NAME==VERSION.")],
-    ref: Annotated[
-        str | None,
-        typer.Option("--ref", "--branch", help="A branch, tag or commit. Without it, a folder is built as it stands."),
-    ] = None,
+    ref: Ref = None,
     python: Annotated[
         list[str] | None,
         typer.Option(help="A Python version; repeat it for several.", show_default=targets.DEFAULT_PYTHON),
     ] = None,
-    gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
+    gpu: Gpu = False,
     platform: Annotated[str | None, typer.Option(help="The wheel's platform.", show_default=targets.LINUX)] = None,
-    recipe: Annotated[
-        Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
-    ] = None,
+    recipe: RecipeOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what preflight finds.")] = False,
     verify: Annotated[
         bool, typer.Option("--verify", help="Build again as another machine would, and compare.")
     ] = False,
@@ -36,35 +45,30 @@ def build(
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")] = False,
 ) -> None:
     """Build, test and write wheels here, with no server."""
-    address, ref = parse_source(source), None if ref is None else parse_ref(ref)
     pythons = dict.fromkeys(
         targets.parse_python(version) for text in python or [targets.DEFAULT_PYTHON] for version in text.split(",")
     )
     variant, platform = targets.parse_variant(gpu), targets.parse_platform(platform)
-
-    from wheelyard.cli.one_shot import OWNER, OneShot
-    from wheelyard.service.recipes.reading import parse_recipe
-    from wheelyard.service.settings import load_settings
-    from wheelyard.workers.pipeline import Request
-
     check_out_folder(out)
-    given_recipe = parse_recipe(recipe_text(recipe), str(recipe)) if recipe else None
-    requests = [
-        Request(
-            address=address,
-            ref=ref,
-            target=targets.Target(version, variant, platform),
-            owner=OWNER,
-            recipe=given_recipe,
-            recipe_folder=recipe.parent if recipe and recipe.is_file() else None,
-            as_it_stands=True,
-            reuse=not no_cache,
-            refresh=refresh,
-            verify=verify,
-        )
-        for version in pythons
-    ]
+    request = request_for(source, ref, targets.Target(next(iter(pythons)), variant, platform), recipe)
+    request = replace(request, reuse=not no_cache, refresh=refresh, verify=verify, dry_run=dry_run)
+
+    from wheelyard.cli.one_shot import OneShot
+    from wheelyard.service.settings import load_settings
+
     run = OneShot(load_settings(), out)
-    builds = run.build_all(requests)
+    builds = run.build_all([replace(request, target=replace(request.target, python=each)) for each in pythons])
     print_builds(builds, as_json=as_json)
     raise typer.Exit(run.exit_code)
+
+
+def request_for(source: str, ref: str | None, target: targets.Target, recipe: Path | None) -> "Request":
+    address, ref = parse_source(source), None if ref is None else parse_ref(ref)
+
+    from wheelyard.cli.one_shot import OWNER
+    from wheelyard.service.recipes.reading import parse_recipe
+    from wheelyard.workers.request import Request
+
+    given = parse_recipe(recipe_text(recipe), str(recipe)) if recipe else None
+    folder = recipe.parent if recipe and recipe.is_file() else None
+    return Request(address, ref, target, OWNER, recipe=given, recipe_folder=folder, as_it_stands=True)

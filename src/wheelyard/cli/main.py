@@ -10,7 +10,20 @@ from typing import Annotated
 import typer
 
 from wheelyard import __version__
-from wheelyard.cli import administer, build, image, provenance, rebuild, recipe, server, submit, upkeep
+from wheelyard.cli import (
+    administer,
+    build,
+    doctor,
+    explain,
+    image,
+    provenance,
+    rebuild,
+    recipe,
+    server,
+    shell,
+    submit,
+    upkeep,
+)
 from wheelyard.cli.output import print_json, print_problem
 from wheelyard.core.errors import as_wheelyard_error
 
@@ -24,6 +37,9 @@ for command in (
     rebuild.bundle,
     provenance.provenance,
     submit.submit,
+    explain.explain,
+    shell.shell,
+    doctor.doctor,
 ):
     app.command()(command)
 for chore in (upkeep.gc, upkeep.backup, upkeep.restore, upkeep.check, upkeep.migrate):

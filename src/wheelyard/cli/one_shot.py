@@ -7,46 +7,37 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
-from typing import Unpack
 
+from wheelyard.cli.host_paths import HostPaths
 from wheelyard.cli.output import print_log_line
+from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.addresses import Address, IndexRelease, LocalPath, hide_credentials
-from wheelyard.core.errors import CancelledError, WheelyardError, as_wheelyard_error
-from wheelyard.core.files import atomic_file, sha256_of
+from wheelyard.core.errors import BuildFailedError, CancelledError, InputError, WheelyardError, as_wheelyard_error
+from wheelyard.core.files import atomic_file, digest_of, sha256_of, write_atomically
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import Build, Status, Step, StepName, StepStatus, Wheel
+from wheelyard.core.records import Build, Status, StepName, StepStatus, Task, Wheel
 from wheelyard.core.targets import Target
+from wheelyard.core.usage import use
 from wheelyard.service.artifacts import Artifact, Delivery
 from wheelyard.service.channels import install_command
 from wheelyard.service.settings import Settings
+from wheelyard.workers.bounds import workspace_for
 from wheelyard.workers.lock import LockFile
-from wheelyard.workers.pipeline import Request, run_build, workspace_for
-from wheelyard.workers.recorder import Facts, Recorder
+from wheelyard.workers.locking import Locking
+from wheelyard.workers.pipeline import run_build
+from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.bundles import write_bundle
 from wheelyard.workers.reproducing.from_lock import load_lock, run_rebuild
 from wheelyard.workers.reproducing.untrusted import Allowances
+from wheelyard.workers.request import Request
+from wheelyard.workers.shell import Terminal, open_shell
 from wheelyard.workers.sources.folders import LOCK_SUFFIX
 from wheelyard.workers.workshop import Workshop
 
 OWNER = f"command-{os.getpid()}"
-
-
-class _TerminalRecorder(Recorder):
-    def __init__(self, ref: str | None, target: Target) -> None:
-        super().__init__()
-        self.facts = Facts(ref=ref, variant=target.variant)
-
-    def note(self, **facts: Unpack[Facts]) -> None:
-        self.facts.update(facts)
-
-    def _write(self, lines: list[str]) -> None:
-        for line in lines:
-            print_log_line(line)
-
-    def _step_changed(self, step: Step) -> None:
-        """The log already shows each step's start, and the summary its time."""
 
 
 class OneShot:
@@ -81,6 +72,8 @@ class OneShot:
 
     def rebuild(self, address: str, allowed: Allowances) -> Build:
         lock_file, bundle = load_lock(address, allowed, self._workshop, self._progress)
+        if not lock_file.wheels:
+            raise InputError("bad-lock", "This lock is of a build that failed.", "Open it with `wheelyard shell`.")
 
         def run(recorder: Recorder, wheels: list[Wheel]) -> None:
             def deliver(made: list[Path]) -> None:
@@ -89,29 +82,73 @@ class OneShot:
             run_rebuild(lock_file, bundle, address, OWNER, self._workshop, recorder, self._progress, deliver)
 
         self._catch_signals()
-        return self._record(1, lock_file.wheels[0].filename.partition("-")[0], None, lock_file.inputs.target, run)
+        name, target = lock_file.wheels[0].filename.partition("-")[0], lock_file.inputs.target
+        return self._record(1, name, self._recorder_for(None, target), target, run)
 
     def bundle(self, address: str, target: Path) -> None:
         """Nothing is built, so the lock may ask for what it likes."""
         lock_file, _ = load_lock(address, Allowances(network=True, image=True), self._workshop, self._progress)
-        recorder = _TerminalRecorder(None, lock_file.inputs.target)
+        recorder = self._recorder_for(None, lock_file.inputs.target)
         with workspace_for(self._workshop, OWNER, recorder, self._progress) as space, atomic_file(target) as output:
             reach = space.sources.reach_of(lock_file.inputs.source)
             write_bundle(space, lock_file, reach, reach, output, with_nvidia=True)
 
+    def shell_of_lock(self, address: str, allowed: Allowances, command: str | None, terminal: Terminal) -> int:
+        lock = load_lock(address, allowed, self._workshop, self._progress)[0].inputs
+        self._catch_signals()
+        with workspace_for(self._workshop, OWNER, self._recorder_for(None, lock.target), self._progress) as space:
+            reach = space.sources.reach_of(lock.source)
+            return open_shell(space, lock, reach, reach, command, terminal)
+
+    def shell_of_source(self, request: Request, command: str | None, terminal: Terminal) -> int:
+        recorder = self._recorder_for(request.ref, request.target)
+        self._catch_signals()
+        with workspace_for(self._workshop, OWNER, recorder, self._progress) as space:
+            (start := Locking(request, space, recorder)).fetch()
+            # What fails here is what the user has come to look into.
+            with suppress(BuildFailedError):
+                start.check()
+            with suppress(BuildFailedError), recorder.step(StepName.LOCK):
+                if space.lock:
+                    start.lock()
+            return (
+                open_shell(space, space.lock, start.reach, start.subject.reach, command, terminal) if space.lock else 1
+            )
+
+    def _recorder_for(self, ref: str | None, target: Target, paths: HostPaths | None = None) -> TerminalRecorder:
+        return TerminalRecorder(ref, target, self._workshop.settings.data, paths)
+
     def _build(self, position: int, request: Request) -> Build:
-        def run(recorder: Recorder, wheels: list[Wheel]) -> None:
+        address, target = request.address, request.target
+        place = address.path.resolve() if isinstance(address, LocalPath) else address
+        learned = self._workshop.settings.data / "learned-memory" / digest_of([str(place), target.gpu])[:32]
+        is_folder = isinstance(place, Path) and place.is_dir() and request.ref is None
+
+        def run(recorder: TerminalRecorder, wheels: list[Wheel]) -> None:
             def deliver(delivery: Delivery) -> None:
-                wheels.extend(self._write(delivery, request.target))
+                wheels.extend(self._write(delivery, target))
 
-            run_build(request, self._workshop, recorder, self._progress, deliver)
+            informed = replace(
+                request,
+                check_plan=recorder.planned,
+                learned_memory=int(learned.read_text()) if use(learned) else 0,
+                remember_memory=lambda size: write_atomically(learned, str(size)),
+            )
+            run_build(informed, self._workshop, recorder, self._progress, deliver)
 
-        return self._record(position, _project_name(request.address), request.ref, request.target, run)
+        recorder = self._recorder_for(request.ref, target, HostPaths(Path(str(place))) if is_folder else None)
+        build = self._record(position, _project_name(address), recorder, target, run)
+        return build.model_copy(update={"task": Task.PREFLIGHT}) if request.dry_run else build
 
     def _record(
-        self, position: int, project: str, ref: str | None, target: Target, run: Callable[[Recorder, list[Wheel]], None]
+        self,
+        position: int,
+        project: str,
+        recorder: TerminalRecorder,
+        target: Target,
+        run: Callable[[TerminalRecorder, list[Wheel]], None],
     ) -> Build:
-        recorder, started = _TerminalRecorder(ref, target), datetime.now(UTC)
+        started = datetime.now(UTC)
         self._progress = Progress(recorder.say)
         wheels: list[Wheel] = []
         error: WheelyardError | None = None
@@ -122,6 +159,8 @@ class OneShot:
                 traceback.print_exc()
             error = as_wheelyard_error(exception)
             self.exit_code = max(self.exit_code, error.exit_code)
+            if plain := error.plain_diagnosis:
+                recorder.facts.setdefault("diagnosis", plain)
         return Build(
             id=position,
             project=project,
@@ -131,6 +170,7 @@ class OneShot:
             status=error.outcome if error else Status.SUCCEEDED,
             steps=list(recorder.steps.values()),
             wheels=wheels,
+            files=recorder.files,
             error=error.problem if error else None,
             created_at=started,
             started_at=started,

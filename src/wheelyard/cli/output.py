@@ -2,11 +2,14 @@
 
 import json
 import re
+import shlex
 import sys
+import textwrap
+from urllib.parse import unquote
 
 import typer
 
-from wheelyard.core.records import Build, BuildList, Problem, Severity, Status, StepStatus, Verdict
+from wheelyard.core.records import Build, BuildList, Diagnosis, Problem, Severity, Status, StepStatus, Verdict
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
@@ -20,9 +23,10 @@ def print_log_line(line: str) -> None:
     typer.secho(line, err=True, bold=True if line.startswith("==> ") else None)
 
 
-def print_problem(problem: Problem) -> None:
+def print_problem(problem: Problem, *, with_hint: bool = True) -> None:
     typer.echo(typer.style("error: ", fg="red", bold=True) + _UNSAFE.sub("", problem.message), err=True)
-    typer.echo(typer.style("hint: ", fg="yellow") + _UNSAFE.sub("", problem.hint), err=True)
+    if with_hint:
+        typer.echo(typer.style("hint: ", fg="yellow") + _UNSAFE.sub("", problem.hint), err=True)
 
 
 def print_json(value: object) -> None:
@@ -48,8 +52,30 @@ def print_build(build: Build) -> None:
             typer.echo(f"  {severity} [{finding.code}]: {_UNSAFE.sub('', finding.message)}")
     if build.verdict is not Verdict.UNVERIFIED or build.differences:
         _print_verdict(build)
+    found = build.diagnosis
     if build.error:
-        print_problem(build.error)
+        print_problem(build.error, with_hint=not found or found.fix == build.error.hint)
+    if found and build.error and (found.recipe or (found.error or "") not in build.error.message):
+        print_diagnosis(found, "Add to the recipe:", indent="  ")
+    if build.files:
+        places = [file.url.removeprefix("file://") for file in build.files]
+        typer.echo(f"  To look into it: wheelyard shell {shlex.quote(unquote(places[0]))}")
+        typer.echo("".join(f"  {unquote(place)}\n" for place in places[1:]), nl=False)
+
+
+def print_diagnosis(found: Diagnosis, recipe_heading: str, indent: str = "") -> None:
+    def show(label: str, text: str) -> None:
+        typer.echo(f"{indent}{typer.style(f'{label:7}', bold=True)}{_UNSAFE.sub('', text)}")
+
+    show("cause", found.cause + (f": {found.subject}" if found.subject else ""))
+    if found.error:
+        show("error", found.error + (f"  (line {found.line} of the log)" if found.line else ""))
+    show("fix", found.fix)
+    if found.recipe:
+        show("", recipe_heading)
+        typer.echo(textwrap.indent(_UNSAFE.sub("", found.recipe).strip(), indent + " " * 9))
+        if 'sha256 = ""' in found.recipe:
+            show("", "Fill in the hash that `curl -L URL | sha256sum` prints.")
 
 
 def _print_verdict(build: Build) -> None:

@@ -14,6 +14,8 @@ from wheelyard.core.records import Verdict
 if TYPE_CHECKING:
     from wheelyard.cli.one_shot import OneShot
 
+AllowNetwork = Annotated[bool, typer.Option("--allow-network", help="If the lock asks for it.")]
+AllowImage = Annotated[bool, typer.Option("--allow-image", help="If the lock names an image.")]
 Hosts = Annotated[
     list[str] | None, typer.Option(help="A host that its downloads may come from; repeat it for several.")
 ]
@@ -22,15 +24,15 @@ Hosts = Annotated[
 def rebuild(
     lock: Annotated[str, typer.Argument(help="An x.whl.lock.json or a bundle, as a file or a URL.")],
     out: Annotated[Path, typer.Option(help="The folder for the wheels.")] = Path("rebuilt"),
-    allow_network: Annotated[bool, typer.Option("--allow-network", help="If the lock asks for it.")] = False,
-    allow_image: Annotated[bool, typer.Option("--allow-image", help="If the lock names an image.")] = False,
+    allow_network: AllowNetwork = False,
+    allow_image: AllowImage = False,
     allow_host: Hosts = None,
     as_json: AsJson = False,
 ) -> None:
     """Build from a lock, with no server. Exits 0 on the same bytes, and 1 on others."""
     from wheelyard.workers.reproducing.untrusted import Allowances
 
-    run = _one_shot(out, allow_host)
+    run = one_shot(out, allow_host)
     build = run.rebuild(lock, Allowances(allow_network, allow_image))
     print_builds([build], as_json=as_json)
     raise typer.Exit(run.exit_code or int(build.verdict is not Verdict.REPRODUCIBLE))
@@ -44,11 +46,11 @@ def bundle(
     """Put a lock and all its inputs into one file, which rebuilds with no network."""
     if file.exists():
         raise InputError("bundle-exists", f"{file} exists, and a bundle replaces nothing.", "Choose another name.")
-    _one_shot(file.parent, allow_host).bundle(lock, file)
+    one_shot(file.parent, allow_host).bundle(lock, file)
     typer.echo(f"Wrote {file} ({file.stat().st_size / 1e6:.0f} MB).")
 
 
-def _one_shot(out: Path, more_hosts: list[str] | None) -> "OneShot":
+def one_shot(out: Path, more_hosts: list[str] | None) -> "OneShot":
     from wheelyard.cli.one_shot import OneShot
     from wheelyard.service.settings import load_settings
 

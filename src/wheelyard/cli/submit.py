@@ -24,6 +24,9 @@ def submit(
     gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
     platform: Annotated[str | None, typer.Option(help="The wheel's platform.")] = None,
     verify: Annotated[bool, typer.Option("--verify", help="Build again, and compare, before publishing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only report what preflight finds. Implies --wait.")
+    ] = False,
     wait: Annotated[
         bool, typer.Option("--wait", help="Follow the logs, get the wheels, and exit by the result.")
     ] = False,
@@ -37,7 +40,7 @@ def submit(
     token: Token = None,
 ) -> None:
     """Queue builds on a server."""
-    folder = out or Path("wheelhouse") if wait or out else None
+    folder = out or Path("wheelhouse") if wait or out or dry_run else None
     if folder:
         check_out_folder(folder)
     client = Client(url or DEFAULT_URL, token, patience_seconds=patience, warn=print_log_line)
@@ -51,6 +54,7 @@ def submit(
         "platform": platform,
         "priority": priority,
         "verify": verify or None,
+        "dry_run": dry_run,
     }
     builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
     for build in builds:

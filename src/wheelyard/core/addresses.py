@@ -135,6 +135,8 @@ class Reach:
 
     hosts: frozenset[str]
     local_paths: bool
+    # Those that an admin's recipe names, which need no check.
+    granted: frozenset[str] = frozenset()
 
     def check(self, url: str) -> None:
         shown = hide_credentials(url)[:200]

@@ -97,7 +97,14 @@ class Downloader:
         return self._retry(attempt, url, progress)
 
     def fetch(
-        self, url: str, sha256: str | None, progress: Progress, *, reach: Reach | None = None, doubtful: bool = False
+        self,
+        url: str,
+        sha256: str | None,
+        progress: Progress,
+        *,
+        reach: Reach | None = None,
+        doubtful: bool = False,
+        tries: int | None = None,
     ) -> str:
         """Bring a file into the store, unless its hash is there already, and return the hash."""
         if reach:
@@ -111,7 +118,7 @@ class Downloader:
             with self._open(url, {"Accept-Encoding": "identity"}, reach) as response:
                 return self.store.add(_until_stopped(response.iter_raw(), progress)).sha256
 
-        received = self._retry(attempt, url, progress)
+        received = self._retry(attempt, url, progress, tries)
         if sha256 and received != sha256:
             raise hash_mismatch(url, received, sha256)
         write_atomically(self._receipt(url, received), "")
@@ -120,14 +127,14 @@ class Downloader:
     def _receipt(self, url: str, sha256: str) -> Path:
         return self.store.root / "receipts" / digest_of([url, sha256])
 
-    def _retry(self, attempt: Callable[[], T], url: str, progress: Progress) -> T:
-        shown = hide_credentials(url)
+    def _retry(self, attempt: Callable[[], T], url: str, progress: Progress, tries: int | None = None) -> T:
+        shown, tries = hide_credentials(url), tries or self._tries
         try:
-            return retry(attempt, f"Downloading {shown}", self._tries, progress)
+            return retry(attempt, f"Downloading {shown}", tries, progress)
         except PassingError as error:
             raise ServiceError(
                 "download-failed",
-                f"{shown} could not be downloaded in {self._tries} tries: {error}",
+                f"{shown} could not be downloaded in {tries} tries: {error}",
                 "Check the network, the proxy variables and the mirror settings, then retry.",
             ) from error
 

@@ -5,11 +5,15 @@ import errno
 from collections.abc import Iterable
 from typing import ClassVar
 
-from wheelyard.core.records import Problem, Status
+from wheelyard.core.records import Diagnosis, Problem, Status
 
 NO_SPACE = "o space left on device"  # tools differ on its first letter
 
 _MOST_CHOICES = 12
+_CAUSES = {
+    **dict.fromkeys(("download-failed", "needs-network", "network-failed"), "network"),
+    "executable-stack": "elf-not-loadable",
+}
 _OF_TOOLS = ("git-failed", "docker-failed")
 
 
@@ -23,6 +27,17 @@ class WheelyardError(Exception):
         self.code = code
         self.message = message
         self.hint = hint
+        # Where whoever raises it knows more than these say.
+        self.diagnosis: Diagnosis | None = None
+
+    @property
+    def cause(self) -> str:
+        return _CAUSES.get(self.code, self.code)
+
+    @property
+    def plain_diagnosis(self) -> Diagnosis | None:
+        found = Diagnosis(cause=self.cause, subject=None, line=None, fix=self.hint, error=self.message)
+        return None if self.outcome is Status.CANCELLED else found
 
     @property
     def problem(self) -> Problem:

@@ -34,6 +34,7 @@ class StepName(StrEnum):
     """The steps, in the order they run."""
 
     FETCH = auto()
+    PREFLIGHT = auto()
     LOCK = auto()
     BUILD = auto()
     REPAIR = auto()
@@ -50,9 +51,10 @@ class Verdict(StrEnum):
 
 
 class Task(StrEnum):
-    """What a worker is to do. All but the first are about an earlier build."""
+    """What a worker is to do. The last two are about an earlier build."""
 
     BUILD = auto()
+    PREFLIGHT = auto()
     VERIFY = auto()
     BUNDLE = auto()
 
@@ -135,6 +137,13 @@ class Diagnosis(BaseModel, frozen=True):
     subject: str | None
     line: int | None
     fix: str
+    error: str | None = Field(default=None, description="The first real error, as the log has it.")
+    recipe: str | None = Field(default=None, description="Lines of TOML for the recipe, which should mend it.")
+
+
+class KeptFile(BaseModel, frozen=True):
+    name: str
+    url: str
 
 
 class Build(BaseModel, frozen=True):
@@ -165,6 +174,7 @@ class Build(BaseModel, frozen=True):
     bundle_url: str | None = None
     findings: list[Finding] = []
     diagnosis: Diagnosis | None = None
+    files: list[KeptFile] = Field(default=[], description="Of a failed build: its lock, and CMake's or Meson's logs.")
     error: Problem | None = None
     requested_by: str | None = None
     priority: int = 0

@@ -1,0 +1,97 @@
+"""A change of a recipe, which is a few lines of TOML: writing one, and merging it into a recipe's text."""
+
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+import tomlkit
+from pydantic import ValidationError
+from tomlkit.items import AoT
+
+from wheelyard.core.errors import InputError
+from wheelyard.service.recipes.model import Recipe
+from wheelyard.service.recipes.plans import Plan, merge_tables, subject_of
+from wheelyard.service.recipes.reading import parse_recipe
+from wheelyard.service.recipes.values import split_flags
+
+_ANY_HASH = "0" * 64
+
+
+def render_change(change: Mapping[str, Any], plan: Plan | None = None) -> str | None:
+    """None for one that no recipe could hold, or that `plan` has already. Its values come from a log."""
+    trial = dict(change)
+    if "downloads" in change:
+        trial["downloads"] = [entry | {"sha256": _ANY_HASH} for entry in change["downloads"]]
+    try:
+        Recipe.model_validate(trial)
+    except ValidationError:
+        return None
+    if not change or (plan and _holds(plan.model_dump(mode="json"), change.get("gpu", change))):
+        return None
+    return tomlkit.dumps(change)
+
+
+def combine_changes(changes: list[str]) -> str | None:
+    merged: dict[str, Any] = {}
+    for change in changes:
+        merged = merge_tables(merged, tomlkit.parse(change).unwrap())
+    return render_change(merged)
+
+
+def _holds(table: Mapping[str, Any], change: Mapping[str, Any]) -> bool:
+    def has(present: Any, wanted: Any) -> bool:
+        if isinstance(wanted, dict):
+            return _holds(present, wanted)
+        return all(item in present for item in wanted) if isinstance(wanted, list) else bool(present == wanted)
+
+    return all(has(table[key], value) for key, value in change.items())
+
+
+def pin_downloads(change: str, hash_of: Callable[[str], str]) -> str:
+    """Gives each download that has no hash yet the one that its address serves now."""
+    document = tomlkit.parse(change)
+    for entry in document.get("downloads", ()):
+        entry["sha256"] = entry["sha256"] or hash_of(str(entry["url"]))
+    return document.as_string()
+
+
+def apply_change(recipe: str | None, change: str) -> str:
+    """Comments and layout stay. With no recipe yet, the new one adds to the source's own."""
+    document = tomlkit.parse((recipe or "inherit = true").removeprefix("\ufeff").rstrip() + "\n")
+    tool = document.get("tool")
+    _merge_into(tool["wheelyard"] if isinstance(tool, dict) else document, tomlkit.parse(change).unwrap())
+    text = document.as_string()
+    try:
+        parse_recipe(text)
+    except InputError as error:
+        raise InputError("fix-does-not-fit", f"With this fix: {error.message}", "Edit the recipe by hand.") from error
+    return text
+
+
+def _merge_into(table: MutableMapping[str, Any], change: Mapping[str, Any]) -> None:
+    for key, value in change.items():
+        present = table.get(key)
+        if isinstance(value, dict) and isinstance(present, dict):
+            _merge_into(present, value)
+        elif isinstance(value, list) and present is not None:
+            if isinstance(present, dict):
+                table[key] = [table.pop(key).unwrap(), *value]
+                continue
+            if not isinstance(present, list):
+                table[key] = split_flags(present) if key.endswith("flags") else [str(present)]
+            _extend(key, table[key], value)
+        else:
+            table[key] = value
+
+
+def _extend(key: str, present: Any, added: list[Any]) -> None:
+    """A flag may have its value in the next item, so flags are added all or none."""
+    replaced = {subject_of(key, item) for item in added} - {None}
+    for position in reversed(range(len(present))):
+        if subject_of(key, present[position]) in replaced:
+            del present[position]
+    if not all(item in present for item in added):
+        for item in added:
+            inline = tomlkit.inline_table()
+            if isinstance(item, dict) and not isinstance(present, AoT):
+                inline.update(item)
+            present.append(inline or item)

@@ -1,0 +1,68 @@
+"""`wheelyard shell`."""
+
+import os
+import select
+import shutil
+import socket
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wheelyard.cli.build import Gpu, RecipeOption, Ref, request_for
+from wheelyard.cli.rebuild import AllowImage, AllowNetwork, Hosts, one_shot
+from wheelyard.core import targets
+
+_CHUNK = 1 << 16
+
+
+def shell(
+    source: Annotated[
+        str, typer.Argument(help="A source, or the lock of a failed build or a wheel, as a file or URL.")
+    ],
+    ref: Ref = None,
+    python: Annotated[str, typer.Option(help="A Python version.")] = targets.DEFAULT_PYTHON,
+    gpu: Gpu = False,
+    recipe: RecipeOption = None,
+    command: Annotated[str | None, typer.Option("--command", "-c", help="Run this, and exit as it does.")] = None,
+    allow_network: AllowNetwork = False,
+    allow_image: AllowImage = False,
+    allow_host: Hosts = None,
+) -> None:
+    """Open a shell in a build's exact environment."""
+    from wheelyard.workers.reproducing.untrusted import Allowances
+    from wheelyard.workers.shell import Terminal
+
+    size = shutil.get_terminal_size() if sys.stdin.isatty() and sys.stdout.isatty() else None
+    terminal = Terminal(lambda connection: _relay(connection, raw=bool(size)), size, os.environ.get("TERM", "dumb"))
+    run = one_shot(Path(), allow_host)
+    if source.endswith(".json"):
+        raise typer.Exit(run.shell_of_lock(source, Allowances(allow_network, allow_image), command, terminal))
+    target = targets.Target(targets.parse_python(python), targets.parse_variant(gpu))
+    raise typer.Exit(run.shell_of_source(request_for(source, ref, target, recipe), command, terminal))
+
+
+def _relay(connection: socket.socket, *, raw: bool) -> None:
+    import termios
+    import tty
+
+    with ExitStack() as stack:
+        if raw:
+            stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
+            tty.setraw(0, termios.TCSANOW)
+        typed, reading = b"", True
+        connection.setblocking(False)
+        while True:
+            sources = [connection.fileno(), *[0] * (reading and not typed)]
+            readable, writable, _ = select.select(sources, [connection] * bool(typed), [])
+            if connection.fileno() in readable:
+                if not (said := connection.recv(_CHUNK)):
+                    return
+                sys.stdout.buffer.write(said)
+                sys.stdout.flush()
+            elif writable:
+                typed = typed[connection.send(typed) :]
+            elif not (reading := bool(typed := os.read(0, _CHUNK))):
+                connection.shutdown(socket.SHUT_WR)

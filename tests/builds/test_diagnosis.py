@@ -1,0 +1,133 @@
+"""With CAPTURE_LOGS=1, the first test writes the logs that tests/unit/test_explaining.py reads."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+
+from support.commands import ROOT
+from support.failing import FAILING, cmake, meson
+from support.projects import c_project, commit, make_tar, scripted_project, write
+from wheelyard.service.recipes.changes import apply_change
+
+pytestmark = pytest.mark.sandbox
+
+SAMPLE = {"module", "werror", "parallel", "undefined-symbol"}
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[] if n in SAMPLE else pytest.mark.long) for n in FAILING])
+def test_a_failure_gets_its_cause_and_an_offered_fix_mends_it(wheelyard, tmp_path, name):
+    case = FAILING[name]
+    project = case.make(tmp_path / "app")
+    outcome = wheelyard.build(project, *case.options)
+    found = outcome.build["diagnosis"]
+    assert (outcome.code, outcome.steps["preflight"]) == (1, "succeeded"), outcome.log
+    assert (found["cause"], found["subject"]) == (case.cause, case.subject), outcome.log
+    if os.environ.get("CAPTURE_LOGS") and name != "executable-stack":
+        log = outcome.log[outcome.log.index("==> lock") :].replace(str(project), "/project")
+        (ROOT / f"tests/logs/{name}.log").write_text("".join(x for x in log.splitlines(True) if str(tmp_path) not in x))
+    assert found["error"].split()[-1] in " ".join(outcome.log.splitlines()[found["line"] - 1 :][:8])
+    assert bool(found["recipe"]) or not case.mended
+    if case.mended:
+        write(tmp_path, {"mended.toml": apply_change(None, found["recipe"])})
+        mended = wheelyard.build(project, *case.options, "--recipe", "mended.toml")
+        assert (mended.code, mended.build["diagnosis"]) == (0, None), mended.log
+
+
+@pytest.mark.long  # CMake waits between its tries
+def test_a_download_becomes_an_entry_of_the_recipe(wheelyard, tmp_path, server):
+    make_tar(server.folder / "dep.tar", {"dep-1/CMakeLists.txt": 'message(STATUS "the dependency is here")'})
+    fetch = (
+        f"include(FetchContent)\nFetchContent_Declare(Dep URL {server.url}/dep.tar)\nFetchContent_MakeAvailable(Dep)"
+    )
+    project = cmake(fetch)(tmp_path / "app")
+    found = wheelyard.build(project, allowed_hosts="127.0.0.1").build["diagnosis"]
+    assert (found["cause"], found["subject"]) == ("network", "127.0.0.1")
+    write(tmp_path, {"mended.toml": apply_change(None, found["recipe"])})
+    mended = wheelyard.build(project, "--recipe", "mended.toml")
+    assert (mended.code, "the dependency is here" in mended.log) == (0, True)
+
+
+def test_three_problems_come_in_one_report_with_nothing_compiled(wheelyard, tmp_path):
+    project = write(
+        tmp_path / "app",
+        {
+            "pyproject.toml": """
+                [build-system]
+                requires = ["scikit-build-core"]
+                build-backend = "scikit_build_core.build"
+                [project]
+                name = "demo"
+                version = "1"
+                requires-python = ">=3.13"
+            """,
+            "CMakeLists.txt": "cmake_minimum_required(VERSION 2.8)\nproject(demo C)\nfind_package(SWIG REQUIRED)\n",
+        },
+    )
+    outcome = wheelyard.build(project)
+    assert list(outcome.findings) == ["error wrong-python", "error cmake-policy-removed", "error missing-tool"]
+    assert (outcome.code, outcome.steps["preflight"], outcome.steps["build"]) == (1, "failed", "skipped")
+    assert outcome.build["diagnosis"]["recipe"] == 'packages = ["cmake<4", "swig"]\n'
+    assert "Choose from: 3.13, 3.14" in outcome.findings["error wrong-python"]
+    dry = wheelyard.build(c_project(tmp_path / "sound"), "--dry-run")
+    assert (dry.code, dry.build["task"], dry.build["wheels"], dry.steps["lock"]) == (0, "preflight", [], "skipped")
+
+
+GREEDY = """
+print("jobs:", os.environ["MAX_JOBS"])
+if int(os.environ["MAX_JOBS"]) > 2:
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("sandbox", "greed"),
+    [
+        pytest.param("docker", "bytearray(b'x') * (1 << 30)", marks=pytest.mark.docker),
+        ("auto", "sys.exit('c++: fatal error: Killed signal terminated program cc1plus')"),
+    ],
+)
+def test_after_a_kill_it_tries_fewer_jobs_and_remembers(wheelyard, tmp_path, sandbox, greed, quickest_sandbox):
+    project = scripted_project(tmp_path / "app", GREEDY.format(greed))
+    limits = {"jobs": 5, "memory_limit": "300MiB", "sandbox": quickest_sandbox if sandbox == "auto" else sandbox}
+    first = wheelyard.build(project, **limits)
+    assert (first.code, "The memory ran out with 5 jobs. Trying again with 2 jobs" in first.log) == (0, True)
+    second = wheelyard.build(project, "--no-cache", **limits)
+    assert [line for line in second.log.splitlines() if line.startswith("jobs:")] == ["jobs: 2"]
+    assert "since an earlier build ran out of memory" in second.log
+
+
+def test_errors_have_the_hosts_paths_and_a_shell_opens_where_it_failed(wheelyard, tmp_path, each_sandbox):
+    recipe = "env.FLAVOUR = 'plain'\nbefore-build = 'export EXTRA=more'"
+    project = cmake("add_library(a src/a.c)", "C", recipe, **{"src/a.c": "int a = b;\n"})(tmp_path / "app")
+    commit(project)
+    failed = wheelyard.run("build", project, sandbox=each_sandbox)
+    assert f"\n{project}/src/a.c:1:9: error: " in failed.log
+    assert "cause  compile-error: b" in failed.stdout
+    [folder] = wheelyard.data.glob("failures/*")
+    assert "CMAKE_C_COMPILER" in (folder / "CMakeCache.txt").read_text()
+    assert f"wheelyard shell {folder}/lock.json" in failed.stdout
+
+    write(project, {"src/a.c": "changed since"})
+    script = "echo $FLAVOUR $EXTRA $PWD; cat src/a.c; run-build"
+    shell = wheelyard.run("shell", folder / "lock.json", "-c", script, sandbox=each_sandbox)
+    assert (shell.code, shell.stdout.startswith("plain more /project\nint a = b;\n")) == (2, True)
+    assert "/project/src/a.c:1:9: error: " in shell.stdout
+
+
+def test_a_shell_on_a_terminal_has_one_of_its_own(wheelyard, tmp_path):
+    project = scripted_project(tmp_path / "app", recipe="before-build = 'false'")
+    ours, theirs = pty.openpty()
+    os.write(ours, b"test -t 0 && exit $((6 * 7))\n")
+    command = [*wheelyard.program, "shell", str(project)]
+    ended = subprocess.run(command, env=wheelyard.environment(), stdin=theirs, stdout=theirs, timeout=200)
+    os.close(ours)
+    os.close(theirs)
+    assert ended.returncode == 42
+
+
+@pytest.mark.long
+def test_a_failed_build_keeps_the_log_of_meson(wheelyard, tmp_path):
+    files = wheelyard.build(meson("error('no')")(tmp_path / "app")).build["files"]
+    assert [file["name"] for file in files] == ["lock.json", "meson-log.txt"]

@@ -1,0 +1,32 @@
+import json
+import os
+
+import pytest
+
+from support.projects import write
+from support.servers import free_port
+
+
+def examine(wheelyard, server, **settings):
+    write(server.folder, {"conda/noarch/repodata.json": "{}", "simple/pip/index.html": ""})
+    mirrors = {"conda_channel": f"{server.url}/conda", "python_index": server.index}
+    outcome = wheelyard.run("doctor", "--json", **mirrors | settings)
+    return outcome.code, {check["name"]: check for check in json.loads(outcome.stdout)["checks"]}
+
+
+@pytest.mark.docker
+def test_a_sound_machine_passes(wheelyard, server):
+    code, checks = examine(wheelyard, server)
+    assert (code, checks["sandbox"]["message"][:7], checks["python index"]["status"]) == (0, "Docker ", "ok")
+
+
+def test_each_fault_is_named_with_its_remedy(wheelyard, server, tmp_path):
+    # No GPU is at hand, so a script answers for one.
+    (write(tmp_path / "bin", {"nvidia-smi": "#!/bin/sh\necho 550.54.15"}) / "nvidia-smi").chmod(0o755)
+    wheelyard.variables = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{tmp_path}/none"}
+    faults = {"redis_url": f"redis://:secret@127.0.0.1:{free_port()}", "python_index": f"{server.url}/absent"}
+    code, checks = examine(wheelyard, server, sandbox="docker", disk_reserve="1PB", **faults)
+    errors = {name for name, check in checks.items() if check["status"] == "error" and check["hint"]}
+    assert (code, errors) == (3, {"sandbox", "cores", "memory", "data", "cache", "redis", "python index"})
+    assert checks["gpu"]["message"] == "Driver 550.54.15 is too old for CUDA 13.0."
+    assert "secret" not in str(checks)

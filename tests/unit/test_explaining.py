@@ -1,0 +1,156 @@
+import io
+import json
+import tomllib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.commands import ROOT
+from support.failing import FAILING
+from wheelyard.service.recipes.changes import apply_change, render_change
+from wheelyard.service.recipes.reading import parse_recipe
+from wheelyard.workers.diagnosis.fixes import diagnosis_of
+from wheelyard.workers.diagnosis.rulebook import rules
+from wheelyard.workers.diagnosis.scanning import first_error
+from wheelyard.workers.diagnosis.text import read_log
+
+LOGS = sorted((ROOT / "tests/logs").glob("*.log"))
+
+# What sound builds print, though it reads like trouble.
+HARMLESS = (
+    """\
+-- Looking for pthread_create in pthreads - not found
+-- Could NOT find Doxygen (missing: DOXYGEN_EXECUTABLE)
+CMake Warning at cmake/docs.cmake:3 (message):
+  sphinx not found, so there will be no manual
+-- Configuring done (0.4s)
+fatal: not a git repository (or any of the parent directories): .git
+_configtest.c:1:10: fatal error: xlocale.h: No such file or directory
+/tmp/tmpk3/probe.c:2:10: fatal error: linux/ethtool.h: No such file or directory
+running build_ext
+src/error.c:12:5: warning: unused variable 'error' [-Wunused-variable]
+   12 |     int error; /* error: cannot find -lfoo */
+make[1]: [Makefile:9: clean] Error 1 (ignored)
+""".splitlines()
+    + [f"[{n:3}%] Building C object src/error_{n}.c.o" for n in range(20)]
+)
+
+
+def explain(content):
+    sighting = first_error(read_log(io.BytesIO(content if isinstance(content, bytes) else content.encode())))
+    return sighting and diagnosis_of(sighting)
+
+
+@pytest.mark.parametrize("rule", rules(), ids=lambda rule: rule.example[-40:])
+def test_each_rule_is_the_one_that_fits_its_example(rule):
+    lines = [*HARMLESS, *rule.example.split("\n"), "[ 90%] Built target other", "make: *** [all] Error 2"]
+    sighting = first_error(lines)
+    found = diagnosis_of(sighting)
+    assert (sighting.rule, found.cause, found.subject, found.line) == (rule, rule.cause, rule.gives, len(HARMLESS) + 1)
+    assert "renam" not in found.fix.lower()
+
+
+def test_a_sound_build_gets_no_diagnosis():
+    assert explain("\n".join([*HARMLESS, "Successfully built demo"])) is None
+    retried = (
+        "curl: (28) Connection timed out\nerror: Failed to download https://example.org/a\nSuccessfully built demo"
+    )
+    assert explain(retried) is explain("") is None
+
+
+STAMPS = ["2026-01-15T09:30:00.1234567Z ", "[09:30:00] ", "#14 2.104 ", "2026-01-15T09:30:00.1Z 01O ", "      "]
+
+
+@pytest.mark.parametrize("path", LOGS, ids=lambda path: path.stem)
+def test_a_captured_log_gets_its_cause_however_it_was_saved(path):
+    case, text = FAILING[path.stem], path.read_text()
+    plain = explain(text)
+    assert (plain.cause, plain.subject) == (case.cause, case.subject)
+    stamp = STAMPS[len(text) % len(STAMPS)]
+    dressed = "".join(f"{stamp}\x1b[1;31m{line}\x1b[0m\r\n" for line in text.splitlines())
+    assert explain(dressed.encode(["utf-16", "utf-16-be", "gbk", "utf-8-sig"][len(text) % 4], "replace")) == plain
+
+
+@pytest.mark.parametrize(
+    ("log", "cause", "subject"),
+    [
+        ("'cmake' 不是内部或外部命令，也不是可运行的程序".encode("gbk"), "missing-tool", "cmake"),  # noqa: RUF001
+        (r"C:\a\b.c(3): fatal error C1083: Cannot open include file: 'zlib.h': No such", "missing-header", "zlib.h"),
+        ("a.c:1:10: fatal error: 'ffi.h' file not found", "missing-header", "ffi.h"),
+        ("ld.lld: error: unable to find library -lgsl", "missing-library", "gsl"),
+        ("/usr/bin/ld: 找不到 -lopenblas".encode("gbk"), "missing-library", "openblas"),
+        ('k.cu(9): error: identifier "warp" is undefined', "compile-error", "warp"),
+        ("ImportError: libcublas.so.12: cannot open shared object file", "missing-library", "libcublas.so.12"),
+        ("Configuring\nthe flux table must be rebuilt\nmake: *** [Makefile:2: all] Error 1", "unknown", None),
+        (
+            "a.s:90: Error: no such instruction\nc++: fatal error: Killed signal terminated program cc1plus",
+            "out-of-memory",
+            None,
+        ),
+        (
+            "sh: swig: command not found\nmake: *** [wrap.h] Error 127\na.c:1:9: fatal error: wrap.h: No such file",
+            "missing-tool",
+            "swig",
+        ),
+        (
+            "KeyError: 'CUDA'\n\nDuring handling of the above exception, another exception occurred:\n"
+            "OSError: CUDA_HOME environment variable is not set.",
+            "missing-tool",
+            "nvcc",
+        ),
+    ],
+)
+def test_other_tools_and_languages(log, cause, subject):
+    assert (explain(log).cause, explain(log).subject) == (cause, subject)
+
+
+def test_an_unknown_cause_shows_the_first_error_and_not_the_last_line_of_make():
+    found = explain("Configuring\nthe flux table must be rebuilt\nmake[1]: *** [a] Error 1\nmake: *** [all] Error 2")
+    assert (found.line, found.error, found.recipe) == (2, "the flux table must be rebuilt", None)
+
+
+@given(st.lists(st.sampled_from([r.example.encode() for r in rules()] + [b"\n", b"\r", b"\xff\xfe"]) | st.binary()))
+@settings(max_examples=50)
+def test_any_bytes_give_a_line_of_the_log_and_a_recipe_that_reads(parts):
+    content = b"".join(parts)
+    if found := explain(content):
+        assert 1 <= found.line <= content.count(b"\n") + 1
+        parse_recipe(found.recipe or "")
+
+
+def test_a_long_line_is_cut_and_still_counted():
+    assert explain("x" * 300_000 + "\n/usr/bin/ld: cannot find -lz").line == 2
+
+
+def test_the_command_prints_json_or_null(wheelyard, tmp_path):
+    (tmp_path / "good.log").write_text("Successfully installed demo\n")
+    assert wheelyard.run("explain", "good.log", "--json").stdout == "null\n"
+    found = json.loads(wheelyard.run("explain", ROOT / "tests/logs/header.log", "--json").stdout)
+    assert (found["subject"], found["recipe"]) == ("yaml.h", 'packages = ["yaml"]\n')
+    assert wheelyard.run("explain", "absent.log").code == 2
+
+
+@pytest.mark.parametrize(
+    ("recipe", "change", "expected"),
+    [
+        ("packages = 'cmake' # why\n[test]\ncommand = 'x'", {"packages": ["cmake<4"]}, {"packages": ["cmake<4"]}),
+        ("[test]\ncommand = 'x'", {"requires": ["six"]}, {"requires": ["six"], "test": {"command": "x"}}),
+        ("cflags = '-O1 -g'", {"cflags": ["-fPIC"]}, {"cflags": ["-O1", "-g", "-fPIC"]}),
+        ("gpu.cuda = 13.0", {"gpu": {"packages": ["nccl"]}}, {"gpu": {"cuda": 13.0, "packages": ["nccl"]}}),
+        ("[tool.wheelyard]\ngcc = 8", {"gcc": "13"}, {"tool": {"wheelyard": {"gcc": "13"}}}),
+        ("[gpu.cmake]\n[test]\n[gpu.env]", {"gpu": {"gcc": 9}}, {"gpu": {"gcc": 9, "cmake": {}, "env": {}}}),
+    ],
+)
+def test_a_change_merges_into_a_recipe_of_any_layout(recipe, change, expected):
+    text = apply_change(recipe, render_change(change))
+    assert tomllib.loads(text).items() >= expected.items()
+    assert ("# why" in text) == ("# why" in recipe)
+
+
+@pytest.mark.parametrize("earlier", ["", "[[downloads]]\n{}", "downloads = [{{ {} }}]", "[downloads]\n{}"])
+def test_a_download_joins_those_that_are_there(earlier):
+    entry = {"url": "https://example.org/a", "sha256": "0" * 64, "path": "a"}
+    pairs = (", " if "=" in earlier else "\n").join(f"{key} = '{value}'" for key, value in entry.items())
+    text = apply_change(earlier.format(pairs), render_change({"downloads": [entry | {"path": "b"}]}))
+    assert [each.path for each in parse_recipe(text).downloads] == ["a", "b"][not earlier :]

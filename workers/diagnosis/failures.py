@@ -1,0 +1,51 @@
+"""The diagnosis of a failed build, from its error and its log."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from wheelyard.core.errors import WheelyardError
+from wheelyard.core.records import Diagnosis, StepName
+from wheelyard.service.recipes.changes import pin_downloads
+from wheelyard.service.recipes.plans import Plan
+from wheelyard.workers.recorder import Recorder
+
+# With these, it is a tool in the sandbox that knows why.
+_TOLD_IN_THE_LOG = {
+    *("backend-failed", "before-build-failed", "build-failed", "compiled-part-missing", "needs-network"),
+    *("network-failed", "no-wheel", "repair-failed", "requirements-not-installed", "test-failed"),
+}
+_SAY_NOTHING = {"backend-failed", "before-build-failed", "build-failed", "repair-failed", "requirements-not-installed"}
+_CHANGES = {"executable-stack": 'ldflags = ["-Wl,-z,noexecstack"]\n'}
+
+
+def diagnose(error: WheelyardError, recorder: Recorder, plan: Plan | None, hash_of: Callable[[str], str]) -> Diagnosis:
+    if error.diagnosis:
+        return error.diagnosis
+    found = diagnose_log(error, recorder, plan)
+    if found and (found.cause != "unknown" or error.code in _SAY_NOTHING):
+        with suppress(WheelyardError):  # a host that is not allowed is left for an admin to decide on
+            found = found.model_copy(update={"recipe": found.recipe and pin_downloads(found.recipe, hash_of)})
+        return found
+    return Diagnosis(
+        cause="unknown" if error.code in _SAY_NOTHING else error.cause,
+        subject=error.code if error.code in _CHANGES else None,
+        line=found.line if found else recorder.error_line,
+        fix=error.hint,
+        error=found.error if found else error.message,
+        recipe=_CHANGES.get(error.code),
+    )
+
+
+def diagnose_log(error: WheelyardError, recorder: Recorder, plan: Plan | None) -> Diagnosis | None:
+    if error.code not in _TOLD_IN_THE_LOG:
+        return None
+    # The rules take a while to load, and most builds never need them.
+    from wheelyard.workers.diagnosis.fixes import diagnosis_of
+    from wheelyard.workers.diagnosis.scanning import first_error
+
+    begun = [step for step in recorder.steps.values() if step.first_line]
+    step = recorder.steps[StepName.BUILD] if error.code == "compiled-part-missing" else begun[-1]
+    if step.first_line is None:
+        return None
+    sighting = first_error(recorder.lines_of(step), step.first_line, failed=True)
+    return diagnosis_of(sighting, plan, in_test=step.name is StepName.TEST) if sighting else None

@@ -1,0 +1,194 @@
+"""Turns an error that was found into a diagnosis, with the change of the recipe that should mend it."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from wheelyard.core import nvidia
+from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.records import Diagnosis
+from wheelyard.core.toolchains import CUDAS, DEFAULT_GCC, GCCS
+from wheelyard.service.recipes.changes import render_change
+from wheelyard.service.recipes.plans import Plan
+from wheelyard.workers.diagnosis import providers
+from wheelyard.workers.diagnosis.providers import Provider
+from wheelyard.workers.diagnosis.rulebook import advice_for
+from wheelyard.workers.diagnosis.scanning import Sighting
+
+_SOURCE = "/project/"
+_VENDORED = re.compile(
+    r"(?:^|/)((?:third.?party|3rd.?party|extern(?:als?)?|vendor|deps|subprojects|submodules)/.+)", re.I
+)
+_CUDA_ITSELF = re.compile(r"nvcc|cuda(?:_\w+)?\.h|cuda(?:rt(?:_static)?|toolkit)?")
+_LEFT_PYTHON = {"imp": "3.12", "asyncore": "3.12", "cgi": "3.13", "pipes": "3.13", "lib2to3": "3.13"}
+_TEST_TOOLS = {"pytest", "hypothesis", "nose", "mock"}
+_LONGEST_ERROR = 500
+
+
+@dataclass(frozen=True)
+class Remedy:
+    cause: str
+    subject: str | None
+    fix: str
+    change: Mapping[str, Any] = field(default_factory=dict)
+
+
+def diagnosis_of(sighting: Sighting, plan: Plan | None = None, *, in_test: bool = False) -> Diagnosis:
+    """With the plan of the build that failed, only what it does not have yet is offered."""
+    remedy = _remedy(sighting, plan, in_test)
+    return Diagnosis(
+        cause=remedy.cause,
+        subject=remedy.subject,
+        line=sighting.line,
+        fix=remedy.fix,
+        error=hide_credentials(sighting.text)[:_LONGEST_ERROR],
+        recipe=render_change(remedy.change, plan),
+    )
+
+
+def _remedy(sighting: Sighting, plan: Plan | None, in_test: bool) -> Remedy:
+    rule, values = sighting.rule, sighting.values
+    if rule is None:
+        return Remedy("unknown", None, advice_for("unknown"))
+    subject = _filled(rule.subject, values)
+    if rule.look_up and subject:
+        if in_test and rule.look_up in ("module", "library"):
+            return _missing_in_test(rule.cause, subject)
+        found = remedy_for_missing(rule.look_up, subject, plan, at_run_time=rule.fix is not None)
+        if in_test and "packages" in found.change:
+            return Remedy(found.cause, found.subject, found.fix, {"test": found.change})
+        return found
+    if rule.cause == "missing-submodule" and subject:
+        subject = _within_source(subject)
+    fix = (rule.fix or advice_for(rule.cause)).format(subject=subject or "it")
+    change = _filled(rule.recipe or "", values)
+    if rule.cause == "network" and plan:
+        return _offline(subject, values, plan, fix)
+    if rule.cause == "compiler-too-old":
+        return Remedy(rule.cause, subject, fix, _newer_gcc(plan))
+    return Remedy(rule.cause, subject, fix, tomllib.loads(change) if change and not in_test else {})
+
+
+def remedy_for_missing(kind: str, subject: str, plan: Plan | None, *, at_run_time: bool = False) -> Remedy:
+    if kind == "module":
+        return _missing_module(subject)
+    if kind == "header":
+        return _missing_header(subject, plan)
+    if kind == "library":
+        cause, provider = "missing-library", providers.of_library(subject)
+    else:
+        subject = subject.lower()
+        provider = providers.of_tool(subject) if kind == "tool" else providers.of_name(subject)
+        is_tool = provider is not None and (provider.is_tool or subject in provider.tools)
+        cause = "missing-tool" if kind == "tool" or is_tool else "missing-library"
+    if provider and provider.package == "rust":
+        cause, subject = "rust-missing", "rustc"
+    if kind == "tool" and subject == "cython":
+        return _missing_module("Cython")
+    fix = advice_for(cause).format(subject=subject)
+    if at_run_time:
+        source = nvidia.where_to_get(subject, _cuda_in(subject))
+        fix = f"The loader cannot find {subject}. Install this very version, or add its folder to LD_LIBRARY_PATH."
+        if source:
+            return Remedy(cause, subject, f"{fix} It comes with {source}.")
+    return _from_conda(cause, subject, fix, provider, plan)
+
+
+def _missing_header(header: str, plan: Plan | None) -> Remedy:
+    cause = "missing-header"
+    if header in ("Python.h", "pyconfig.h"):
+        return Remedy(cause, header, "Install Python's development package, and give the compiler its include folder.")
+    if header in ("longintrepr.h", "code.h", "eval.h"):
+        return Remedy(cause, header, "Python 3.11 moved this header. Make the C file again with a current Cython.")
+    if name := providers.requirement_for_header(header):
+        fix = f"{header} comes with the Python package {name}. Require that, and give the compiler its include folder."
+        return Remedy(cause, header, fix, {"requires": [name]})
+    provider = providers.of_header(header)
+    remedy = _from_conda(cause, header, advice_for(cause).format(subject=header), provider, plan)
+    if provider and provider.include and remedy.change:
+        flags = {"cflags": [f"-I/usr/local/include/{provider.include}"]}
+        return Remedy(cause, header, remedy.fix, {**remedy.change, **flags})
+    return remedy
+
+
+def _from_conda(cause: str, subject: str, fix: str, provider: Provider | None, plan: Plan | None) -> Remedy:
+    of_nvidia = provider is not None and nvidia.is_package(provider.package)
+    if _CUDA_ITSELF.fullmatch(subject) or (of_nvidia and plan and not plan.cuda):
+        advice = "Build with GPU on, or turn the project's CUDA option off." if plan else "Install the CUDA toolkit."
+        return Remedy(cause, subject, fix if plan and plan.cuda else f"{subject} is part of CUDA. {advice}")
+    if provider is None:
+        return Remedy(cause, subject, fix)
+    change = {"packages": [provider.package]}
+    fix = f"{subject} is missing. On conda-forge it is in the package {provider.package}."
+    if plan and render_change(change, plan) is None:
+        fix = (
+            f"The recipe has {provider.package} already, and the build does not find {subject}. Point it at /usr/local."
+        )
+    return Remedy(cause, subject, fix, {"gpu": change} if of_nvidia else change)
+
+
+def _missing_module(module: str) -> Remedy:
+    cause = "missing-python-module"
+    module = module.lower() if module in ("NumPy", "Torch") else module
+    if gone := _LEFT_PYTHON.get(module):
+        return Remedy(cause, module, f"Python {gone} removed {module}. Choose an older Python, or newer code.")
+    if (requirement := providers.requirement_for(module)) is None:
+        return Remedy(cause, module, f"{module} is not there. Check that it is built, or its package's version.")
+    fix = f"Require the distribution that has {module}, probably {requirement}. For a build, it goes in [build-system]."
+    return Remedy(cause, module, fix, {"requires": [requirement]})
+
+
+def _missing_in_test(cause: str, subject: str) -> Remedy:
+    """Giving the test what the wheel lacks would only hide that from us, and not from its users."""
+    if subject in _TEST_TOOLS:
+        return Remedy(cause, subject, f"The test needs {subject}.", {"test": {"requires": [subject]}})
+    if cause == "missing-library":
+        fix = f"The wheel loads {subject}, which its users may lack. Link to it, so that it is bundled."
+        return Remedy(cause, subject, f"{fix} If a dependency expects it, name its package in test.packages.")
+    fix = f"The installed wheel lacks {subject}. Put it into the wheel, or among the project's dependencies."
+    return Remedy(cause, subject, f"{fix} If only the test uses it, add it to test.requires.")
+
+
+def _offline(host: str | None, values: Mapping[str, str], plan: Plan, usual: str) -> Remedy:
+    url, destination, content = (values.get(name, "") for name in ("url", "destination", "content"))
+    fix = usual if plan.network else "A build has no network."
+    fix += " Name the file under [[downloads]], with the path where the build looks for it."
+    if not url.startswith("http") or url.rstrip("/").endswith(".git"):
+        return Remedy("network", host, fix)
+    if content:
+        place = {"path": f"downloads/{content}", "unpack": True, "fetch-content": content}
+    elif destination.startswith(_SOURCE):
+        place = {"path": destination.removeprefix(_SOURCE)}
+    else:
+        return Remedy("network", host, fix)
+    return Remedy("network", host, fix, {"downloads": [{"url": url, "sha256": "", **place}]})
+
+
+def _newer_gcc(plan: Plan | None) -> dict[str, str]:
+    if plan is None or plan.image:
+        return {}
+    newest = CUDAS[plan.cuda].newest_gcc if plan.cuda in CUDAS else int(GCCS[-1])
+    wanted = int(DEFAULT_GCC) if int(plan.gcc) < int(DEFAULT_GCC) else newest
+    return {"gcc": str(wanted)} if wanted > int(plan.gcc) else {}
+
+
+def _cuda_in(library: str) -> str | None:
+    """Most of NVIDIA's sonames end in CUDA's major version."""
+    found = re.fullmatch(r"lib(?:cublas\w*|nvrtc|cupti|nvJitLink|nvjpeg)\.so\.(1[0-9])\b.*", library)
+    return f"{found[1]}.0" if found else None
+
+
+def _within_source(path: str) -> str:
+    if path.startswith(_SOURCE) or not path.startswith("/"):
+        return path.removeprefix(_SOURCE)
+    return found[1] if (found := _VENDORED.search(path)) else "/".join(PurePosixPath(path).parts[-2:])
+
+
+def _filled(template: str, values: Mapping[str, str]) -> str | None:
+    try:
+        return template.format_map(values)
+    except KeyError:
+        return None

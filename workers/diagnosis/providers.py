@@ -1,0 +1,68 @@
+"""Which package has a missing header, library, tool or module."""
+
+import re
+from functools import cache
+
+from pydantic import BaseModel
+
+from wheelyard.workers.diagnosis.rulebook import read_data
+
+
+class Provider(BaseModel, frozen=True, extra="forbid"):
+    package: str
+    headers: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    include: str | None = None
+
+    @property
+    def is_tool(self) -> bool:
+        return not (self.headers or self.libraries)
+
+
+@cache
+def providers() -> tuple[Provider, ...]:
+    return tuple(Provider(package=name, **entry) for name, entry in read_data("packages.toml")["conda"].items())
+
+
+def of_header(header: str) -> Provider | None:
+    def has(provider: Provider) -> bool:
+        return any(header == each or (not each.endswith(".h") and header.startswith(each)) for each in provider.headers)
+
+    return next(filter(has, providers()), None)
+
+
+def of_library(library: str) -> Provider | None:
+    """By `z`, or by `libz.so.1`."""
+    stem = found[1] if (found := re.fullmatch(r"lib(.+?)\.(?:so[0-9.]*|a)", library)) else library
+    return next((provider for provider in providers() if stem in provider.libraries), None)
+
+
+def of_tool(tool: str) -> Provider | None:
+    return next((provider for provider in providers() if tool in provider.tools), None)
+
+
+def of_name(name: str) -> Provider | None:
+    """By what CMake, Meson or pkg-config calls it."""
+    name = name.lower()
+    spellings = {name, name.removeprefix("lib"), f"lib{name}"}
+
+    def is_called(provider: Provider) -> bool:
+        return not spellings.isdisjoint(map(str.lower, (provider.package, *provider.names, *provider.libraries)))
+
+    # A library before a tool of its name: FindCURL wants libcurl.
+    found = sorted(filter(is_called, providers()), key=lambda provider: provider.is_tool)
+    return found[0] if found else of_tool(name)
+
+
+def requirement_for(module: str) -> str | None:
+    """None for a part of a package, which another release of that package would have to bring."""
+    known: dict[str, str] = read_data("packages.toml")["modules"]
+    named = next((known[name] for name in known if f"{module}.".startswith(f"{name}.")), None)
+    return named or (None if "." in module or module.startswith("_") else module.lower().replace("_", "-"))
+
+
+def requirement_for_header(header: str) -> str | None:
+    known: dict[str, str] = read_data("packages.toml")["python_headers"]
+    return next((name for folder, name in known.items() if header.startswith(folder)), None)

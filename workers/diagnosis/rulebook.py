@@ -1,0 +1,67 @@
+"""The data files: the tools' formats, the rules, and each cause's advice."""
+
+import re
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+_FOLDER = Path(__file__).parent
+
+
+class Rule(BaseModel, frozen=True, extra="forbid"):
+    cause: str
+    pattern: re.Pattern[str]
+    example: str
+    gives: str | None = None
+    subject: str = "{subject}"
+    within: str | None = None
+    alone: Literal["sure", "maybe"] | None = None
+    vague: bool = False
+    look_up: Literal["header", "library", "tool", "package", "known", "module"] | None = None
+    fix: str | None = None
+    recipe: str | None = None
+
+
+class ErrorFormat(BaseModel, frozen=True, extra="forbid"):
+    tool: str
+    pattern: re.Pattern[str]
+    lines: int = 0
+    probes: bool = False
+    ignored: bool = False
+
+
+class Formats(BaseModel, frozen=True, extra="forbid"):
+    harmless: re.Pattern[str]
+    consequence: re.Pattern[str]
+    heading: re.Pattern[str]
+    echo: re.Pattern[str]
+    progress: re.Pattern[str]
+    success: re.Pattern[str]
+    restart: re.Pattern[str]
+    chained: re.Pattern[str]
+    interleaved: re.Pattern[str]
+    boundary: re.Pattern[str]
+    errors: tuple[ErrorFormat, ...]
+
+
+@cache
+def read_data(name: str) -> dict[str, Any]:
+    return tomllib.loads((_FOLDER / name).read_text("utf-8"))
+
+
+@cache
+def formats() -> Formats:
+    return Formats.model_validate(read_data("formats.toml"))
+
+
+@cache
+def rules() -> tuple[Rule, ...]:
+    files = sorted(path.name for path in (_FOLDER / "rules").glob("*.toml"))
+    return tuple(Rule.model_validate(entry) for name in files for entry in read_data(f"rules/{name}")["rules"])
+
+
+def advice_for(cause: str) -> str:
+    return str(read_data("causes.toml")[cause])

@@ -1,0 +1,216 @@
+"""One pass over a log, in fixed memory, for the first error that the build did not survive."""
+
+import itertools
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from wheelyard.workers.diagnosis import providers
+from wheelyard.workers.diagnosis.rulebook import ErrorFormat, Rule, formats, rules
+from wheelyard.workers.diagnosis.text import clean, with_plain_quotes
+
+# Other tools fail in odd ways when these strike, and may say so first.
+_OVERRIDING = ("out-of-memory", "disk-full")
+_LOOK_AHEAD = 60
+_NEAR = 15
+_FAR = 300
+_LONGEST_MESSAGE = 3000
+# Only for speed: most lines of a log say what is being compiled, copied or tried.
+_ROUTINE = re.compile(
+    r"\[ {0,2}[0-9]+(?:%|/[0-9]+)\] (?:Buil|Link|Compil|Generat)|copying |adding '|creating "
+    r"|-- (?:Looking|Perform|Install)|\S{0,200}(?:gcc|cc|\+\+) -"
+)
+_ADDRESS = re.compile(r"\b(?P<url>(?:https?|ftp|git|ssh)://(?:[^\s/@]{1,200}@)?(?P<host>[\w.-]+)[^\s'\"<>)]*)")
+_HOST = re.compile(
+    r"(?:resolve host(?:name| address)?:? '?|onnect to (?:host )?|host='|download from )(?P<host>[\w-]+(?:\.[\w-]+)+)"
+)
+_DOWNLOAD_PLACE = re.compile(
+    r"^dst='(?P<destination>[^']+)'|(?:/fc-tmp/|\bfor '|/)(?P<content>[\w.+-]+?)-(?:populate|subbuild)"
+)
+_SOUNDS_BAD = re.compile(r"(?i)\b(?:error|fatal|failed|cannot|can't|could not|unable|invalid|missing|not found|must)\b")
+
+
+@dataclass(frozen=True)
+class Sighting:
+    line: int
+    text: str
+    rule: Rule | None = None
+    values: Mapping[str, str] = field(default_factory=dict)
+    may_be_probe: bool = False
+
+    @property
+    def is_vague(self) -> bool:
+        return self.rule is None or self.rule.vague
+
+    @property
+    def cause(self) -> str:
+        return self.rule.cause if self.rule else "unknown"
+
+
+def first_error(lines: Iterable[str], first_number: int = 1, *, failed: bool = False) -> Sighting | None:
+    """`failed` says that the build is known to have failed, whatever its log claims."""
+    scan = _Scan()
+    for number, line, following in _with_following(map(clean, lines), first_number):
+        scan.read(number, line, following)
+    return scan.result(failed)
+
+
+def _with_following(lines: Iterator[str], number: int) -> Iterator[tuple[int, str, deque[str]]]:
+    ahead = deque(itertools.islice(lines, _LOOK_AHEAD))
+    while ahead:
+        line = ahead.popleft()
+        ahead.extend(itertools.islice(lines, 1))
+        yield number, line, ahead
+        number += 1
+
+
+class _Scan:
+    def __init__(self) -> None:
+        self._formats = formats()
+        self._alone = [rule for rule in rules() if rule.alone]
+        self._overriding = [rule for rule in self._alone if rule.cause in _OVERRIDING]
+        self._skip_until = self._last_line = 0
+        self._start_over()
+
+    def _start_over(self) -> None:
+        # The first error since the build last went on, and whether a command is known to have failed of it.
+        self._error: Sighting | None = None
+        self._confirmed = 0
+        self._survived: Sighting | None = None
+        # A line that counts only if a failure follows it.
+        self._suspect: Sighting | None = None
+        self._suspect_until = 0
+        self._heading: Sighting | None = None
+        self._unexplained: Sighting | None = None
+        self._recent: deque[Sighting] = deque(maxlen=5)
+        self._download: dict[str, str] = {}
+        self._ends_well = False
+
+    def read(self, number: int, shown: str, following: Iterable[str]) -> None:
+        if not shown or number <= self._skip_until or _ROUTINE.match(shown):
+            return
+        self._last_line, line, known = number, with_plain_quotes(shown), self._formats
+        if known.restart.search(line):
+            self._start_over()
+        elif self._confirmed:
+            if number - self._confirmed < _FAR and (found := self._match(self._overriding, line)):
+                self._take(Sighting(number, shown, *found))
+        elif known.progress.search(line):
+            self._survived, self._error, self._suspect = self._error or self._survived, None, None
+            self._recent.clear()
+        elif known.success.search(line):
+            self._ends_well = True
+        elif line.startswith("Traceback") and self._has_suspect:
+            self._suspect_until = number + _FAR
+        elif known.chained.search(line):
+            self._error = None if self._error and self._error.is_vague else self._error
+        elif not known.harmless.search(line):
+            self._read_message(number, shown, line, following)
+
+    def _read_message(self, number: int, shown: str, line: str, following: Iterable[str]) -> None:
+        known = self._formats
+        self._note_download(line)
+        failure, heading = known.consequence.search(line), known.heading.search(line)
+        if heading:
+            self._heading, self._suspect, self._ends_well = Sighting(number, shown), None, False
+        plain = failure or heading or known.echo.search(line)
+        form = None if plain else next((each for each in known.errors if each.pattern.search(line)), None)
+        if form:
+            self._read_error(number, shown, form, following)
+        elif found := self._match(self._alone, line):
+            sighting = Sighting(number, shown, *found)
+            if found[0].alone == "sure":
+                self._take(sighting)
+            else:
+                repeated = self._has_suspect and self._suspect and self._suspect.cause == sighting.cause == "network"
+                self._suspect, self._suspect_until = self._suspect if repeated else sighting, number + _NEAR
+        elif not plain:
+            self._recent.append(Sighting(number, shown))
+        if failure:
+            self._confirm(Sighting(number, shown))
+
+    def _read_error(self, number: int, shown: str, form: ErrorFormat, following: Iterable[str]) -> None:
+        parts = [shown]
+        for offset, line in enumerate(itertools.islice(following, form.lines), start=1):
+            if self._formats.boundary.search(line):
+                break
+            parts += [line] if line and not self._formats.interleaved.match(line) else []
+            if form.ignored:
+                if not self._is_prose(with_plain_quotes(line)):
+                    break
+                self._skip_until = number + offset
+        if form.ignored:
+            return
+        message = with_plain_quotes(" ".join(parts))[:_LONGEST_MESSAGE]
+        fitting = [rule for rule in rules() if rule.within in (None, form.tool)]
+        found = self._match(fitting, message) if self._error is None else self._match(self._overriding, message)
+        text = " ".join(parts[: 4 if form.tool == "cmake" else 2 if shown.endswith(":") else 1])
+        rule, values = found or (None, {})
+        self._take(Sighting(number, text, rule, values, form.probes and not (rule and rule.alone == "sure")))
+
+    def _is_prose(self, line: str) -> bool:
+        """Margins are gone, so a message's end shows only by what comes next."""
+        announcing = (self._formats.consequence, *(form.pattern for form in self._formats.errors))
+        sure = (rule.pattern for rule in self._alone if rule.alone == "sure")
+        return not any(pattern.search(line) for pattern in (*announcing, *sure))
+
+    def _take(self, sighting: Sighting) -> None:
+        self._ends_well, self._unexplained = False, None
+        if self._error is None:
+            explained = sighting.is_vague and not sighting.may_be_probe and self._has_suspect
+            self._error = self._suspect if explained else sighting
+        elif sighting.cause in _OVERRIDING and self._error.cause not in _OVERRIDING:
+            # A job that is killed after another has failed of a clear cause explains nothing.
+            self._error = self._error if self._confirmed and not self._error.is_vague else sighting
+
+    def _confirm(self, failure: Sighting) -> None:
+        self._ends_well = False
+        if self._error is None and self._has_suspect:
+            self._error = self._suspect
+        elif self._error is None and self._is_near(self._survived, _FAR) and "error: command" in failure.text:
+            self._error = self._survived  # setuptools went on with another extension meanwhile
+        if self._error:
+            self._confirmed = failure.line
+        elif self._unexplained is None:
+            said = [each for each in self._recent if _SOUNDS_BAD.search(each.text)]
+            self._unexplained = said[0] if said else self._heading or failure
+
+    def result(self, failed: bool) -> Sighting | None:
+        ends_well = self._ends_well and not failed
+        for found in (self._error, None if self._unexplained else self._survived):
+            excused = found and not self._confirmed and (found.may_be_probe or found.is_vague)
+            if found and not (ends_well and (excused or found.cause == "network")):
+                return found
+        if ends_well:
+            return None
+        return self._suspect if self._is_near(self._suspect, 3) else self._unexplained or self._heading
+
+    @property
+    def _has_suspect(self) -> bool:
+        return self._suspect is not None and self._last_line <= self._suspect_until
+
+    def _is_near(self, sighting: Sighting | None, lines: int) -> bool:
+        return sighting is not None and self._last_line - sighting.line <= lines
+
+    def _note_download(self, line: str) -> None:
+        """Tools name the address before they report the fault, or on the same line."""
+        if "://" in line and (found := _ADDRESS.search(line)):
+            self._download |= found.groupdict()
+        if ("-" in line or "dst=" in line) and (found := _DOWNLOAD_PLACE.search(line)):
+            self._download |= {name: value for name, value in found.groupdict().items() if value}
+
+    def _match(self, candidates: Iterable[Rule], text: str) -> tuple[Rule, dict[str, str]] | None:
+        for rule in candidates:
+            for found in rule.pattern.finditer(text):
+                # A pattern cannot use one name twice, so its alternatives add underscores.
+                values = {name.rstrip("_"): value for name, value in found.groupdict().items() if value}
+                if rule.look_up != "known" or providers.of_name(values["subject"]):
+                    return rule, self._with_download(text, values) if rule.cause == "network" else values
+        return None
+
+    def _with_download(self, text: str, values: dict[str, str]) -> dict[str, str]:
+        for pattern in (_DOWNLOAD_PLACE, _ADDRESS, _HOST):
+            if found := pattern.search(text):
+                values |= {name: value for name, value in found.groupdict().items() if value}
+        return self._download | values

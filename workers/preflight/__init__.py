@@ -1,0 +1,1 @@
+"""Finds, before anything compiles, what reading the files shows to be wrong."""

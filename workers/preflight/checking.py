@@ -1,0 +1,132 @@
+"""Gets a build's toolchain and tree ready, and gathers every problem that they show."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wheelyard.core.addresses import Reach
+from wheelyard.core.errors import BuildFailedError, InputError, WheelyardError
+from wheelyard.core.targets import Target
+from wheelyard.images.layers import BASH
+from wheelyard.service.recipes.plans import Plan, toolchain_misfits
+from wheelyard.workers.lock import Pin, WheelPin
+from wheelyard.workers.planning import with_requirement_files
+from wheelyard.workers.preflight.inventory import Inventory
+from wheelyard.workers.preflight.problems import Problem
+from wheelyard.workers.preflight.project_checks import ProjectChecks
+from wheelyard.workers.requirements.provisions import Provisions
+from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
+from wheelyard.workers.steps.building import Builder
+from wheelyard.workers.steps.preparing import Subject, prepare_tree
+from wheelyard.workers.toolchain import Toolchain, choose_toolchain
+from wheelyard.workers.workspace import Workspace
+
+_LEAST_DISK = 1 << 30
+_ASK_THE_IMAGE = """
+for tool in $1; do command -v "$tool" >/dev/null || echo "No tool $tool"; done
+for header in $2; do echo "#include <$header>" | cc -E -x c++ - &>/dev/null || echo "No header $header"; done
+"""
+
+
+@dataclass(frozen=True)
+class Readied:
+    """With a certain problem, the toolchain is only as near to the plan's as could be had."""
+
+    subject: Subject
+    system: BuildSystem
+    builder: Builder
+    provisions: Provisions
+    declared: tuple[Pin, ...]
+    problems: list[Problem]
+
+
+def preflight(
+    space: Workspace, subject: Subject, tree: Path, target: Target, reach: Reach, *, refresh: bool
+) -> Readied:
+    plan = subject.plan
+    problems = [
+        replace(Problem.of(misfit.error), subject=misfit.subject, change=misfit.change)
+        for misfit in toolchain_misfits(plan, target)
+    ]
+    toolchain, is_whole = _nearest_toolchain(space, target, plan, problems, refresh)
+    space.fit_jobs(plan)
+    problems += _room(space, plan)
+    builder = Builder(space, toolchain)
+    provisions, pins = Provisions(space, builder, reach, refresh=refresh), None
+    try:
+        if plan.patches:
+            space.prepare(toolchain.image)
+        prepare_tree(space, toolchain.image, subject, tree)
+        subject, system = with_requirement_files(subject, tree), read_build_system(tree, plan)
+    except WheelyardError as error:
+        space.progress.check()
+        if not any(problem.certain for problem in problems):
+            raise
+        return Readied(subject, BuildSystem(), builder, provisions, (), _distinct([*problems, Problem.of(error)]))
+    try:
+        pins = provisions.declared_wheels(subject.plan, system)
+    except BuildFailedError as error:
+        problems.append(Problem.of(error))
+    known = pins is not None and all(isinstance(pin, WheelPin) for pin in pins)
+    have = Inventory(
+        tree,
+        subject.plan,
+        toolchain,
+        (lambda: space.layers.assemble(toolchain.image, space.progress)) if is_whole and not plan.image else None,
+        (lambda: provisions.wheel_files(pins or ())) if known else None,
+    )
+    problems += ProjectChecks(have, system, {pin.name: pin.version for pin in pins or ()}).problems()
+    if plan.image and (plan.needs.tools or plan.needs.headers):
+        problems += _lacking_in_own_image(space, toolchain, plan)
+    return Readied(subject, system, builder, provisions, pins or (), _distinct(problems))
+
+
+def _distinct(problems: list[Problem]) -> list[Problem]:
+    """Errors first. Of two reports about one thing, the surer stands."""
+    found: dict[tuple[str, str], Problem] = {}
+    for problem in sorted(problems, key=lambda each: not each.certain):
+        found.setdefault((problem.cause, problem.subject or problem.message), problem)
+    return list(found.values())
+
+
+def _nearest_toolchain(
+    space: Workspace, target: Target, plan: Plan, problems: list[Problem], refresh: bool
+) -> tuple[Toolchain, bool]:
+    """And whether it has all that the plan asks for."""
+    if plan.cuda and any(each.cause == "bad-toolchain" for each in problems):
+        return choose_toolchain(
+            space, target, plan.model_copy(update={"cuda": None, "packages": ()}), refresh=False
+        ), False
+    try:
+        return choose_toolchain(space, target, plan, refresh=refresh), True
+    except InputError as error:
+        if error.code != "unsolvable-packages":
+            raise
+        problems.append(Problem.of(error))
+        return choose_toolchain(space, target, plan.model_copy(update={"packages": ()}), refresh=False), False
+
+
+def _room(space: Workspace, plan: Plan) -> Iterator[Problem]:
+    free, memory = shutil.disk_usage(space.settings.data).free, space.memory
+    if free < (wanted := plan.needs.disk or _LEAST_DISK):
+        message = f"The disk has {free / 2**30:.1f} GiB free, and the build may need {wanted / 2**30:.1f}."
+        yield Problem("little-disk", None, message, "Free some with `wheelyard gc`.", certain=False)
+    if memory < (wanted := max(plan.needs.memory or 0, plan.memory_per_job or 0)):
+        message = f"The build gets {memory / 2**30:.1f} GiB of memory, and the recipe asks for {wanted / 2**30:.1f}."
+        yield Problem("little-memory", None, message, "`wheelyard doctor` shows what the engine has.", certain=False)
+
+
+def _lacking_in_own_image(space: Workspace, toolchain: Toolchain, plan: Plan) -> Iterator[Problem]:
+    said: list[str] = []
+    space.prepare(toolchain.image)
+    space.run(
+        toolchain.image,
+        [BASH, "-c", _ASK_THE_IMAGE, "preflight", " ".join(plan.needs.tools), " ".join(plan.needs.headers)],
+        watch=said.append,
+        failure=lambda _: BuildFailedError("bad-image", f"{plan.image} does not run a shell.", "See the log above."),
+    )
+    for kind, names in (("tool", plan.needs.tools), ("header", plan.needs.headers)):
+        lacking = (name for name in names if f"No {kind} {name}" in said)
+        # A requirement or a flag of the build may yet supply it.
+        yield from (Problem.missing(kind, name, "the recipe", plan, certain=False) for name in lacking)

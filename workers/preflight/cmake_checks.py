@@ -1,0 +1,100 @@
+"""What a project's CMake files plainly require."""
+
+import re
+from collections.abc import Iterator
+
+from wheelyard.workers.diagnosis import providers
+from wheelyard.workers.preflight.cmake_files import Command, commands_of
+from wheelyard.workers.preflight.inventory import Inventory
+from wheelyard.workers.preflight.problems import Problem
+
+_OLDEST_FOR_CMAKE_4 = (3, 5)
+_POLICY_SWITCH = "CMAKE_POLICY_VERSION_MINIMUM"
+_COMPILERS = {"CUDA": "nvcc", "Fortran": "gfortran"}
+_FINDS = {"find_program": "tool", "find_path": "header", "find_file": "header", "find_library": "library"}
+# After these, there may be files and packages that the source does not have.
+_MAY_SUPPLY = re.compile(r"execute_process|fetchcontent_\w+|cpm\w+|hunter\w+|conan\w+|vcpkg\w+|cmake_language")
+_WRITING = {"DOWNLOAD", "WRITE", "COPY", "COPY_FILE", "ARCHIVE_EXTRACT", "CREATE_LINK", "RENAME"}
+
+
+class CMakeChecks:
+    """`settings` is all that the recipe and pyproject.toml say. `version` is None where the backend gets its own."""
+
+    def __init__(self, have: Inventory, settings: str, version: str | None, *, certain: bool, may_update: bool) -> None:
+        self._have = have
+        self._version = version
+        self._may_update = may_update
+        self._runs = certain
+        self._supplied = False
+        self._settings = settings.upper()
+
+    def problems(self, top: str) -> Iterator[Problem]:
+        for command in commands_of(self._have.text, top):
+            if command.always and command.arguments:
+                yield from self._check(command)
+            first = command.arguments[0] if command.arguments else ""
+            if command.name in ("set", "list", "macro", "function"):
+                self._settings += " " + " ".join(command.arguments[: 1 + (command.name == "list")]).upper()
+            self._supplied |= bool(_MAY_SUPPLY.fullmatch(command.name)) or (
+                command.name == "file" and first in _WRITING
+            )
+
+    def _check(self, command: Command) -> Iterator[Problem]:
+        have, name, arguments = self._have, command.name, command.arguments
+        if name == "cmake_minimum_required" and len(arguments) > 1:
+            yield from self._check_version(command)
+        elif command.folder and have.is_empty(command.folder):
+            yield Problem.empty_submodule(command.folder, command.place, certain=self._runs and not self._supplied)
+        elif name in ("project", "enable_language") and "OPTIONAL" not in arguments:
+            languages = arguments[name == "project" :]
+            for tool in (tool for language, tool in _COMPILERS.items() if language in languages):
+                if "DESCRIPTION" not in arguments and not have.has_tool(tool):
+                    yield self._missing("tool", tool, command, "_COMPILER", "CUDACXX", '"FC"')
+        elif "REQUIRED" in arguments and not {"PATHS", "HINTS"} & set(arguments):
+            yield from self._check_find(command)
+
+    def _check_find(self, command: Command) -> Iterator[Problem]:
+        have, (first, *rest) = self._have, command.arguments
+        names = [each for each in rest if not each.isupper() and not each.startswith("IMPORTED")]
+        if command.name == "find_package":
+            yield from self._check_package(first, command)
+        elif command.name == "pkg_check_modules":
+            for name in names:
+                yield from self._check_package(re.split("[<>=]", name)[0], command)
+        elif (kind := _FINDS.get(command.name)) and len(names) == 1 and re.fullmatch(r"\w[\w./+-]{0,99}", names[0]):
+            present = {"tool": have.has_tool, "header": have.has_header, "library": have.has_library}[kind]
+            if ".." not in names[0] and not present(names[0]) and not have.brings(names[0]):
+                yield self._missing(kind, names[0], command, first)
+
+    def _check_package(self, name: str, command: Command) -> Iterator[Problem]:
+        if name in ("CUDA", "CUDAToolkit") and not self._have.has_tool("nvcc"):
+            yield self._missing("tool", "nvcc", command, "CUDA")
+        elif (provider := providers.of_name(name)) and not self._have.has_package(name, provider):
+            yield self._missing("package", name, command, f"{name}_")
+        elif name in ("pybind11", "nanobind") and not self._have.brings(name):
+            installed = any(spec.startswith(name) for spec in self._have.plan.packages)
+            yield from () if installed else [self._missing("module", name, command, f"{name}_")]
+
+    def _missing(self, kind: str, name: str, command: Command, *hints: str) -> Problem:
+        general = ("CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "PKG_CONFIG_PATH", "FIND_PACKAGE")
+        steered = self._supplied or any(hint.upper() in self._settings for hint in (*hints, *general))
+        return Problem.missing(kind, name, command.place, self._have.plan, certain=self._runs and not steered)
+
+    def _check_version(self, command: Command) -> Iterator[Problem]:
+        wanted = re.fullmatch(r"([0-9][0-9.]{0,20}?)(?:\.\.\.([0-9][0-9.]{0,20}))?", command.arguments[1])
+        if wanted is None or self._version is None:
+            return
+        has = f"and the image has {self._version}."
+        if _numbers(wanted[1]) > _numbers(self._version) and not self._may_update:
+            message = f"{command.place} needs CMake {wanted[1]}, {has}"
+            change = {"packages": [f"cmake>={wanted[1]}"]}
+            yield Problem("cmake-too-old", "cmake", message, "Ask for a newer one in `packages`.", self._runs, change)
+        is_old = _numbers(wanted[2] or wanted[1]) < _OLDEST_FOR_CMAKE_4
+        if is_old and _numbers(self._version) >= (4,) and _POLICY_SWITCH not in self._settings:
+            message = f"{command.place} is written for CMake {wanted[1]}, which CMake 4 refuses, {has}"
+            fix, change = "Ask for cmake<4 in `packages`.", {"packages": ["cmake<4"]}
+            yield Problem("cmake-policy-removed", "cmake", message, fix, self._runs, change)
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return (*map(int, re.findall(r"[0-9]+", version)), 0, 0)[:3]

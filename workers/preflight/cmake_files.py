@@ -1,0 +1,81 @@
+"""Reads the CMake commands that every configuration runs."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+_TOKEN = re.compile(
+    r"""(?sx) \#\[(?P<a>=*)\[.*?(?:\](?P=a)\]|\Z) | \#[^\n]*
+      | \[(?P<b>=*)\[(?P<long>.*?)(?:\](?P=b)\]|\Z) | "(?P<quoted>(?:\\.|[^"\\])*+)"? | (?P<word>[()]|[^\s()\#"]+)"""
+)
+_OPENING = {"if", "foreach", "while", "function", "macro"}
+_HERE = re.compile(r"\$\{CMAKE_CURRENT_(?:SOURCE|LIST)_DIR\}")
+_MOST_FILES = 200
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    arguments: tuple[str, ...]
+    file: str
+    line: int
+    # Under no condition, in no function, and after no return().
+    always: bool
+    # For add_subdirectory, the folder that it names, where that is plain.
+    folder: str | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def parse(text: str) -> Iterator[tuple[str, tuple[str, ...], int]]:
+    name, arguments, depth, line, counted = "", list[str](), 0, 1, 0
+    for token in _TOKEN.finditer(text):
+        word = token["word"]
+        if word == "(":
+            depth += 1
+        elif word == ")":
+            if depth == 1:
+                yield name, tuple(arguments), line
+            depth = max(depth - 1, 0)
+        elif depth == 0 and word:
+            line, counted = line + text.count("\n", counted, token.start()), token.start()
+            name, arguments = word.lower(), []
+        elif depth and (value := word or token["quoted"] or token["long"]):
+            arguments.append(value)
+
+
+def commands_of(read: Callable[[str], str], top: str) -> Iterator[Command]:
+    """In order, through each subdirectory and included file that is always read and plainly named."""
+    seen: set[str] = set()
+
+    def resolve(path: str, folder: str) -> str | None:
+        if path.startswith("${CMAKE_SOURCE_DIR}/"):
+            path, folder = path.removeprefix("${CMAKE_SOURCE_DIR}/"), top
+        elif folder == top:
+            path = path.replace("${PROJECT_SOURCE_DIR}", ".")
+        path = posixpath.normpath(posixpath.join(folder, _HERE.sub(".", path)))
+        return None if re.search(r"[$\0;]|^/|^\.\.", path) or len(path) > 200 else path
+
+    def walk(file: str, folder: str) -> Iterator[Command]:
+        if file in seen or len(seen) > _MOST_FILES:
+            return
+        seen.add(file)
+        depth, may_have_returned = 0, False
+        for name, arguments, line in parse(read(file)):
+            always = depth == 0 and not may_have_returned
+            depth += (name in _OPENING) - (name.startswith("end") and name[3:] in _OPENING)
+            may_have_returned |= name == "return"
+            # In an included file, the two kinds of "here" differ.
+            plain = always and arguments and (posixpath.dirname(file) or ".") == folder
+            named = resolve(arguments[0], folder) if plain else None
+            yield Command(name, arguments, file, line, always, named if name == "add_subdirectory" else None)
+            if named and name == "add_subdirectory":
+                yield from walk(posixpath.normpath(f"{named}/CMakeLists.txt"), named)
+            elif named and name == "include":
+                module = posixpath.normpath(f"{folder}/cmake/{arguments[0]}.cmake")
+                yield from walk(named if named.endswith(".cmake") else module, folder)
+
+    return walk(posixpath.normpath(f"{top}/CMakeLists.txt"), top)

@@ -1,0 +1,48 @@
+"""What a check finds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from wheelyard.core.errors import InputError, WheelyardError
+from wheelyard.core.records import Finding, Severity
+from wheelyard.service.recipes.plans import Plan
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str
+    subject: str | None
+    message: str
+    fix: str
+    # Only then does it stop the build.
+    certain: bool
+    change: Mapping[str, Any] = field(default_factory=dict)
+    is_bad_input: bool = False
+
+    @classmethod
+    def of(cls, error: WheelyardError) -> "Problem":
+        return cls(
+            error.code, None, error.message, error.hint, certain=True, is_bad_input=isinstance(error, InputError)
+        )
+
+    @classmethod
+    def missing(cls, kind: str, name: str, wanted_by: str, plan: Plan, *, certain: bool) -> "Problem":
+        from wheelyard.workers.diagnosis.fixes import remedy_for_missing  # most builds never need the rules
+
+        remedy = remedy_for_missing(kind, name, plan)
+        place = "among the build requirements" if kind == "module" else "in the image"
+        message = f"{remedy.subject} is not {place}, and {wanted_by} needs it."
+        fix = remedy.fix.removeprefix(f"{remedy.subject} is missing. ")
+        return cls(remedy.cause, remedy.subject, message, fix, certain, remedy.change)
+
+    @classmethod
+    def empty_submodule(cls, path: str, wanted_by: str | None, *, certain: bool) -> "Problem":
+        message = f"{path} is empty or missing" + (f", and {wanted_by} needs it." if wanted_by else ".")
+        fix = "Build from the git repository, with that submodule committed and its URL in .gitmodules."
+        return cls("missing-submodule", path, message, fix, certain)
+
+    @property
+    def finding(self) -> Finding:
+        severity = Severity.ERROR if self.certain else Severity.WARNING
+        return Finding(code=self.cause, severity=severity, message=f"{self.message} {self.fix}")
