@@ -86,8 +86,8 @@ def remedy_for_missing(kind: str, subject: str, plan: Plan | None, *, at_run_tim
         cause = "missing-tool" if kind == "tool" or is_tool else "missing-library"
     if provider and provider.package == "rust":
         cause, subject = "rust-missing", "rustc"
-    if kind == "tool" and subject == "cython":
-        return _missing_module("Cython")
+    if kind == "tool" and subject in ("cython", "meson"):
+        return Remedy(cause, subject, f"Require {subject}, which is a Python package.", {"requires": [subject]})
     fix = advice_for(cause).format(subject=subject)
     if at_run_time:
         source = nvidia.where_to_get(subject, _cuda_in(subject))
