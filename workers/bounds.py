@@ -50,7 +50,12 @@ def _account_for(error: WheelyardError, space: Workspace, recorder: Recorder) ->
         return space.downloader.fetch(url, None, Progress(lambda _: None), reach=space.reach, tries=1)
 
     if error.outcome is Status.FAILED:
-        recorder.note(diagnosis=diagnose(error, recorder, space.lock.recipe if space.lock else None, hash_of))
+        found = diagnose(error, recorder, space.lock.recipe if space.lock else None, hash_of)
+        if found.cause == "missing-python-module" and found.recipe and space.is_in_source(found.subject or ""):
+            # A stranger's distribution of that name must not take its place.
+            fix = f"The source has a {found.subject} of its own. Put its folder on the path, or make it first."
+            found = found.model_copy(update={"fix": fix, "recipe": None})
+        recorder.note(diagnosis=found)
         if lock := space.lock:
             lock_file = LockFile(digest=lock.digest, wheels=(), inputs=lock, tested=None)
             recorder.keep_files({LOCK_NAME: lock_file.render().decode(), **space.tool_logs})

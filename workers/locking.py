@@ -1,5 +1,6 @@
 """The first three steps, from a request to its lock."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -41,6 +42,9 @@ class Locking:
             self.channel = fetched.ref.channel(request.release_pattern)
             self.tree = self._space.new_folder("source")
             sources.lay_out(fetched.source, self.tree)
+            self._space.is_in_source = lambda name: any(
+                name in folders or f"{name}.py" in files for _, folders, files in os.walk(self.tree)
+            )
             self.subject = plan_build(
                 request.recipe, request.recipe_folder, fetched, self.tree, request.target, self._recorder
             )

@@ -72,6 +72,7 @@ class Workspace:
         self.short_of_memory = False
         # For the account of a failure: the lock as far as it is known, where its source may lead, and tools' logs.
         self.lock: Lock | None = None
+        self.is_in_source: Callable[[str], bool] = lambda _: False
         self.reach = Reach(frozenset(), local_paths=False)
         self.tool_logs: dict[str, str] = {}
         self.variation: Variation | None = None

@@ -4,6 +4,7 @@ from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import ConflictError
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Status
+from wheelyard.core.targets import Target
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.builds.requests import retry_build
@@ -30,7 +31,10 @@ def apply_fix(service: Service, who: Principal, build_id: int, seen: str | None)
     with service.db.writing() as session:
         _offered(build := session.get_one(BuildRow, build_id), offered)
         project = session.get_one(ProjectRow, build.project_id)
-        change_project(session, who, project.name, ProjectChange(recipe=apply_change(project.recipe, change)))
+        target = Target(build.python, build.variant, build.platform)
+        change_project(
+            session, who, project.name, ProjectChange(recipe=apply_change(project.recipe, change, target, build.ref))
+        )
         append_lines(session, build, [f"{who.name} added to the recipe:", *change.strip().split("\n")])
         retry_build(session, who, build_id)
     service.broker.wake()

@@ -8,8 +8,9 @@ from pydantic import ValidationError
 from tomlkit.items import AoT
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.targets import Target
 from wheelyard.service.recipes.model import Recipe
-from wheelyard.service.recipes.plans import Plan, merge_tables, subject_of
+from wheelyard.service.recipes.plans import Plan, make_plan, merge_tables, subject_of
 from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.service.recipes.values import split_flags
 
@@ -41,7 +42,7 @@ def _holds(table: Mapping[str, Any], change: Mapping[str, Any]) -> bool:
     def has(present: Any, wanted: Any) -> bool:
         if isinstance(wanted, dict):
             return _holds(present, wanted)
-        return all(item in present for item in wanted) if isinstance(wanted, list) else bool(present == wanted)
+        return all(item in present for item in wanted) if isinstance(wanted, list) else str(present) == str(wanted)
 
     return all(has(table[key], value) for key, value in change.items())
 
@@ -54,11 +55,26 @@ def pin_downloads(change: str, hash_of: Callable[[str], str]) -> str:
     return document.as_string()
 
 
-def apply_change(recipe: str | None, change: str) -> str:
+def apply_change(recipe: str | None, change: str, target: Target | None = None, ref_name: str | None = None) -> str:
     """Comments and layout stay. With no recipe yet, the new one adds to the source's own."""
+    wanted = tomlkit.parse(change).unwrap()
+    wanted_flat = {
+        key: value for key, value in (wanted | wanted.get("gpu", {})).items() if key not in ("gpu", "downloads")
+    }
+    # Under [gpu], it also wins over what stands there.
+    for placed in (wanted, {"gpu": wanted_flat}) if target and target.gpu else (wanted,):
+        text = _merged(recipe, placed)
+        if target is None or _holds(
+            make_plan(parse_recipe(text), target, ref_name).model_dump(mode="json"), wanted_flat
+        ):
+            return text
+    raise InputError("fix-does-not-fit", "An override of the recipe would undo this fix.", "Edit the recipe by hand.")
+
+
+def _merged(recipe: str | None, change: Mapping[str, Any]) -> str:
     document = tomlkit.parse((recipe or "inherit = true").removeprefix("\ufeff").rstrip() + "\n")
     tool = document.get("tool")
-    _merge_into(tool["wheelyard"] if isinstance(tool, dict) else document, tomlkit.parse(change).unwrap())
+    _merge_into(tool["wheelyard"] if isinstance(tool, dict) else document, change)
     text = document.as_string()
     try:
         parse_recipe(text)

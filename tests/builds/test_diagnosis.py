@@ -74,6 +74,12 @@ def test_three_problems_come_in_one_report_with_nothing_compiled(wheelyard, tmp_
     assert (dry.code, dry.build["task"], dry.build["wheels"], dry.steps["lock"]) == (0, "preflight", [], "skipped")
 
 
+def test_a_module_of_the_projects_own_is_not_sought_on_the_index(wheelyard, tmp_path):
+    project = write(scripted_project(tmp_path / "app", "import utils"), {"scripts/utils.py": ""})
+    found = wheelyard.build(project).build["diagnosis"]
+    assert (found["subject"], found["recipe"]) == ("utils", None)
+
+
 GREEDY = """
 print("jobs:", os.environ["MAX_JOBS"])
 if int(os.environ["MAX_JOBS"]) > 2:

@@ -48,6 +48,9 @@ def report(project, tmp_path, python="3.12", variant="cpu"):
         ("if(UNIX)\nreturn()\nendif()\nfind_package(SWIG REQUIRED)", []),
         ('#[[\nfind_package(SWIG REQUIRED)\n]]\nmessage(")\nfind_package(SWIG REQUIRED)")', []),
         ("find_package(HDF5 REQUIRED)", []),
+        ("if(UNIX)\ninclude(Tools)\nendif()\nadd_subdirectory(got)", ["warning missing-submodule got"]),
+        ("include(CheckIncludeFile)\ninclude(cmake/outer.cmake)", ["error missing-tool bison"]),
+        ("find_program(P NAMES gmake-x ${CMAKE_MAKE_PROGRAM} REQUIRED)", []),
     ],
 )
 def test_cmake_files(tmp_path, text, expected):
@@ -57,6 +60,7 @@ def test_cmake_files(tmp_path, text, expected):
         "old/CMakeLists.txt": "cmake_minimum_required(VERSION 3.1)",
         "cmake/Tools.cmake": "find_package(BISON 3 REQUIRED)",
         "cmake/FindHDF5.cmake": "",
+        "cmake/outer.cmake": "include(${CMAKE_CURRENT_LIST_DIR}/Tools.cmake)",
     }
     assert report(write(tmp_path / "app", files), tmp_path) == expected
 
@@ -70,6 +74,10 @@ def test_cmake_files(tmp_path, text, expected):
         ({"before": "import sys; sys.path.append('/x')\nimport numpy"}, ["warning missing-python-module numpy"]),
         ({"extra_c": "#include <gsl/gsl_sf.h>"}, ["error missing-header gsl/gsl_sf.h"]),
         ({"extra_c": "#ifdef GSL\n#include <gsl/gsl_sf.h>\n#endif\n/*\n#include <yaml.h>\n*/"}, []),
+        ({"before": "setup_requires = ['pybind11']", "extra_c": "#include <pybind11/stl.h>"}, []),
+        ({"before": "open('made.py', 'w')\nimport __main__, made"}, ["warning missing-python-module made"]),
+        ({"before": f"if {' + '.join('1' * 900)}:\n    pass"}, []),
+        ({"options": "libraries=['openblas'], optional=True"}, ["warning missing-library openblas"]),
         ({"options": "libraries=['m', 'openblas']"}, ["error missing-library openblas"]),
     ],
 )

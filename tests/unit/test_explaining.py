@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from support.commands import ROOT
 from support.failing import FAILING
+from wheelyard.core.errors import InputError
+from wheelyard.core.targets import Target
 from wheelyard.service.recipes.changes import apply_change, render_change
 from wheelyard.service.recipes.reading import parse_recipe
 from wheelyard.workers.diagnosis.fixes import diagnosis_of
@@ -56,6 +58,7 @@ def test_a_sound_build_gets_no_diagnosis():
     retried = (
         "curl: (28) Connection timed out\nerror: Failed to download https://example.org/a\nSuccessfully built demo"
     )
+    assert explain("error: command 'gcc' failed: No such file or directory\nSuccessfully built demo") is None
     assert explain(retried) is explain("") is None
 
 
@@ -82,6 +85,13 @@ def test_a_captured_log_gets_its_cause_however_it_was_saved(path):
         ("/usr/bin/ld: 找不到 -lopenblas".encode("gbk"), "missing-library", "openblas"),
         ('k.cu(9): error: identifier "warp" is undefined', "compile-error", "warp"),
         ("ImportError: libcublas.so.12: cannot open shared object file", "missing-library", "libcublas.so.12"),
+        (
+            "No solution found when resolving dependencies:\nBecause core was not found",
+            "unsatisfiable-requirements",
+            "core",
+        ),
+        ("[ 10%] Building CXX object b.oa.cc:3:5: error: 'foo' was not declared", "compile-error", "foo"),
+        ("ModuleNotFoundError: No module named 'sphinx'\nno docs\nld: cannot find -lz", "missing-library", "z"),
         ("Configuring\nthe flux table must be rebuilt\nmake: *** [Makefile:2: all] Error 1", "unknown", None),
         (
             "a.s:90: Error: no such instruction\nc++: fatal error: Killed signal terminated program cc1plus",
@@ -117,6 +127,12 @@ def test_any_bytes_give_a_line_of_the_log_and_a_recipe_that_reads(parts):
     if found := explain(content):
         assert 1 <= found.line <= content.count(b"\n") + 1
         parse_recipe(found.recipe or "")
+
+
+def test_a_change_goes_where_it_takes_effect_or_is_refused():
+    assert "gcc = 9\n" not in apply_change("[gpu]\ngcc = 9", 'gcc = "14"', Target("3.12", "cu129"))
+    with pytest.raises(InputError, match="override"):
+        apply_change("[[overrides]]\npython = '3.12'\ngcc = 9", 'gcc = "14"', Target("3.12"))
 
 
 def test_a_long_line_is_cut_and_still_counted():

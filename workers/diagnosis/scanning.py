@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from wheelyard.workers.diagnosis import providers
 from wheelyard.workers.diagnosis.rulebook import ErrorFormat, Rule, formats, rules
@@ -12,6 +12,8 @@ from wheelyard.workers.diagnosis.text import clean, with_plain_quotes
 
 # Other tools fail in odd ways when these strike, and may say so first.
 _OVERRIDING = ("out-of-memory", "disk-full")
+# Scripts carry on after these often enough, and say nothing of it.
+_OFTEN_SURVIVED = ("python", "git", "other")
 _LOOK_AHEAD = 60
 _NEAR = 15
 _FAR = 300
@@ -38,6 +40,7 @@ class Sighting:
     rule: Rule | None = None
     values: Mapping[str, str] = field(default_factory=dict)
     may_be_probe: bool = False
+    tool: str | None = None
 
     @property
     def is_vague(self) -> bool:
@@ -88,19 +91,20 @@ class _Scan:
         self._ends_well = False
 
     def read(self, number: int, shown: str, following: Iterable[str]) -> None:
-        if not shown or number <= self._skip_until or _ROUTINE.match(shown):
+        if not shown or number <= self._skip_until or (_ROUTINE.match(shown) and " error: " not in shown):
             return
         self._last_line, line, known = number, with_plain_quotes(shown), self._formats
         if known.restart.search(line):
             self._start_over()
+        elif known.success.search(line):
+            self._ends_well = True
         elif self._confirmed:
+            self._ends_well &= not (known.consequence.search(line) or known.heading.search(line))
             if number - self._confirmed < _FAR and (found := self._match(self._overriding, line)):
                 self._take(Sighting(number, shown, *found))
         elif known.progress.search(line):
             self._survived, self._error, self._suspect = self._error or self._survived, None, None
             self._recent.clear()
-        elif known.success.search(line):
-            self._ends_well = True
         elif line.startswith("Traceback") and self._has_suspect:
             self._suspect_until = number + _FAR
         elif known.chained.search(line):
@@ -142,12 +146,19 @@ class _Scan:
                 self._skip_until = number + offset
         if form.ignored:
             return
-        message = with_plain_quotes(" ".join(parts))[:_LONGEST_MESSAGE]
+        message = with_plain_quotes(" ".join(" ".join(parts).split()))[:_LONGEST_MESSAGE]
         fitting = [rule for rule in rules() if rule.within in (None, form.tool)]
-        found = self._match(fitting, message) if self._error is None else self._match(self._overriding, message)
+        yields = self._error is not None and self._error.tool in _OFTEN_SURVIVED
+        found = self._match(fitting if self._error is None or yields else self._overriding, message)
         text = " ".join(parts[: 4 if form.tool == "cmake" else 2 if shown.endswith(":") else 1])
         rule, values = found or (None, {})
-        self._take(Sighting(number, text, rule, values, form.probes and not (rule and rule.alone == "sure")))
+        sighting = Sighting(number, text, rule, values, form.probes and not (rule and rule.alone == "sure"), form.tool)
+        if self._error and yields and self._error.cause not in (*_OVERRIDING, "network"):
+            clearer = self._error.rule is None and not sighting.is_vague
+            self._error = None if clearer or form.tool not in _OFTEN_SURVIVED else self._error
+        elif self._error and self._error.cause == sighting.cause == "network":
+            self._error = replace(self._error, values={**sighting.values, **self._error.values})
+        self._take(sighting)
 
     def _is_prose(self, line: str) -> bool:
         """Margins are gone, so a message's end shows only by what comes next."""
@@ -158,7 +169,7 @@ class _Scan:
     def _take(self, sighting: Sighting) -> None:
         self._ends_well, self._unexplained = False, None
         if self._error is None:
-            explained = sighting.is_vague and not sighting.may_be_probe and self._has_suspect
+            explained = sighting.is_vague and sighting.tool not in ("compiler", "linker") and self._has_suspect
             self._error = self._suspect if explained else sighting
         elif sighting.cause in _OVERRIDING and self._error.cause not in _OVERRIDING:
             # A job that is killed after another has failed of a clear cause explains nothing.
@@ -177,13 +188,12 @@ class _Scan:
             self._unexplained = said[0] if said else self._heading or failure
 
     def result(self, failed: bool) -> Sighting | None:
-        ends_well = self._ends_well and not failed
-        for found in (self._error, None if self._unexplained else self._survived):
-            excused = found and not self._confirmed and (found.may_be_probe or found.is_vague)
-            if found and not (ends_well and (excused or found.cause == "network")):
-                return found
-        if ends_well:
+        if self._ends_well and not failed:
             return None
+        if self._error:
+            return self._error
+        if self._survived and not self._unexplained and (failed or not self._survived.may_be_probe):
+            return self._survived
         return self._suspect if self._is_near(self._suspect, 3) else self._unexplained or self._heading
 
     @property

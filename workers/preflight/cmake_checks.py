@@ -13,7 +13,9 @@ _POLICY_SWITCH = "CMAKE_POLICY_VERSION_MINIMUM"
 _COMPILERS = {"CUDA": "nvcc", "Fortran": "gfortran"}
 _FINDS = {"find_program": "tool", "find_path": "header", "find_file": "header", "find_library": "library"}
 # After these, there may be files and packages that the source does not have.
-_MAY_SUPPLY = re.compile(r"execute_process|fetchcontent_\w+|cpm\w+|hunter\w+|conan\w+|vcpkg\w+|cmake_language")
+_MAY_SUPPLY = re.compile(
+    r"execute_process|configure_file|fetchcontent_\w+|cpm\w+|hunter\w+|conan\w+|vcpkg\w+|cmake_language"
+)
 _WRITING = {"DOWNLOAD", "WRITE", "COPY", "COPY_FILE", "ARCHIVE_EXTRACT", "CREATE_LINK", "RENAME"}
 
 
@@ -25,7 +27,7 @@ class CMakeChecks:
         self._version = version
         self._may_update = may_update
         self._runs = certain
-        self._supplied = False
+        self._supplied = self._unread = False
         self._settings = settings.upper()
 
     def problems(self, top: str) -> Iterator[Problem]:
@@ -33,6 +35,9 @@ class CMakeChecks:
             if command.always and command.arguments:
                 yield from self._check(command)
             first = command.arguments[0] if command.arguments else ""
+            # A folder that is missing has been reported, and hides nothing.
+            self._unread |= command.is_opaque and not (command.folder and self._have.is_empty(command.folder))
+            self._supplied |= self._unread
             if command.name in ("set", "list", "macro", "function"):
                 self._settings += " " + " ".join(command.arguments[: 1 + (command.name == "list")]).upper()
             self._supplied |= bool(_MAY_SUPPLY.fullmatch(command.name)) or (
@@ -50,7 +55,7 @@ class CMakeChecks:
             for tool in (tool for language, tool in _COMPILERS.items() if language in languages):
                 if "DESCRIPTION" not in arguments and not have.has_tool(tool):
                     yield self._missing("tool", tool, command, "_COMPILER", "CUDACXX", '"FC"')
-        elif "REQUIRED" in arguments and not {"PATHS", "HINTS"} & set(arguments):
+        elif "REQUIRED" in arguments and not re.search(r"PATHS|HINTS|\$", " ".join(arguments)):
             yield from self._check_find(command)
 
     def _check_find(self, command: Command) -> Iterator[Problem]:
@@ -93,7 +98,7 @@ class CMakeChecks:
         if is_old and _numbers(self._version) >= (4,) and _POLICY_SWITCH not in self._settings:
             message = f"{command.place} is written for CMake {wanted[1]}, which CMake 4 refuses, {has}"
             fix, change = "Ask for cmake<4 in `packages`.", {"packages": ["cmake<4"]}
-            yield Problem("cmake-policy-removed", "cmake", message, fix, self._runs, change)
+            yield Problem("cmake-policy-removed", "cmake", message, fix, self._runs and not self._unread, change)
 
 
 def _numbers(version: str) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ _TOKEN = re.compile(
       | \[(?P<b>=*)\[(?P<long>.*?)(?:\](?P=b)\]|\Z) | "(?P<quoted>(?:\\.|[^"\\])*+)"? | (?P<word>[()]|[^\s()\#"]+)"""
 )
 _OPENING = {"if", "foreach", "while", "function", "macro"}
-_HERE = re.compile(r"\$\{CMAKE_CURRENT_(?:SOURCE|LIST)_DIR\}")
+_HERE = re.compile(r"\$\{CMAKE_CURRENT_SOURCE_DIR\}")
 _MOST_FILES = 200
 
 
@@ -24,6 +24,8 @@ class Command:
     always: bool
     # For add_subdirectory, the folder that it names, where that is plain.
     folder: str | None = None
+    # It runs files of the project that are not read here, and those could do anything.
+    is_opaque: bool = False
 
     @property
     def place(self) -> str:
@@ -68,14 +70,19 @@ def commands_of(read: Callable[[str], str], top: str) -> Iterator[Command]:
             always = depth == 0 and not may_have_returned
             depth += (name in _OPENING) - (name.startswith("end") and name[3:] in _OPENING)
             may_have_returned |= name == "return"
-            # In an included file, the two kinds of "here" differ.
-            plain = always and arguments and (posixpath.dirname(file) or ".") == folder
-            named = resolve(arguments[0], folder) if plain else None
-            yield Command(name, arguments, file, line, always, named if name == "add_subdirectory" else None)
-            if named and name == "add_subdirectory":
-                yield from walk(posixpath.normpath(f"{named}/CMakeLists.txt"), named)
-            elif named and name == "include":
-                module = posixpath.normpath(f"{folder}/cmake/{arguments[0]}.cmake")
-                yield from walk(named if named.endswith(".cmake") else module, folder)
+            if name not in ("include", "add_subdirectory") or not arguments:
+                yield Command(name, arguments, file, line, always)
+                continue
+            beside = posixpath.relpath(posixpath.dirname(file) or ".", folder)
+            named = resolve(arguments[0].replace("${CMAKE_CURRENT_LIST_DIR}", beside), folder)
+            target = named and posixpath.normpath(f"{named}/CMakeLists.txt")
+            if name == "include" and named:
+                target = named if named.endswith(".cmake") else posixpath.normpath(f"{top}/cmake/{arguments[0]}.cmake")
+            # CMake's own modules have capitals in their names.
+            is_own = name == "include" and re.fullmatch(r"[A-Z]\w+", arguments[0]) and not read(target or "")
+            opaque = not is_own and not (always and target and read(target))
+            yield Command(name, arguments, file, line, always, named if always and name != "include" else None, opaque)
+            if always and named and target:
+                yield from walk(target, folder if name == "include" else named)
 
     return walk(posixpath.normpath(f"{top}/CMakeLists.txt"), top)

@@ -88,7 +88,7 @@ class Inventory:
     def has_module(self, name: str) -> bool:
         if self._read_wheels is None or name.lower() in self._modules or self._in_source(name):
             return True
-        if name == "distutils" and "setuptools" in self._modules:
+        if name == "__main__" or (name == "distutils" and "setuptools" in self._modules):
             return True
         if self._read_layers is None:
             return name in sys.stdlib_module_names or name in _ONCE_BUILT_IN

@@ -20,7 +20,7 @@ from wheelyard.workers.sources.project_files import BuildSystem
 
 # From a line with one of these on, a script may choose, or get, what it runs.
 _SHELL_DECIDES = re.compile(
-    r"PATH|\|\||<<|[({]\s*$|\b(?:if|for|while|case|source|exit|install|alias)\b|set \+e|^\s*\. "
+    r"PATH|\(\)|\|\||<<|[({]\s*$|\b(?:if|for|while|case|source|exit|install|alias)\b|set \+e|^\s*\. "
 )
 _LATE_SCRIPTS = ("setup.py", "setup.py.in", "python/setup.py", "python/setup.py.in")
 
@@ -117,6 +117,8 @@ class ProjectChecks:
         elif self._backend == "setuptools" and "cmake" in self._setup.text.lower().replace("skbuild", "cmake"):
             certain &= "from skbuild import setup" in self._setup.text and "cmake_source_dir" not in self._setup.text
             settings += self._setup.text
+        elif plan.command and re.search(r"\bcmake\b", plan.command):
+            certain, settings = False, settings + plan.command
         elif plan.cmake is None:
             return
         yield from CMakeChecks(self._have, settings, version, certain=certain, may_update=may_update).problems(top)

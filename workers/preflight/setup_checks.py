@@ -11,7 +11,8 @@ from wheelyard.workers.preflight.inventory import Inventory
 from wheelyard.workers.preflight.problems import Problem
 
 # With these, a script can get modules from where we do not look.
-_FETCHES = re.compile(r"sys\.(?:path|modules|meta_path)|fetch_build_eggs|\bpip\b|addsitedir")
+_MAKES = r"subprocess|os\.system|spawn|open\(.{0,200}['\"][wa]|write_(?:text|bytes)|shutil|extract"
+_FETCHES = re.compile(rf"sys\.(?:path|modules|meta_path)|fetch_build_eggs|\bpip\b|addsitedir|{_MAKES}")
 _DIRECTIVE = re.compile(r'(?ms)/\*.*?(?:\*/|\Z)|^[ \t]*#[ \t]*(if|endif|include[ \t]*[<"]([\w./+-]{1,100})[>"])')
 
 
@@ -44,8 +45,10 @@ class SetupScript:
         if "rust_extensions" in arguments and not have.has_tool("rustc"):
             yield self._missing("tool", "rustc", arguments["rust_extensions"], certain and "optional" not in self.text)
         # A command of the project's own can make or fetch anything first.
-        if "cmdclass" in arguments or re.search(r"subprocess|os\.system|spawn|open\(.{0,200}['\"]w", self.text):
+        if "cmdclass" in arguments or re.search(_MAKES, self.text):
             return
+        if "setup_requires" in self.text + have.text(posixpath.join(posixpath.dirname(self._path), "setup.cfg")):
+            return  # those come only when the backend is asked, and can bring headers and libraries
         listed = self._value_of(arguments.get("ext_modules"))
         for call in map(self._value_of, listed.elts if isinstance(listed, ast.List | ast.Tuple) else ()):
             if isinstance(call, ast.Call) and _called(call) in ("Extension", "Pybind11Extension"):
@@ -54,6 +57,7 @@ class SetupScript:
     def _needs_of(self, extension: ast.Call, certain: bool) -> Iterator[Problem]:
         have, folder = self._have, posixpath.dirname(self._path)
         given = {keyword.arg: keyword.value for keyword in extension.keywords}
+        certain &= "optional" not in given
         for source in _literals(given.get("sources") or next(iter(extension.args[1:]), None)):
             path = posixpath.normpath(posixpath.join(folder, source))
             if path.endswith(".i") and not have.has_tool("swig"):
@@ -67,7 +71,12 @@ class SetupScript:
                 yield self._missing("library", library, extension, certain)
 
     def _setup_arguments(self) -> dict[str | None, ast.expr]:
-        main = [node for node in self._body if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)]
+        tests = [(node, node.test) for node in self._body if isinstance(node, ast.If)]
+        main = [
+            node
+            for node, test in tests
+            if isinstance(test, ast.Compare) and _literals(test.comparators[0]) == ["__main__"]
+        ]
         for node in (*self._body, *(inner for block in main for inner in block.body)):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and _called(node.value) == "setup":
                 given = {keyword.arg: keyword.value for keyword in node.value.keywords}
