@@ -154,7 +154,7 @@ def test_a_log_that_floods_keeps_its_head_and_its_tail(cluster, tmp_path, quicke
     build = cluster.ended(cluster.queue(), "failed")
     log = cluster.log(build["id"])
     assert all(text in log for text in ("\nline 0\n", "lines were left out", "\nline 299999\nthe last words\nerror: "))
-    assert (len(log) < 128 << 10, build["steps"][2]["last_line"]) == (True, log.count("\n"))
+    assert (len(log) < 128 << 10, build["steps"][3]["last_line"]) == (True, log.count("\n"))
     wait_for(lambda: "build-failed" in cluster.output("worker"))
     last = json.loads(cluster.output("worker").splitlines()[-1])
     assert (last["build"], last["project"], last["code"]) == (1, "demo", "build-failed")

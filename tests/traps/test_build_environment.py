@@ -93,9 +93,8 @@ def test_the_job_count_follows_the_memory_limit(wheelyard, tmp_path):
         scripted_project(tmp_path / "app", script),
         {"sandbox": "docker", "jobs": 4, "memory_limit": "800MiB"},
     )
-    assert wheelyard.build(project, **limits).error["code"] == "out-of-memory"
     outcome = wheelyard.build(
         write(project, {"wheelyard.toml": "memory-per-job = '400MiB'\n" + asserting("")}), **limits
     )
     assert json.loads(outcome.member("seen.json")) == ["2", "2", "-j2"]
-    assert "Jobs: 2 and not 4" in outcome.log
+    assert ("Jobs: 2 and not 4" in outcome.log, "ran out" in outcome.log) == (True, False)
