@@ -3,8 +3,13 @@
 import logging
 import os
 import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
+import redis
 from celery import Celery
 from kombu import Exchange
 from kombu.common import Broadcast
@@ -16,6 +21,7 @@ from wheelyard.service.settings import Settings
 WAKE_TASK = "wheelyard.wake"
 
 _EVERYONE = Exchange("wheelyard", type="fanout")
+_CHANGES = "wheelyard.changes"
 _LONGEST_SOCKET_PATH = 100
 _log = logging.getLogger(__name__)
 
@@ -51,6 +57,40 @@ def create_celery(settings: Settings) -> Celery:
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self.celery = create_celery(settings)
+        self._url = settings.redis_url or f"redis+socket://{redis_socket(settings)}"
+        self._listeners: dict[object, tuple[int, Callable[[], object]]] = {}
+        self._subscribed = threading.Lock()
+
+    @cached_property
+    def redis(self) -> "redis.Redis":
+        address = self._url.replace("redis+socket://", "unix://")
+        return redis.Redis.from_url(address, socket_timeout=2, socket_connect_timeout=2, retry=None)
+
+    def announce(self, build_id: int) -> None:
+        """Tell those who follow the build to look now. If they do not hear it, they look a moment later."""
+        with suppress(redis.RedisError, ValueError):
+            self.redis.publish(_CHANGES, build_id)
+
+    @contextmanager
+    def listening(self, build_id: int, tell: Callable[[], object]) -> Iterator[None]:
+        self._listeners[key := object()] = (build_id, tell)
+        if self._subscribed.acquire(blocking=False):
+            threading.Thread(target=self._listen, name="announcements", daemon=True).start()
+        try:
+            yield
+        finally:
+            del self._listeners[key]
+
+    def _listen(self) -> None:
+        """Ends with its connection; the next listener makes another."""
+        with suppress(redis.RedisError, ValueError, RuntimeError), self.redis.pubsub() as subscription:
+            subscription.subscribe(_CHANGES)
+            while True:
+                message = subscription.get_message(ignore_subscribe_messages=True, timeout=60)
+                for build_id, tell in list(self._listeners.values()):
+                    if message and message["data"] == b"%d" % build_id:
+                        tell()
+        self._subscribed.release()
 
     def wake(self, count: int = 1) -> None:
         """Call this after the commit. If Redis is away, the workers' own sweep finds the builds."""

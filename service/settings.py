@@ -75,6 +75,7 @@ class Settings(BaseSettings):
     engine_timeout_seconds: PositiveFloat = 120
     disk_reserve: ByteSize = ByteSize(256 << 20)
     log_limit: ByteSize = Field(default=ByteSize(256 << 20), ge=1 << 16)
+    compiler_cache_size: ByteSize = ByteSize(10 << 30)
     gpu: Literal["auto", "on", "off"] = "auto"
     docker_network: str = "bridge"
     engine_paths: Annotated[dict[str, str], NoDecode] = {}

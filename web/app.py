@@ -14,10 +14,12 @@ from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import Throttle
 from wheelyard.service.api import builds, logs, projects, recipes, reproducing, state, tokens, webhooks, wheels, workers
 from wheelyard.service.api.description import describe_api
+from wheelyard.service.api.feeds import Feeds
 from wheelyard.service.api.front_door import FrontDoor
 from wheelyard.service.api.problems import problem_of
 from wheelyard.service.context import Service
 from wheelyard.service.index import routes as index
+from wheelyard.service.index.memo import IndexMemo
 from wheelyard.web.pages import access, artifacts, build, build_lists, overview, project_settings, queue, reference
 from wheelyard.web.rendering import redirect, render, site_path
 
@@ -29,6 +31,7 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(lambda: describe_api(app))  # type: ignore[method-assign]
     app.state.service = service
     app.state.throttle = Throttle()
+    app.state.feeds = Feeds(service)
     api = (builds, logs, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state, index)
     pages = (queue, build_lists, build, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
@@ -36,6 +39,7 @@ def create_app(service: Service) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}
     app.add_middleware(FrontDoor, settings=service.settings, sections=sections | {"static"})
+    app.add_middleware(IndexMemo, settings=service.settings)
     for kind in (WheelyardError, RequestValidationError, HTTPException, DataError, Exception):
         app.add_exception_handler(kind, _answer_error)
     return app

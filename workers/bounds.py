@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error, timed_out
 from wheelyard.core.files import scratch_folder
@@ -35,7 +35,7 @@ def workspace_for(
         with running_build(settings.data, settings.cache), scratch_folder(settings.data / "work", f"{owner}.") as root:
             space = Workspace(workshop, root, owner, progress, transport, share)
             try:
-                with _time_and_disk_limits(space):
+                with _time_and_disk_limits(space), closing(space):
                     yield space
             except Exception as exception:
                 with suppress(WheelyardError, OSError):  # the first fault is the one to report

@@ -54,15 +54,16 @@ class KeptWheels:
     def forget(self, lock: Lock) -> None:
         self._store.storage.delete(record_key(lock.digest))
 
-    def passed(self, lock: Lock, kept: Kept, *, on_gpu: bool) -> PassedTest | None:
-        record = read_record(self._store.storage, _test_key(lock, kept, on_gpu))
+    def passed(self, lock: Lock, kept: Kept, python: str, *, on_gpu: bool) -> PassedTest | None:
+        """`lock` has the test, and need not be of this Python."""
+        record = read_record(self._store.storage, _test_key(lock, kept, python, on_gpu))
         return PassedTest.model_validate_json(record) if record else None
 
-    def record_pass(self, lock: Lock, kept: Kept, passed: PassedTest) -> None:
-        self._store.storage.write(_test_key(lock, kept, passed.on_gpu), passed.model_dump_json().encode())
+    def record_pass(self, lock: Lock, kept: Kept, python: str, passed: PassedTest) -> None:
+        self._store.storage.write(_test_key(lock, kept, python, passed.on_gpu), passed.model_dump_json().encode())
 
 
-def _test_key(lock: Lock, kept: Kept, on_gpu: bool) -> str:
+def _test_key(lock: Lock, kept: Kept, python: str, on_gpu: bool) -> str:
     test = lock.recipe.test.model_dump(mode="json", exclude_defaults=True)
-    key = digest_of([[wheel.sha256 for wheel in kept.wheels], test, on_gpu])
+    key = digest_of([[wheel.sha256 for wheel in kept.wheels], test, python, on_gpu])
     return f"{FOLDER}/{lock.digest}.test-{key[:16]}.json"

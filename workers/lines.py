@@ -21,8 +21,10 @@ def progress_in(line: str) -> float | None:
 
 def as_lines(text: str) -> list[str]:
     """Lines that are safe to store and to send: valid Unicode, with no NUL, carriage return or line feed."""
-    if text.isascii() and text.isprintable() and len(text) <= LONGEST_LINE:
-        return [text]
+    if text.isascii() and "\r" not in text and "\0" not in text:
+        lines = text.split("\n")
+        if len(text) <= LONGEST_LINE or max(map(len, lines)) <= LONGEST_LINE:
+            return lines
     lines = []
     for line in text.encode(errors="replace").decode().replace("\0", "\ufffd").split("\n"):
         # As in a terminal, a progress bar's last state is what stays.
@@ -32,6 +34,8 @@ def as_lines(text: str) -> list[str]:
 
 
 class LineSplitter:
+    """Emits whole lines, as many at a time as have come, with no line feed after the last."""
+
     def __init__(self, emit: Callable[[str], None]) -> None:
         self._emit = emit
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -45,9 +49,9 @@ class LineSplitter:
             self._emit(rest)
 
     def feed(self, chunk: bytes) -> None:
-        *complete, self._pending = (self._pending + self._decoder.decode(chunk)).split("\n")
-        for line in complete:
-            self._emit(line)
+        complete, feed, self._pending = (self._pending + self._decoder.decode(chunk)).rpartition("\n")
+        if feed:
+            self._emit(complete)
         while len(self._pending) > LONGEST_LINE:
             self._emit(self._pending[:LONGEST_LINE])
             self._pending = self._pending[LONGEST_LINE:]

@@ -69,12 +69,14 @@ class Locking:
             space.lock = self._lock_with(self.ready.declared)
             self._stop_at(self.ready.problems)
 
-    def lock(self) -> Lock:
+    def lock(self, *, may_guess: bool = False) -> Lock:
         """To be called within the step, which the pipeline ends."""
         space, ready, image = self._space, self.ready, self.ready.builder.toolchain.image
         space.prepare(image)
         self._recorder.note(image=image.tag)
-        pins = despite_the_network(space, lambda _: ready.provisions.for_building(self.subject, ready.system))
+        pins = despite_the_network(
+            space, lambda _: ready.provisions.for_building(self.subject, ready.system, may_guess=may_guess)
+        )
         space.lock = lock = self._lock_with(pins)
         self._recorder.note(lock_digest=lock.digest)
         self._say(f"Image: {image.tag}")

@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from collections import deque
 
 from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import BuildFailedError
@@ -11,6 +12,7 @@ from wheelyard.workers.workspace import Workspace
 
 CERTIFICATES = "/network/certificates.pem"
 
+_KEPT_OUTPUT = 2 << 20
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _FAULT = re.compile(
@@ -54,8 +56,17 @@ class DownloadWatch:
         self._last_host: str | None = None
         self._failed_host: str | None = None
         self._failed = False
+        self._unread: deque[str] = deque()
+        self._unread_size = 0
 
-    def __call__(self, line: str) -> None:
+    def __call__(self, text: str) -> None:
+        """Only the end of the output is kept, and only a failure has it read."""
+        self._unread.append(text)
+        self._unread_size += len(text)
+        while self._unread_size > _KEPT_OUTPUT:
+            self._unread_size -= len(self._unread.popleft())
+
+    def _read(self, line: str) -> None:
         failed = _FAULT.search(line) is not None
         if self._failed and not failed and _COMPILER_ERROR.match(line):
             self._failed, self._failed_host = False, None  # the build went on without it, and met something else
@@ -66,6 +77,8 @@ class DownloadWatch:
             self._failed, self._failed_host = True, self._failed_host or self._last_host
 
     def explain(self, error: BuildFailedError) -> BuildFailedError:
+        for line in "\n".join(self._unread).split("\n"):
+            self._read(line)
         if not self._failed:
             return error
         host = self._failed_host or "a host that its log does not name"

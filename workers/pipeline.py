@@ -1,6 +1,7 @@
 """The way of a build, from a request to published wheels. The worker and the one-shot command both run this."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from wheelyard.core.errors import BuildFailedError, WheelyardError
 from wheelyard.core.files import remove_tree
@@ -8,6 +9,7 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding, StepName
 from wheelyard.service.artifacts import Artifact, Delivery, WheelNeeds
 from wheelyard.workers.bounds import workspace_for
+from wheelyard.workers.compiler_cache import CompilerCache
 from wheelyard.workers.inspection.checks import inspect
 from wheelyard.workers.inspection.libraries import left_out
 from wheelyard.workers.kept import Kept, Origin
@@ -19,6 +21,8 @@ from wheelyard.workers.recorder import Recorder
 from wheelyard.workers.reproducing.rebuilding import verify
 from wheelyard.workers.reproducing.untrusted import flags_to_rebuild
 from wheelyard.workers.request import Request
+from wheelyard.workers.requirements.guessing import WrongGuessError
+from wheelyard.workers.sharing import family_of, find_shared, offer
 from wheelyard.workers.steps.building import Built
 from wheelyard.workers.steps.preparing import prepare_tree
 from wheelyard.workers.steps.testing import Tester
@@ -49,16 +53,17 @@ class _Run:
         self._recorder = recorder
         self._start = start
         self._say = recorder.say
+        ready = start.ready
+        self._tester = Tester(space, ready.provisions, ready.subject, ready.builder.instructions(ready.subject))
 
     def run(self, deliver: Callable[[Delivery], None]) -> None:
         step = self._recorder.step
-        with step(StepName.LOCK):
-            lock = self._start.lock()
-            if kept := self._workshop.kept.of(lock) if self._request.reuse else None:
-                self._say("This lock was built before, so its wheel is reused")
-                self._recorder.note(reused=True)
-                self._recorder.skip(StepName.BUILD, StepName.REPAIR)
-        kept = kept or self._build(lock)
+        try:
+            lock, kept = self._lock_and_build(may_guess=self._request.reuse)
+        except WrongGuessError:
+            self._say("The backend has answered otherwise than last time. Trying again")
+            self._lay_out_again()
+            lock, kept = self._lock_and_build(may_guess=False)
         try:
             with step(StepName.INSPECT):
                 self._start.judge(inspect(kept.survey, lock))
@@ -74,16 +79,56 @@ class _Run:
             self._space.progress.check()
             deliver(self._delivery(lock, kept, passed, None))
 
+    def _lock_and_build(self, *, may_guess: bool) -> tuple[Lock, Kept]:
+        request, provisions = self._request, self._start.ready.provisions
+        with self._recorder.step(StepName.LOCK):
+            lock = self._start.lock(may_guess=may_guess)
+            if found := self._built_before(lock) if request.reuse else None:
+                if provisions.guess:
+                    provisions.guess.confirm()
+                other = found[0].python != lock.python
+                self._say(
+                    f"The wheel that was built for Python {found[0].python} fits, so it is reused"
+                    if other
+                    else "This lock was built before, so its wheel is reused"
+                )
+                self._recorder.note(reused=True, lock_digest=found[0].digest)
+                self._recorder.skip(StepName.BUILD, StepName.REPAIR)
+                # With this request's test, and all else that is no part of the digest.
+                return found[0].model_copy(update={"recipe": lock.recipe}), found[1]
+            if request.before_building:
+                request.before_building(family_of(lock), lock.digest)
+        return lock, self._build(lock)
+
+    def _built_before(self, lock: Lock) -> tuple[Lock, Kept] | None:
+        request, workshop = self._request, self._workshop
+        if kept := workshop.kept.of(lock):
+            return lock, kept
+        not_before = request.asked_at - (0 if request.refresh else workshop.settings.resolution_hours * 3600)
+        interpreter = self._start.ready.provisions.interpreter
+        return find_shared(workshop.artifacts.storage, workshop.kept, lock, interpreter, not_before)
+
+    def _lay_out_again(self) -> None:
+        space, start = self._space, self._start
+        remove_tree(start.tree)
+        start.tree = space.new_folder("source")
+        space.sources.lay_out(start.subject.source, start.tree)
+        prepare_tree(space, start.ready.builder.toolchain.image, start.subject, start.tree)
+
     def _build(self, lock: Lock) -> Kept:
-        space, start, ready = self._space, self._start, self._start.ready
+        space, start, ready, request = self._space, self._start, self._start.ready, self._request
+        guess, caches = ready.provisions.guess, request.reuse and space.settings.compiler_cache_size
+        cache = CompilerCache(space, self._workshop.artifacts.storage, request.project, lock) if caches else None
+
+        def meanwhile() -> None:
+            if guess:
+                guess.begin()
+            self._tester.stand_by()
 
         def attempt(fresh: bool) -> Built:
             if fresh:
-                remove_tree(start.tree)
-                start.tree = space.new_folder("source")
-                space.sources.lay_out(lock.source, start.tree)
-                prepare_tree(space, ready.builder.toolchain.image, ready.subject, start.tree)
-            return ready.builder.build(start.tree, ready.subject, ready.system, environment)
+                self._lay_out_again()
+            return ready.builder.build(start.tree, ready.subject, ready.system, environment, cache, meanwhile)
 
         def attempt_online(after_a_kill: bool) -> Built:
             # After a failed download, make carries on where it stopped; a script cannot be trusted to.
@@ -92,7 +137,11 @@ class _Run:
 
         with self._recorder.step(StepName.BUILD):
             environment, jobs = ready.provisions.environment(lock.requirements), space.jobs
-            built = despite_the_memory(space, self._recorder, attempt_online)
+            with guess.relied_on() if guess else nullcontext():
+                built = despite_the_memory(space, self._recorder, attempt_online)
+            if (use := built.report.cache) and (use.hits or use.misses):
+                self._say(f"From the compiler cache: {use}")
+                self._recorder.note(compiler_cache=use)
             if space.jobs < jobs and self._request.remember_memory:
                 self._request.remember_memory(space.memory // space.jobs)
                 self._say(f"Later builds will give each job {space.memory / space.jobs / 2**30:.1f} GiB")
@@ -107,13 +156,13 @@ class _Run:
         files, survey = self._start.ready.builder.finish(built, lock.build_tag)
         origin = Origin(jobs=self._space.jobs, machine=machine_id(), processors=whole_machine().cores)
         kept = self._workshop.kept.keep(lock, files, survey, self._space.sources.copied, origin)
+        offer(self._workshop.artifacts.storage, lock, kept)
         # If another build of this lock finished first, its wheels are the ones that this name stands for.
         return (self._workshop.kept.of(lock) or kept) if self._request.reuse else kept
 
     def _test(self, lock: Lock, kept: Kept) -> PassedTest:
-        ready = self._start.ready
-        tester = Tester(self._space, ready.provisions, ready.subject, ready.builder.instructions(ready.subject))
-        passed = self._workshop.kept.passed(lock, kept, on_gpu=tester.on_gpu) if self._request.reuse else None
+        tester, python = self._tester, self._request.target.python
+        passed = self._workshop.kept.passed(lock, kept, python, on_gpu=tester.on_gpu) if self._request.reuse else None
         if passed:
             self._recorder.skip(StepName.TEST)
         else:
@@ -121,7 +170,7 @@ class _Run:
                 files = {wheel.filename: self._workshop.artifacts.path(wheel.sha256) for wheel in kept.wheels}
                 needs = [name for wheel in kept.survey.wheels for name in left_out(wheel, lock.recipe)]
                 passed = tester.run(lock, files, needs)
-                self._workshop.kept.record_pass(lock, kept, passed)
+                self._workshop.kept.record_pass(lock, kept, python, passed)
         if lock.recipe.cuda and not (passed.on_gpu and passed.test.command):
             why = "the recipe has no test command" if passed.on_gpu else "this worker has none"
             self._start.judge([Finding.info("not-run-on-gpu", f"The wheel was imported, not run on a GPU: {why}.")])

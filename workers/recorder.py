@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import TypedDict, Unpack
 
 from wheelyard.core.errors import as_wheelyard_error
-from wheelyard.core.records import Diagnosis, Difference, Finding, Step, StepName, StepStatus, Verdict
+from wheelyard.core.records import CacheUse, Diagnosis, Difference, Finding, Step, StepName, StepStatus, Verdict
 from wheelyard.workers.lines import as_lines
 from wheelyard.workers.log_cap import LogCap
 
@@ -31,6 +31,7 @@ class Facts(TypedDict, total=False):
     not_varied: list[str]
     bundle_sha256: str
     diagnosis: Diagnosis
+    compiler_cache: CacheUse
 
 
 class Recorder(ABC):

@@ -1,7 +1,8 @@
 """What the one-shot command or a worker asks of the pipeline."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelyard.core.addresses import Address
@@ -36,6 +37,11 @@ class Request:
     share: Share | None = None
     # May raise, if this worker is not the one for it.
     check_plan: Callable[[Plan], None] | None = None
+    # Whose compiler cache it uses.
+    project: str = ""
+    asked_at: float = field(default_factory=time.time)
+    # Given the lock's family and digest, it raises if another build is making that wheel.
+    before_building: Callable[[str, str], None] | None = None
     dry_run: bool = False
     # The memory for each job with which an earlier build got through, and how to pass a new figure on.
     learned_memory: int = 0

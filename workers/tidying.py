@@ -16,7 +16,7 @@ from wheelyard.workers.sandbox.choice import open_docker
 from wheelyard.workers.workshop import Workshop
 
 _IN_CACHE = ("downloads/*/*", "layers/*/", "environments/*/", "built-requirements/*/", "resolutions/*", "repodata/*")
-_IN_DATA = ("backend-answers/*", "rejected/*", "failures/*", "learned-memory/*")
+_IN_DATA = ("backend-answers/*", "rejected/*", "failures/*", "learned-memory/*", "compiler-caches/*")
 # A running service starts these again from their folders.
 _HOST_PROGRAMS = (f"{Role.REDIS}-", f"{Role.BUBBLEWRAP}-")
 # Work that is no build does not announce itself, but is over sooner than this.

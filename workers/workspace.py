@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wheelyard.core.addresses import Reach
-from wheelyard.core.errors import NO_SPACE, BuildFailedError, CancelledError, disk_full, timed_out
+from wheelyard.core.errors import NO_SPACE, BuildFailedError, CancelledError, WheelyardError, disk_full, timed_out
 from wheelyard.core.files import normalise_tree, remove_tree, walk
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import FILE_TIME, Image, Layer
@@ -79,6 +79,8 @@ class Workspace:
         # Those that other workers run on now. An id that none of them has may be this machine's before it restarted.
         self.other_machines: set[str] = set()
         self.deadline = time.monotonic() + self.settings.timeout_seconds
+        self._endings: list[Callable[[], None]] = []
+        self._job: Progress | None = None
         self._workshop = workshop
         self._root = root
         self._owner = owner
@@ -124,6 +126,26 @@ class Workspace:
             amounts = f"{each / 2**30:.1f} of {self.memory / 2**30:.1f} GiB"
             self.progress.say(f"Jobs: {self.jobs} and not {cores}, to give each {amounts}{why}")
 
+    def aside(self, say: Callable[[str], None]) -> "Workspace":
+        """For work in another thread, which can be stopped by itself."""
+        self._standard_mounts  # noqa: B018
+        other = copy.copy(self)
+        other.progress, other._job = Progress(say), None
+        return other
+
+    def on_close(self, end: Callable[[], None]) -> None:
+        self._endings.append(end)
+
+    def close(self) -> None:
+        """End whatever still runs aside."""
+        while self._endings:
+            self._endings.pop()()
+
+    def stop_job(self, reason: WheelyardError) -> None:
+        """Any thread may call this. The work itself goes on."""
+        if job := self._job:
+            job.stop(reason)
+
     def new_folder(self, purpose: str) -> Path:
         """Folders are siblings and never nested, so no job can swap one for a link."""
         folder = self._root / f"{purpose}-{next(self._numbers)}"
@@ -142,7 +164,9 @@ class Workspace:
 
     def folder_of(self, files: Mapping[str, Path]) -> Path:
         """The files under these names, to be mounted read-only."""
-        folder = self.new_folder("files")
+        return self.fill(self.new_folder("files"), files)
+
+    def fill(self, folder: Path, files: Mapping[str, Path]) -> Path:
         for name, path in files.items():
             try:
                 (folder / name).hardlink_to(path)
@@ -172,7 +196,7 @@ class Workspace:
         network: bool = False,
         gpu: bool = False,
     ) -> None:
-        """Run a job and log its output. `temporary` is its /tmp, for a job that carries on from another."""
+        """Run a job and log its output, which `watch` gets some lines at a time. `temporary` is its /tmp."""
         temporary = temporary or self.new_folder("tmp")
         if not os.path.lexists(temporary / "home"):
             (temporary / "home").mkdir()
@@ -187,15 +211,20 @@ class Workspace:
 
         no_space = False
 
-        def say(line: str) -> None:
+        def say(text: str) -> None:
             nonlocal no_space
-            no_space = no_space or NO_SPACE in line
-            self.progress.say(line)
+            no_space = no_space or NO_SPACE in text
+            self.progress.say(text)
             if watch:
-                watch(line)
+                watch(text)
 
-        with LineSplitter(say) as lines:
-            ending = self.sandbox.run(job, lines.feed, self.progress)
+        self._job = own = Progress(self.progress.say)
+        try:
+            with LineSplitter(say) as lines, self.progress.on_stop(lambda: own.stop(CancelledError())):
+                ending = self.sandbox.run(job, lines.feed, own)
+        except CancelledError:
+            self.progress.check()
+            raise
         if ending.code != 0 and ending.out_of_memory:
             raise BuildFailedError(
                 "out-of-memory",

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError
-from wheelyard.core.records import Status, StepStatus, Verdict
+from wheelyard.core.records import Status, StepStatus, Task, Verdict
+from wheelyard.core.tags import is_for_several_pythons
 from wheelyard.core.targets import CPU
 from wheelyard.service.builds import follow_ups
 from wheelyard.service.builds.ending import end_build
@@ -90,6 +91,17 @@ class Claim:
     def _kind(self) -> str:
         return CPU if self.build.variant == CPU else "gpu"
 
+    def start_building(self, family: str, digest: str) -> int | None:
+        """Or else, the running build that will give this one its wheel."""
+        with self.writing() as (session, build):
+            query = select(BuildRow).where(BuildRow.status == Status.RUNNING, BuildRow.id != build.id)
+            related = session.exec(query.where(col(BuildRow.building).startswith(family))).all()
+            if related and not _builds_one_wheel_for_all(session, build):
+                related = [other for other in related if other.building == f"{family} {digest}"]
+            build.waits_for = related[0].id if related else None
+            build.building = None if related else f"{family} {digest}"
+            return build.waits_for
+
     def holds_up_a_build(self) -> bool:
         with self._service.db.reading() as session:
             return Queue(session).is_held_up_by(self.build, self.worker)
@@ -118,6 +130,11 @@ class Claim:
     def finish(self, error: WheelyardError | None) -> None:
         with self.writing() as (session, build):
             end_build(session, self._service.settings, build, error)
+            queued = select(BuildRow.id).where(BuildRow.status == Status.QUEUED)
+            freed = session.exec(queued.where((BuildRow.waits_for == build.id) | (BuildRow.of_build == build.id))).all()
+        self._service.broker.announce(self.build.id)
+        if freed:
+            self._service.broker.wake(len(freed))
 
     def hand_back(self, reason: str, *, needs: Needs | None = None, lost: WheelyardError | None = None) -> None:
         """For another attempt. Only one that was `lost` to a fault counts against the build."""
@@ -126,6 +143,14 @@ class Claim:
             build.needs = needs.model_dump(exclude_defaults=True) if needs else build.needs
             _requeue(session, self._service.settings, build, reason, lost)
         self._service.broker.wake()
+
+
+def _builds_one_wheel_for_all(session: Session, build: BuildRow) -> bool:
+    """As the project's last build did."""
+    earlier = select(BuildRow.id).where(BuildRow.project_id == build.project_id, BuildRow.status == Status.SUCCEEDED)
+    last = earlier.where(BuildRow.task == Task.BUILD).order_by(col(BuildRow.id).desc()).limit(1).scalar_subquery()
+    names = session.exec(select(WheelRow.filename).where(WheelRow.build_id == last)).all()
+    return bool(names) and all(map(is_for_several_pythons, names))
 
 
 def owner_name(build: BuildRow) -> str:
@@ -154,6 +179,9 @@ def claim_next(service: Service, worker: str) -> Claim | None:
                 hermetic=True,
                 findings=[],
                 diagnosis=None,
+                building=None,
+                waits_for=None,
+                compiler_cache=None,
                 files=[],
                 verdict=Verdict.UNVERIFIED,
                 differences=[],

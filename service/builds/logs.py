@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, insert, select
 
 from wheelyard.service.database.connection import Database
 from wheelyard.service.database.tables import BuildRow, LogChunkRow
@@ -12,31 +12,30 @@ _CHUNKS_PER_READ = 16
 
 
 def append_lines(session: Session, build: BuildRow, lines: Sequence[str]) -> None:
-    for chunk in in_chunks(lines, CHUNK_CHARACTERS):
-        first, build.log_lines = build.log_lines + 1, build.log_lines + len(chunk)
-        text = "\n".join(chunk)
-        build.log_size += len(text) + 1
-        session.add(LogChunkRow(build_id=build.id, first_line=first, last_line=build.log_lines, text=text))
-
-
-def in_chunks(lines: Sequence[str], characters: int) -> Iterator[Sequence[str]]:
-    start = size = 0
-    for position, line in enumerate(lines, start=1):
-        size += len(line) + 1
-        if size >= characters or position == len(lines):
-            yield lines[start:position]
-            start, size = position, 0
+    text, start, last, rows = "\n".join([*lines, ""]), 0, build.log_lines, []
+    while start < len(text):
+        end = text.index("\n", min(start + CHUNK_CHARACTERS, len(text) - 1))
+        first, last = last + 1, last + text.count("\n", start, end + 1)
+        rows.append({"build_id": build.id, "first_line": first, "last_line": last, "text": text[start:end]})
+        start = end + 1
+    if rows:
+        build.log_lines, build.log_size = last, build.log_size + len(text)
+        session.exec(insert(LogChunkRow), params=rows)
 
 
 def read_lines(session: Session, build_id: int, after: int) -> list[str]:
-    """The lines that follow line `after`, up to about a megabyte of them."""
+    return read_text(session, build_id, after).split("\n")[:-1]
+
+
+def read_text(session: Session, build_id: int, after: int) -> str:
+    """The lines that follow line `after`, up to about a megabyte of them, each with its line feed."""
     chunks = session.exec(
         select(LogChunkRow.first_line, LogChunkRow.text)
         .where(LogChunkRow.build_id == build_id, LogChunkRow.last_line > after)
         .order_by(col(LogChunkRow.last_line))
         .limit(_CHUNKS_PER_READ)
     )
-    return [line for first, text in chunks for line in text.split("\n")[max(after + 1 - first, 0) :]]
+    return "".join(text.split("\n", max(after + 1 - first, 0))[-1] + "\n" for first, text in chunks)
 
 
 def iterate_lines(db: Database, build_id: int, after: int, last: int) -> Iterator[list[str]]:

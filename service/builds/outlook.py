@@ -23,6 +23,8 @@ class Outlook:
     def waiting_reason(self, build: BuildRow) -> str | None:
         if build.status != Status.QUEUED:
             return None
+        if self._queue.is_running(build.waits_for):
+            return f"Build {build.waits_for} is making its wheel."
         workers, needs = self._queue.workers, Needs(**build.needs)
         if not workers:
             return "No worker is running. Start one with `wheelyard worker`, or use `wheelyard up`."

@@ -92,6 +92,7 @@ class Queue:
         """By priority; then the projects take turns, so that one's big matrix holds up no other."""
         query = select(BuildRow).where(BuildRow.status == Status.QUEUED)
         rows = self._session.exec(query.order_by(col(BuildRow.priority).desc(), col(BuildRow.id))).all()
+        rows = [row for row in rows if not self.is_running(row.waits_for)]
         if not rows:
             return []
         turns: dict[int, datetime | None] = dict(
@@ -108,6 +109,10 @@ class Queue:
             Waiting(row.id, Needs(**row.needs), _likes_gpu(row), row.priority, row.built_on)
             for *_, row in sorted(order)
         ]
+
+    def is_running(self, build_id: int | None) -> bool:
+        row = self._session.get(BuildRow, build_id) if build_id else None
+        return row is not None and row.status == Status.RUNNING
 
     def free_slots(self, worker: WorkerRow) -> int:
         busy = sum(name == worker.name for _, name in self._running)

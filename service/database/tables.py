@@ -93,6 +93,9 @@ class BuildRow(SQLModel, table=True):
     worker: str | None = None
     lease_expires_at: datetime | None = None
     cancel_requested: bool = False
+    # From the moment that it starts to compile: its lock's family and digest. Others with that lock wait for it.
+    building: str | None = None
+    waits_for: int | None = None
 
     commit: str | None = None
     commit_subject: str | None = None
@@ -102,6 +105,7 @@ class BuildRow(SQLModel, table=True):
     channel: str | None = None
     reused: bool = False
     hermetic: bool = True
+    compiler_cache: dict[str, int] | None = Field(default=None, sa_type=JSON)
     findings: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     error: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     verdict: str = Field(default=Verdict.UNVERIFIED, sa_type=String)

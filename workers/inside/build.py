@@ -15,6 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from wheelyard.workers.inside.caching import Caching
 from wheelyard.workers.inside.wrappers import HOME, NOTES, Wrappers
 
 # In the output folder while before-build runs, so that a failure there is told from the build's own.
@@ -94,21 +95,28 @@ def build(
     requirements: str,
     output: str,
     processors: int | None,
+    caching: dict[str, Any] | None,
 ) -> None:
     """`wheels` is None where the script itself writes to `output`."""
     if processors and processors < len(allowed := sorted(os.sched_getaffinity(0))):
         os.sched_setaffinity(0, random.sample(allowed, processors))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
-    root, tools, env = Path(project), Wrappers(**wrappers), {**os.environ, **env}
-    before = file_times(root)
+    cache = Caching(**caching) if caching else None
+    if cache:
+        print("Building, with the project's compiler cache", flush=True)  # the worker starts other work on this
+    root, env = Path(project), {**os.environ, **env}
+    tools, before = Wrappers(**wrappers, ccache=cache.start() if cache else None), file_times(root)
     tools.install(env)
-    if before_build:
-        (unfinished := Path(output, BEFORE_BUILD_MARK)).touch()
-        env = exports_of(tools.shell, before_build, project, env)
-        unfinished.unlink()
-        tools.install(env)
-    run(tools.shell, script, folder, env)
+    try:
+        if before_build:
+            (unfinished := Path(output, BEFORE_BUILD_MARK)).touch()
+            env = exports_of(tools.shell, before_build, project, env)
+            unfinished.unlink()
+            tools.install(env)
+        run(tools.shell, script, folder, env)
+    finally:
+        use = cache.finish(Path(output)) if cache else None
 
     after = file_times(root)
     new_wheels = sorted(path for path, time in after.items() if path.suffix == ".whl" and before.get(path) != time)
@@ -119,7 +127,7 @@ def build(
         "new_wheels": [os.path.relpath(path, folder) for path in new_wheels],
     }
     lists = {key: sorted(items)[:_MOST_REPORTED] for key, items in report.items()}
-    text = json.dumps({**lists, "library_path": env.get("LD_LIBRARY_PATH", "")}, ensure_ascii=False)
+    text = json.dumps({**lists, "cache": use, "library_path": env.get("LD_LIBRARY_PATH", "")}, ensure_ascii=False)
     Path(output, "report.json").write_text(text, errors="replace")
 
 

@@ -53,7 +53,7 @@ while [[ $rest =~ $random ]]; do
     rest=${rest//"${BASH_REMATCH[0]}"/}
     [[ ${BASH_REMATCH[2]} == *[a-z_]* ]] && cflags+=("$prefix_map=${BASH_REMATCH[0]%/}=/tmp/${BASH_REMATCH[1]%-}")
 done
-"$real" "${arguments[@]}" "${cflags[@]}" "${cxxflags[@]}" "${linking[@]}"
+compile auto "${arguments[@]}" "${cflags[@]}" "${cxxflags[@]}" "${linking[@]}"
 status=$?
 
 # Build systems try the compiler out, and many of those tries are meant to fail.

@@ -1,4 +1,4 @@
-# The body of nvcc's wrapper, which has set: real, compiling, targets and seeded.
+# The body of nvcc's wrapper, which has set: real, notes, compiling, targets and seeded.
 # No GPU is asked which architecture to compile for, and temporary names do not vary.
 
 # cicc has an allocator of its own, which crashes when libfaketime is loaded.
@@ -29,4 +29,4 @@ if [[ $seeded && $output && $output != /dev/* ]]; then
     read -r seed _ < <(cksum <<<"$PWD/$output")
     arguments+=(--objdir-as-tempdir "--frandom-seed=$seed")
 fi
-exec "$real" "${arguments[@]}" "${compiling[@]}"
+compile nvcc "${arguments[@]}" "${compiling[@]}"

@@ -1,8 +1,9 @@
 """Makes a built wheel fit to publish: true tags, auditwheel, clean run paths, licences, and a normalised zip."""
 
+import importlib
 import json
+import multiprocessing
 import os
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -12,14 +13,6 @@ from typing import Any
 
 from wheelyard.workers.inside import retag, run_paths, survey, wheelzip
 from wheelyard.workers.inside.licences import add_licences
-
-# The search path is set once Python has started, so that it cannot replace Python's own libraries.
-_AUDITWHEEL = """
-import os, sys
-from auditwheel.main import main
-os.environ["LD_LIBRARY_PATH"] = sys.argv.pop(1)
-sys.exit(main())
-"""
 
 
 @dataclass(frozen=True)
@@ -69,15 +62,25 @@ class Repair:
         return wheel
 
     def _run_auditwheel(self, wheel: Path, folder: Path) -> Path:
-        env = {**os.environ, "SOURCE_DATE_EPOCH": str(self.epoch)}
-        auditwheel = [sys.executable, "-s", "-c", _AUDITWHEEL, self.library_path or "/nowhere"]
         # Its zip is unpacked again at once, so it need not be compressed.
-        command = [*auditwheel, "repair", "-z", "0", "--plat", self.policy, "-w", str(folder)]
-        excludes = [f"--exclude={glob}" for glob in self.excluded]
-        if status := subprocess.run([*command, *excludes, wheel], env=env).returncode:
-            subprocess.run([*auditwheel, "show", wheel], env=env)  # its refusal names no library
+        command = ["repair", "-z", "0", "--plat", self.policy, "-w", str(folder)]
+        if status := self._auditwheel(*command, *(f"--exclude={glob}" for glob in self.excluded), str(wheel)):
+            self._auditwheel("show", str(wheel))  # its refusal names no library
             sys.exit(status)
         return next(folder.glob("*.whl"))
+
+    def _auditwheel(self, *arguments: str) -> int:
+        """In a fork, which has it loaded already. The search path then cannot replace Python's own libraries."""
+
+        def run() -> None:
+            os.environ.update(SOURCE_DATE_EPOCH=str(self.epoch), LD_LIBRARY_PATH=self.library_path or "/nowhere")
+            sys.argv = ["auditwheel", *arguments]
+            sys.exit(importlib.import_module("auditwheel.main").main())
+
+        process = multiprocessing.get_context("fork").Process(target=run, name="auditwheel")
+        process.start()
+        process.join()
+        return abs(process.exitcode or 0)
 
     def _paths_to_packages(self, folder: Path, binary: Path) -> list[str]:
         return [
@@ -89,7 +92,11 @@ class Repair:
 
 
 if __name__ == "__main__":
+    for module in ("main", "repair", "wheel_abi"):
+        importlib.import_module(f"auditwheel.{module}")
+    with Path("/gate/go").open() as gate:
+        gate.readline()
     try:
-        Repair(**json.loads(sys.argv[1])).finish_all()
+        Repair(**json.loads(Path("/gate/arguments").read_text())).finish_all()
     except wheelzip.BadWheelError as error:
         sys.exit(str(error))

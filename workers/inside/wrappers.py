@@ -28,6 +28,8 @@ class Wrappers:
     cmake_cache: dict[str, str]
     # Ours, which calls the wrapper by itself. An image's own nvcc is looked for on PATH.
     nvcc: str | None
+    # The command that runs ccache, if the build has a cache.
+    ccache: str | None
 
     def install(self, env: dict[str, str]) -> None:
         """Wrap the tools that `env` leads to, and make it lead to the wrappers."""
@@ -42,7 +44,11 @@ class Wrappers:
                 env[variable] = str(self._wrap_compiler(HOME / variable / Path(real).name, real))
         if real := self.nvcc or (shutil.which("nvcc", path=path) if self.gencodes else None):
             values = {"compiling": self.nvccflags, "targets": self.gencodes, "seeded": "yes" if self.nvcc else ""}
-            self._write((HOME if self.nvcc else _BIN) / "nvcc", "nvcc.sh", {"real": real, **values})
+            self._write(
+                (HOME if self.nvcc else _BIN) / "nvcc",
+                "cached.sh nvcc.sh",
+                {"real": real, "notes": str(NOTES), **values},
+            )
         if real := shutil.which("cmake", path=path):
             cache = HOME / "initial-cache.cmake"
             cache.write_text(
@@ -59,7 +65,7 @@ class Wrappers:
         flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
         facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
         return self._write(
-            wrapper, "compiler.sh", {**facts, **flags, "linking": self.ldflags, "prefix_map": self.prefix_map}
+            wrapper, "cached.sh compiler.sh", {**facts, **flags, "linking": self.ldflags, "prefix_map": self.prefix_map}
         )
 
     def _write(self, wrapper: Path, parts: str, values: Mapping[str, str | Sequence[str]]) -> Path:
@@ -67,6 +73,7 @@ class Wrappers:
             f"{name}={shlex.quote(value)}" if isinstance(value, str) else f"{name}=({shlex.join(value)})"
             for name, value in values.items()
         ]
+        lines += [f'ccache() {{ {self.ccache} "$@"; }}'] if self.ccache else []
         wrapper.parent.mkdir(exist_ok=True)
         body = [Path(__file__).with_name(part).read_text() for part in parts.split()]
         wrapper.write_text("\n".join([f"#!{self.shell}", *lines, *body]))

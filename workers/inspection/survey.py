@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from wheelyard.core.records import CacheUse
 from wheelyard.core.toolchains import Architecture
 from wheelyard.workers.inside.licences import AUDITWHEEL_HASH
 
@@ -67,6 +68,7 @@ class BuildReport(BaseModel, frozen=True):
     changed_files: tuple[str, ...] = ()
     new_wheels: tuple[str, ...] = ()
     library_path: str = ""
+    cache: CacheUse | None = None
 
 
 class Survey(BaseModel, frozen=True):

@@ -123,7 +123,7 @@ def _lacking_in_own_image(space: Workspace, toolchain: Toolchain, plan: Plan) ->
     space.run(
         toolchain.image,
         [BASH, "-c", _ASK_THE_IMAGE, "preflight", " ".join(plan.needs.tools), " ".join(plan.needs.headers)],
-        watch=said.append,
+        watch=lambda text: said.extend(text.split("\n")),
         failure=lambda _: BuildFailedError("bad-image", f"{plan.image} does not run a shell.", "See the log above."),
     )
     for kind, names in (("tool", plan.needs.tools), ("header", plan.needs.headers)):

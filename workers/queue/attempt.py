@@ -41,7 +41,8 @@ from wheelyard.workers.workshop import Workshop
 T = TypeVar("T")
 
 _FLUSH_SECONDS = 0.25
-_FLUSH_CHARACTERS = 8 * CHUNK_CHARACTERS
+_FLUSH_CHARACTERS = 32 * CHUNK_CHARACTERS
+_LINES_WITH_PROGRESS = 20
 # Another attempt, perhaps on another worker, may well not meet these.
 _PASSING_FAULTS = ("docker-failed", "database-down", "storage-failed", "input-missing")
 _log = logging.getLogger(__name__)
@@ -120,8 +121,9 @@ class _StoredRecorder(Recorder):
 
     def _write(self, lines: list[str]) -> None:
         self._lines += lines
-        if "[" in lines[-1][:8] and (progress := progress_in(lines[-1])) is not None:
-            self._facts["progress"] = progress
+        for line in lines[-_LINES_WITH_PROGRESS:]:
+            if "[" in line[:8] and (progress := progress_in(line)) is not None:
+                self._facts["progress"] = progress
         self._characters += sum(map(len, lines)) + len(lines)
         if self._characters > _FLUSH_CHARACTERS:
             _insist(self.flush, self._patience)  # in the writer's own thread, so that a flood waits for the database
@@ -181,6 +183,10 @@ class Attempt:
         if lacking := needs.lacking_in(self._claim.worker):
             raise WrongWorkerError(needs, lacking)
 
+    def _before_building(self, family: str, digest: str) -> None:
+        if other := _insist(lambda: self._claim.start_building(family, digest), self._workshop.settings.lease_seconds):
+            raise HandedOnError(f"Build {other} is making this wheel")
+
     def _before_verifying(self) -> set[str]:
         if _insist(self._claim.leave_verifying_to_another, self._workshop.settings.lease_seconds):
             raise HandedOnError("Another worker is to verify the wheel")
@@ -221,6 +227,9 @@ class Attempt:
             transport=transport,
             share=share,
             check_plan=self._check_plan,
+            project=f"project {project.id} {project.name}",
+            asked_at=build.created_at.timestamp(),
+            before_building=self._before_building,
             dry_run=build.task == Task.PREFLIGHT,
             learned_memory=self._claim.learned_memory,
             remember_memory=lambda size: _insist(

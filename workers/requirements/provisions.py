@@ -17,10 +17,13 @@ from wheelyard.images.layers import FILE_TIME, Role
 from wheelyard.service.artifacts import WheelMetadata, read_wheel
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.workers.lock import REVISION, Pin, Source, SourcePin, WheelPin
+from wheelyard.workers.requirements.guessing import Guess
 from wheelyard.workers.requirements.index import IndexFile
 from wheelyard.workers.requirements.resolver import Resolver, parse_requirement
+from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
 from wheelyard.workers.steps.building import Builder, Environment
+from wheelyard.workers.steps.instructions import ENVIRONMENT
 from wheelyard.workers.steps.preparing import Subject, prepared_tree
 from wheelyard.workers.workspace import Workspace
 
@@ -42,6 +45,7 @@ class Provisions:
         self._python = builder.toolchain.image.layer(Role.PYTHON).digest
         self._being_built: list[str] = []
         self._may_build = True
+        self.guess: Guess | None = None
 
     def resolve(self, requirements: Iterable[str], given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
         """A resolution is kept for a set time, so a repeated request needs no network and gets the same lock."""
@@ -77,8 +81,8 @@ class Provisions:
         finally:
             self._may_build = True
 
-    def for_building(self, subject: Subject, system: BuildSystem) -> tuple[Pin, ...]:
-        """What the project declares, and what its backend asks for once it runs."""
+    def for_building(self, subject: Subject, system: BuildSystem, *, may_guess: bool = False) -> tuple[Pin, ...]:
+        """What the project declares, and what its backend asks for once it runs. A guess is left in `guess`."""
         plan = subject.plan
         declared = _declared(plan, system)
         pins = self.resolve(declared)
@@ -87,14 +91,49 @@ class Provisions:
         key = self._key([subject.source.identity(), plan.identity()], pins)
         # The answer comes from project code, so it stays with this installation and out of a shared cache.
         answer = self._space.settings.data / "backend-answers" / f"{key}.json"
-        if not use(answer):
-            self._space.progress.say(f"Asking {system.backend} what else it needs")
+        last = answer.with_stem(self._key([_name_of(subject), plan.identity(), system.backend], pins))
+        self.guess = None
+
+        def ask(space: Workspace, environment: Environment) -> list[str]:
             # On a tree of its own: what the hook leaves behind must not reach the wheel.
-            with prepared_tree(self._space, self._builder.toolchain.image, subject) as tree:
-                asked = self._builder.ask_backend(tree, subject, system, self.environment(pins))
-            write_atomically(answer, json.dumps(asked))
-        asked = json.loads(answer.read_text())
+            with prepared_tree(space, self._builder.toolchain.image, subject) as tree:
+                asked = Builder(space, self._builder.toolchain).ask_backend(tree, subject, system, environment)
+            for path in (answer, last):
+                write_atomically(path, json.dumps(asked))
+            return asked
+
+        if use(answer):
+            asked = json.loads(answer.read_text())
+        elif may_guess and use(last):
+            asked, environment = json.loads(last.read_text()), self.environment(pins)
+            self._space.progress.say(
+                f"Asking {system.backend}, beside the build, whether it needs what it did last time"
+            )
+            guess = Guess(self._space, lambda aside: ask(aside, environment) == asked)
+            try:
+                resolved = self.resolve([*declared, *asked]) if asked else pins
+            except BuildFailedError:
+                return self.for_building(subject, system)
+            self.guess = guess
+            return resolved
+        else:
+            self._space.progress.say(f"Asking {system.backend} what else it needs")
+            asked = ask(self._space, self.environment(pins))
         return self.resolve([*declared, *asked]) if asked else pins
+
+    def test_environment(self, subject: Subject, pins: Sequence[Pin]) -> list[Mount]:
+        folder = self.environment(pins).folder if pins else None
+        write_atomically(self._last_test(subject), folder.name if folder else "")
+        return [Mount(folder, ENVIRONMENT)] if folder else []
+
+    def last_test_environment(self, subject: Subject) -> list[Mount] | None:
+        if not use(record := self._last_test(subject)):
+            return None
+        folder = self._cache / "environments" / (name := record.read_text())
+        return [] if not name else [Mount(folder, ENVIRONMENT)] if use(folder) else None
+
+    def _last_test(self, subject: Subject) -> Path:
+        return self._space.settings.data / "backend-answers" / f"test-{self._key(_name_of(subject), ())}"
 
     def environment(self, pins: Sequence[Pin]) -> Environment:
         """A virtual environment with exactly these requirements, made once and then only read."""
@@ -187,6 +226,11 @@ class Provisions:
 
     def _key(self, subject: object, pins: Iterable[Pin]) -> str:
         return digest_of([REVISION, self._builder.toolchain.image.digest, subject, [pin.identity() for pin in pins]])
+
+
+def _name_of(subject: Subject) -> str:
+    """The same for each commit, and for each release on the index."""
+    return subject.source.url.partition("==")[0]
 
 
 def _declared(plan: Plan, system: BuildSystem) -> list[str]:

@@ -8,14 +8,16 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from wheelyard.core.errors import BuildFailedError, list_choices
-from wheelyard.images.layers import FILE_TIME, Role, locked_layer
+from wheelyard.images.layers import FILE_TIME, Image, Role, locked_layer
 from wheelyard.service.artifacts import read_wheel
+from wheelyard.workers.compiler_cache import CompilerCache
 from wheelyard.workers.inside.build import BEFORE_BUILD_MARK
 from wheelyard.workers.inside.elf import is_native
 from wheelyard.workers.inspection.libraries import RepairWatch, excluded_libraries
@@ -23,6 +25,7 @@ from wheelyard.workers.inspection.survey import BuildReport, Survey, WheelSurvey
 from wheelyard.workers.network import DownloadWatch, network_access
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources.project_files import BuildSystem
+from wheelyard.workers.standby import Standby
 from wheelyard.workers.steps.instructions import ENVIRONMENT, OUTPUT, REQUIREMENTS, Instructions
 from wheelyard.workers.steps.preparing import PROJECT, Subject
 from wheelyard.workers.toolchain import Toolchain
@@ -53,8 +56,28 @@ class Built:
     wheels: Sequence[Path]
     native: bool
     report: BuildReport
-    mounts: Sequence[Mount]
-    temporary: Path
+    repair: "_Repair"
+
+
+class _Repair:
+    """The sandbox that follows a build's, with its folders. It can start while the build still runs."""
+
+    def __init__(self, space: Workspace, image: Image, mounts: Sequence[Mount], temporary: Path) -> None:
+        self.wheels, self.output = space.new_folder("wheels"), space.new_folder("out")
+        mounts = [*mounts, Mount(self.wheels, "/wheels"), Mount(self.output, OUTPUT, writable=True)]
+        # Our patchelf, whatever the recipe or its image has.
+        env = {"PATH": f"{image.layer(Role.TOOLS).prefix}/bin:{image.path}"}
+        self._start = partial(Standby, space, image, _helper(image, "repair"), mounts, env=env, temporary=temporary)
+        self._job: Standby | None = None
+
+    def start(self) -> Standby:
+        if self._job is None or not self._job.is_waiting:
+            self._job = self._start()
+        return self._job
+
+    def discard(self) -> None:
+        if self._job:
+            self._job.discard()
 
 
 class Builder:
@@ -93,18 +116,38 @@ class Builder:
             )
         return asked
 
-    def build(self, tree: Path, subject: Subject, system: BuildSystem, environment: Environment) -> Built:
+    def build(
+        self,
+        tree: Path,
+        subject: Subject,
+        system: BuildSystem,
+        environment: Environment,
+        cache: CompilerCache | None = None,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> Built:
+        """`meanwhile` starts other sandboxes, once this one is under way and they can no longer hold it up."""
         plan, temporary = subject.plan, self._space.new_folder("tmp")
         mounts = self._project_mounts(tree, subject, environment)
         maker = system.backend if plan.uses_backend else "cmake and make" if plan.cmake else "The recipe's command"
         script = self.instructions(subject).build_script(system)
         failure = _failure("build-failed", f"{maker} did not build a wheel")
-        output, lost = self._run_project(subject, script, mounts, temporary, failure)
+        repair = _Repair(self._space, self._image, mounts, temporary)
+
+        def under_way() -> None:
+            if meanwhile:
+                meanwhile()
+                repair.start()
+
+        try:
+            output, lost = self._run_project(subject, script, mounts, temporary, failure, cache, under_way)
+        except Exception:
+            repair.discard()
+            raise
         report = _answer(output, "report.json", BuildReport) or BuildReport()
         report = report.model_copy(update={"failed_modules": report.failed_modules or tuple(lost[:50])})
         if not (wheels := _wheels_in(output)):
             raise _no_wheel(subject, report)
-        return Built(subject, wheels, any(map(_has_native_code, wheels)), report, mounts, temporary)
+        return Built(subject, wheels, any(map(_has_native_code, wheels)), report, repair)
 
     def run_script(
         self,
@@ -121,8 +164,8 @@ class Builder:
 
     def finish(self, built: Built, build_tag: str | None) -> tuple[list[Path], Survey]:
         """Repair what is native, then write every wheel in its one normal form."""
-        output, target, epoch = self._space.new_folder("out"), self.toolchain.target, built.subject.source.epoch
-        wheels = self._space.folder_of({wheel.name: wheel for wheel in built.wheels})
+        output, target, epoch = built.repair.output, self.toolchain.target, built.subject.source.epoch
+        self._space.fill(built.repair.wheels, {wheel.name: wheel for wheel in built.wheels})
         added = [f"{layer.prefix}/lib" for layer in self._image.added]
         arguments = {
             "wheels": "/wheels",
@@ -138,16 +181,7 @@ class Builder:
             "prefixes": [str(layer.prefix) for layer in self._image.layers],
         }
         refusals = RepairWatch()
-        self._space.run(
-            self._image,
-            self._helper("repair", arguments),
-            mounts=[*built.mounts, Mount(wheels, "/wheels"), Mount(output, OUTPUT, writable=True)],
-            # Our patchelf, whatever the recipe or its image has.
-            env={"PATH": f"{self._image.layer(Role.TOOLS).prefix}/bin:{self._image.path}"},
-            temporary=built.temporary,
-            watch=refusals,
-            failure=refusals.failure,
-        )
+        built.repair.start().go({"arguments": json.dumps(arguments)}, refusals.failure, refusals)
         finished, surveys = _wheels_in(output), _answer(output, "survey.json", tuple[WheelSurvey, ...]) or ()
         if sorted(survey.filename for survey in surveys) != [wheel.name for wheel in finished] or not finished:
             raise BuildFailedError(
@@ -175,6 +209,8 @@ class Builder:
         mounts: Sequence[Mount],
         temporary: Path,
         failure: Callable[[int], BuildFailedError],
+        cache: CompilerCache | None = None,
+        under_way: Callable[[], None] | None = None,
     ) -> tuple[Path, list[str]]:
         """Returns the folder of its outputs, and the optional extensions that setuptools gave up on."""
         plan, instructions, output = subject.plan, self.instructions(subject), self._space.new_folder("out")
@@ -183,6 +219,11 @@ class Builder:
         if plan.network:
             env, certificates = network_access(self._space)
             mounts.append(certificates)
+        caching = None
+        if cache:
+            folders = {mount.target: mount.source for mount in mounts}
+            more, caching = cache.open(folders[PROJECT], folders[ENVIRONMENT], self._image)
+            mounts += more
         variables, variation = instructions.variables(subject.source.epoch), self._space.variation
         if variation:
             mounts.append(variation.processor_mount(self._space.new_folder("processors")))
@@ -200,13 +241,17 @@ class Builder:
             "requirements": REQUIREMENTS,
             "output": OUTPUT,
             "processors": variation and variation.processors,
+            "caching": caching,
         }
-        downloads, lost = DownloadWatch(network=plan.network), []
+        downloads, lost = DownloadWatch(network=plan.network), list[str]()
 
-        def watch(line: str) -> None:
-            downloads(line)
-            if found := _LOST_EXTENSION.search(line):
-                lost.append(found[1])
+        def watch(text: str) -> None:
+            nonlocal under_way
+            if under_way:
+                under_way()
+                under_way = None
+            downloads(text)
+            lost.extend(_LOST_EXTENSION.findall(text)[:50] if 'building extension "' in text else ())
 
         def explain(status: int) -> BuildFailedError:
             early = os.path.lexists(output / BEFORE_BUILD_MARK)
@@ -215,7 +260,7 @@ class Builder:
         try:
             self._space.run(
                 self._image,
-                self._helper("build", arguments),
+                [*_helper(self._image, "build"), json.dumps(arguments)],
                 mounts=mounts,
                 env=env,
                 temporary=temporary,
@@ -225,11 +270,13 @@ class Builder:
             )
         finally:
             self._space.tool_logs = _tool_logs(output)
+            if cache:
+                cache.close(output)
         return output, lost
 
-    def _helper(self, name: str, arguments: Mapping[str, Any]) -> list[str]:
-        python = self._image.layer(Role.HELPERS).prefix / "bin/python"
-        return [str(python), "-s", "-m", f"{SCRIPT_PACKAGE}.{name}", json.dumps(arguments)]
+
+def _helper(image: Image, name: str) -> list[str]:
+    return [str(image.layer(Role.HELPERS).prefix / "bin/python"), "-s", "-m", f"{SCRIPT_PACKAGE}.{name}"]
 
 
 def _failure(code: str, message: str) -> Callable[[int], BuildFailedError]:

@@ -20,7 +20,8 @@ from wheelyard.workers.lock import Lock, PassedTest, Pin
 from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.sandbox.interface import Mount
-from wheelyard.workers.steps.instructions import REQUIREMENTS, Instructions
+from wheelyard.workers.standby import Standby
+from wheelyard.workers.steps.instructions import Instructions
 from wheelyard.workers.steps.preparing import PROJECT, Subject, prepared_tree
 from wheelyard.workers.toolchain import added_layers
 from wheelyard.workers.workspace import SCRIPT_FOLDER, Workspace
@@ -35,6 +36,18 @@ class Tester:
         self._test = subject.plan.test
         self._builder = instructions.toolchain.image
         self.on_gpu = subject.plan.cuda is not None and space.sandbox.has_gpu
+        self._wheels = space.new_folder("wheels")
+        self._standby: tuple[Image, list[Mount], Standby] | None = None
+
+    def stand_by(self) -> None:
+        """Start the usual test's sandbox now, with the requirements that the project's last test had."""
+        plan = self._subject.plan
+        if plan.cuda or plan.image or plan.test.packages or self._needs_source:
+            return
+        image = bare_image(self._builder, self._instructions.toolchain.glibc)
+        mounts = self._provisions.last_test_environment(self._subject)
+        if self._standby is None and mounts is not None:
+            self._standby = (image, mounts, self._start(image, mounts, {}))
 
     def run(self, lock: Lock, wheels: Mapping[str, Path], needs: Sequence[str]) -> PassedTest:
         """`needs` are the libraries that the wheels leave to their user."""
@@ -55,38 +68,29 @@ class Tester:
         if libraries:
             own = image.base.env.get("LD_LIBRARY_PATH") if image.base else None
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [own, *libraries]))
-        mounts.append(Mount(space.folder_of(wheels), "/wheels"))
-        mounts.append(Mount(space.folder_of(self._provisions.wheel_files(pins)), REQUIREMENTS))
-
-        more = {"wheel": " ".join(f"/wheels/{name}" for name in wheels), "python_executable": "/tmp/venv/bin/python"}
-        env |= {name: self._instructions.fill(value, **more) for name, value in test.env.items()}
-        command = self._instructions.fill(self._command(), **more)
-        packages = {name for path in wheels.values() for name in _top_level_names(path)}
-        packages |= {wheel.name.replace("-", "_") for wheel in metadata}  # in case that is the one that was left out
+        mounts += self._provisions.test_environment(self._subject, pins)
+        space.fill(self._wheels, wheels)
         seen = False
 
-        def watch(line: str) -> None:
+        def watch(text: str) -> None:
             nonlocal seen
-            seen = seen or (test.expect is not None and test.expect in line)
+            seen = seen or (test.expect is not None and any(test.expect in line for line in text.split("\n")))
 
         with ExitStack() as stack:
-            # Only a test that asks for the source sees it.
-            if any(PROJECT in text for text in (command, *env.values())):
+            if self._needs_source:
                 tree = stack.enter_context(prepared_tree(space, self._builder, self._subject))
                 mounts.append(Mount(tree, PROJECT, writable=True))
-            space.run(
-                image,
-                [BASH, f"{SCRIPT_FOLDER}/test.sh", str(image.python), command, " ".join(sorted(packages))],
-                mounts=mounts,
-                env=env,
-                gpu=self.on_gpu,
-                watch=watch,
-                failure=lambda status: BuildFailedError(
+            fits = self._standby and self._standby[:2] == (image, mounts) and self._standby[2].is_waiting
+            job = self._standby[2] if self._standby and fits else self._start(image, mounts, env)
+            job.go(
+                {"settings": self._settings(wheels, metadata)},
+                lambda status: BuildFailedError(
                     "test-failed",
                     f"The wheel was built, but failed its test in the {image.kind} image (exit code {status}).",
                     "See the log above. The usual cause is a library or a dependency that only the builder had; "
                     "test.requires and test.packages add what the test alone needs.",
                 ),
+                watch,
             )
         if test.expect is not None and not seen:
             raise BuildFailedError(
@@ -95,6 +99,24 @@ class Tester:
                 "See its output above, or correct `expect` in the recipe.",
             )
         return PassedTest(test=test, requirements=pins, on_gpu=self.on_gpu)
+
+    def _start(self, image: Image, mounts: Sequence[Mount], env: Mapping[str, str]) -> Standby:
+        command = [BASH, f"{SCRIPT_FOLDER}/test.sh", str(image.python)]
+        return Standby(self._space, image, command, [*mounts, Mount(self._wheels, "/wheels")], env=env, gpu=self.on_gpu)
+
+    def _settings(self, wheels: Mapping[str, Path], metadata: Sequence[WheelMetadata]) -> str:
+        """For test.sh to read."""
+        more = {"wheel": " ".join(f"/wheels/{name}" for name in wheels), "python_executable": "/tmp/venv/bin/python"}
+        packages = {name for path in wheels.values() for name in _top_level_names(path)}
+        packages |= {wheel.name.replace("-", "_") for wheel in metadata}  # in case that is the one that was left out
+        values = {"_packages": " ".join(sorted(packages)), "_command": self._instructions.fill(self._command(), **more)}
+        values |= {f"export {name}": self._instructions.fill(value, **more) for name, value in self._test.env.items()}
+        return "".join(f"{name}={shlex.quote(value)}\n" for name, value in values.items())
+
+    @property
+    def _needs_source(self) -> bool:
+        """Only a test that asks for the source sees it."""
+        return any(PROJECT in self._instructions.fill(text) for text in (self._command(), *self._test.env.values()))
 
     def _command(self) -> str:
         if not self._test.command:

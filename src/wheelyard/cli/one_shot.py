@@ -130,6 +130,7 @@ class OneShot:
 
             informed = replace(
                 request,
+                project=f"command {_family_name(place)}",
                 check_plan=recorder.planned,
                 learned_memory=int(learned.read_text()) if use(learned) else 0,
                 remember_memory=lambda size: write_atomically(learned, str(size)),
@@ -219,6 +220,11 @@ class OneShot:
                 folder /= delivery.variant
         taken = self._written.setdefault(folder / artifact.filename, artifact.sha256) != artifact.sha256
         return folder / target.abi if taken else folder
+
+
+def _family_name(place: Address | Path) -> str:
+    """The releases of one distribution share a compiler cache."""
+    return f"pypi:{place.name}" if isinstance(place, IndexRelease) else str(place)
 
 
 def _project_name(address: Address) -> str:

@@ -141,6 +141,14 @@ class Diagnosis(BaseModel, frozen=True):
     recipe: str | None = Field(default=None, description="Lines of TOML for the recipe, which should mend it.")
 
 
+class CacheUse(BaseModel, frozen=True):
+    hits: int = Field(ge=0)
+    misses: int = Field(ge=0)
+
+    def __str__(self) -> str:
+        return f"{self.hits} of {self.hits + self.misses} files ({self.hits / max(self.hits + self.misses, 1):.0%})"
+
+
 class KeptFile(BaseModel, frozen=True):
     name: str
     url: str
@@ -163,6 +171,7 @@ class Build(BaseModel, frozen=True):
     wheels: list[Wheel] = []
     index_url: str | None = None
     reused: bool = False
+    compiler_cache: CacheUse | None = Field(default=None, description="How many files came from it, and how many not.")
     hermetic: bool = Field(default=True, description="False with the network, or in an image of the recipe's own.")
     verdict: Verdict = Verdict.UNVERIFIED
     differences: list[Difference] = []

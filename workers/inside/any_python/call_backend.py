@@ -1,11 +1,13 @@
 """Usage: call_backend.py JSON. Calls one PEP 517 hook of the project in the current folder."""
 
 import importlib
+import inspect
 import itertools
 import json
 import os
 import sys
 import tempfile
+import threading
 import traceback
 
 MYPY = False
@@ -32,6 +34,52 @@ class CountedNames(object):
         return "%08d" % next(self.numbers) if os.getpid() == self.process else str(next(self.random))
 
     next = __next__
+
+
+def compile_in_parallel(jobs):
+    # type: (int) -> None
+    """setuptools compiles an extension's files one by one. The objects, and their order in the link, stay the same."""
+    from distutils.unixccompiler import UnixCCompiler
+    serial = UnixCCompiler.compile
+    stock = {name: getattr(UnixCCompiler, name) for name in ("_compile", "spawn")}
+
+    def compile_all(self, *arguments, **options):
+        # type: (Any, *Any, **Any) -> Any
+        # A project that has put in its own way may change the compiler for each file.
+        if any(name in vars(self) or getattr(type(self), name) != method for name, method in stock.items()):
+            return inherited(self, *arguments, **options)
+        pending, errors = [], []  # type: list[Any], list[BaseException]
+        self._compile = lambda *one: pending.append(one)
+        try:
+            objects = inherited(self, *arguments, **options)
+        finally:
+            del self._compile
+
+        def work():
+            # type: () -> None
+            with slots:
+                for one in remaining:
+                    try:
+                        if not errors:
+                            self._compile(*one)
+                    except BaseException as error:
+                        errors.append(error)
+
+        # The largest first, so that no core is left with a long one at the end.
+        remaining = iter(sorted(pending, key=lambda one: -os.path.getsize(one[1]) if os.path.isfile(one[1]) else 0))
+        threads = [threading.Thread(target=work) for _ in range(min(jobs, len(pending)))]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[0]
+        return objects
+
+    # On the class that has it, where a project's own replacement then replaces ours.
+    owner = next(each for each in inspect.getmro(UnixCCompiler) if "compile" in vars(each))
+    inherited, slots = getattr(serial, "__func__", serial), threading.Semaphore(jobs)
+    owner.compile = compile_all  # type: ignore[attr-defined]
 
 
 def native(value):
@@ -63,6 +111,9 @@ def call_hook(hook, backend, backend_path, config_settings, output):
     del sys.argv[1:]
     tempfile._name_sequence = CountedNames()  # type: ignore[attr-defined]
     hooks = load(backend)
+    jobs = os.environ.get("MAX_JOBS", "")
+    if hook == "wheel" and backend.startswith("setuptools.") and jobs.isdigit() and int(jobs) > 1:
+        compile_in_parallel(int(jobs))
     if hook == "requires":
         ask = getattr(hooks, "get_requires_for_build_wheel", None)
         asked = ask(config_settings) if ask else []

@@ -1,0 +1,120 @@
+"""Follows a build for all of its live readers at once: one look at the database, and one encoding of its log."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+
+from fastapi.concurrency import run_in_threadpool
+
+from wheelyard.service.builds import logs, views
+from wheelyard.service.context import Service
+from wheelyard.service.database.tables import BuildRow
+
+_LOOK_SECONDS = 0.25
+_KEEP_ALIVE_SECONDS = 15
+# A connection that keeps breaking must still get whole events through.
+_EVENT_BYTES = 16 << 10
+# About a megabyte each. A reader that falls further behind reads the database by itself.
+_KEPT_BLOCKS = 12
+
+
+class Feed:
+    def __init__(self, service: Service, build_id: int, base_url: str) -> None:
+        self.readers = 0
+        self._service = service
+        self._build_id = build_id
+        self._base_url = base_url
+        self._lines, self._build, self._ended = 0, b"", False
+        self._error: Exception | None = None
+        self._changed, self._nudged = asyncio.Event(), asyncio.Event()
+        self._blocks: OrderedDict[int, asyncio.Future[tuple[bytes, int]]] = OrderedDict()
+        self.watching = asyncio.ensure_future(self._watch())
+
+    async def events(self, position: int) -> AsyncIterator[bytes]:
+        known = b""
+        while True:
+            changed = self._changed
+            if self._error:
+                raise self._error
+            if not self._ended and self._build != known:
+                known = self._build
+                yield _event(b"build", position, known)
+            elif position < self._lines and (block := await self._block_after(position))[1] > position:
+                position = block[1]
+                yield block[0]
+            elif self._ended:
+                yield _event(b"end", position, self._build)
+                return
+            else:
+                try:
+                    await asyncio.wait_for(changed.wait(), _KEEP_ALIVE_SECONDS)
+                except TimeoutError:
+                    yield b": still here\n\n"
+
+    async def _watch(self) -> None:
+        loop = asyncio.get_running_loop()
+        with self._service.broker.listening(self._build_id, lambda: loop.call_soon_threadsafe(self._nudged.set)):
+            while not (self._ended or self._error):
+                self._nudged.clear()
+                try:
+                    seen = await run_in_threadpool(self._look)
+                except Exception as error:  # each reader's connection ends with it, and is made again
+                    self._error, seen = error, (0, b"", True)
+                if seen != (self._lines, self._build, self._ended):
+                    self._lines, self._build, self._ended = seen
+                    self._changed.set()
+                    self._changed = asyncio.Event()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._nudged.wait(), 0 if self._ended else _LOOK_SECONDS)
+
+    def _look(self) -> tuple[int, bytes, bool]:
+        # One transaction: a build that is seen to have ended has no line beyond those counted with it.
+        with self._service.db.reading() as session:
+            row = session.get_one(BuildRow, self._build_id)
+            build = views.describe_build(session, row, self._base_url)
+            return row.log_lines, build.model_dump_json().encode(), build.status.ended
+
+    async def _block_after(self, position: int) -> tuple[bytes, int]:
+        if position not in self._blocks:
+            self._blocks[position] = asyncio.ensure_future(run_in_threadpool(self._encode, position))
+            if len(self._blocks) > _KEPT_BLOCKS:
+                self._blocks.popitem(last=False)
+        return await asyncio.shield(self._blocks[position])
+
+    def _encode(self, position: int) -> tuple[bytes, int]:
+        with self._service.db.reading() as session:
+            text = logs.read_text(session, self._build_id, position).encode()
+        events, start = [], 0
+        while start < len(text):
+            end = text.index(b"\n", min(start + _EVENT_BYTES, len(text) - 1))
+            position += text.count(b"\n", start, end + 1)
+            events.append(_event(b"log", position, text[start:end]))
+            start = end + 1
+        return b"".join(events), position
+
+
+class Feeds:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._open: dict[tuple[object, int, str], Feed] = {}
+
+    @contextmanager
+    def of(self, build_id: int, base_url: str) -> Iterator[Feed]:
+        key = (asyncio.get_running_loop(), build_id, base_url)
+        # One that has ended serves no newcomer, since the build may have been retried.
+        if key not in self._open or self._open[key].watching.done():
+            self._open[key] = Feed(self._service, build_id, base_url)
+        (feed := self._open[key]).readers += 1
+        try:
+            yield feed
+        finally:
+            feed.readers -= 1
+            if not feed.readers:
+                feed.watching.cancel()
+                if self._open.get(key) is feed:
+                    del self._open[key]
+
+
+def _event(name: bytes, position: int, lines: bytes) -> bytes:
+    return b"event: %s\nid: %d\ndata: %s\n\n" % (name, position, lines.replace(b"\n", b"\ndata: "))

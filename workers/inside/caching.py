@@ -1,0 +1,71 @@
+"""Sets ccache up for one build, counts its hits, and trades its entries with other machines."""
+
+import shlex
+import subprocess
+import tarfile
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelyard.workers.inside.wrappers import HOME
+
+CACHE = "/cache"
+PACKS = "/cache-packs"
+PACK = "cache.tar"
+
+_SETTINGS = HOME / "ccache.conf"
+_RESULTS = HOME / "ccache-results"
+
+
+@dataclass
+class Caching:
+    program: str
+    toolchain: str
+    layout: str
+    size: int
+    packing: bool
+
+    def start(self) -> str:
+        """Returns the command that the wrappers put before a compiler."""
+        settings = {
+            "cache_dir": CACHE,
+            "temporary_dir": HOME / "ccache",
+            "max_size": f"{max(self.size >> 10, 1)}KiB",
+            "compiler_check": f"string:{self.toolchain}-{self.layout}",
+            # Preprocessed text has lost the columns that debug information records, so it cannot stand for a file.
+            "depend_mode": "true",
+            # Every tree is new, with the same times on other contents.
+            "inode_cache": "false",
+            "sloppiness": "include_file_ctime,include_file_mtime",
+            "stats_log": _RESULTS,
+        }
+        HOME.mkdir(exist_ok=True)
+        _SETTINGS.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()))
+        if packs := sorted(Path(PACKS).iterdir()):
+            for pack in packs:
+                with suppress(tarfile.TarError, OSError), tarfile.open(pack) as archive:
+                    archive.extractall(CACHE, filter="data")
+            subprocess.run([self.program, "--config-path", _SETTINGS, "--cleanup"], stdout=subprocess.DEVNULL)
+        self._before = _entries() if self.packing else set()
+        return f"CCACHE_CONFIGPATH={_SETTINGS} {shlex.quote(self.program)}"
+
+    def finish(self, output: Path) -> dict[str, int]:
+        if new := _entries() - self._before if self.packing else None:
+            with tarfile.open(output / PACK, "w") as archive:
+                for path, _ in sorted(new):
+                    with suppress(FileNotFoundError):
+                        archive.add(path, path.relative_to(CACHE))
+        results = Counter(_RESULTS.read_text(errors="replace").split() if _RESULTS.exists() else ())
+        return {
+            "hits": results["direct_cache_hit"] + results["preprocessed_cache_hit"],
+            "misses": results["cache_miss"],
+        }
+
+
+def _entries() -> set[tuple[Path, int]]:
+    found = set()
+    for path in Path(CACHE).glob("?/?/*"):
+        with suppress(FileNotFoundError):  # another build may be cleaning up
+            found |= {(path, path.stat().st_size)} if len(path.name) > 20 else set()
+    return found
