@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock benchmark-reproducibility
+.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock benchmark benchmark-reproducibility
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -26,6 +26,9 @@ test-compose: .venv/installed  ## Brings docker-compose.yml up, and builds throu
 
 test-postgres: .venv/installed  ## The API's tests, on PostgreSQL
 	$(BIN)/pytest -n 2 --postgres tests/api $(ARGS)
+
+benchmark: .venv/peers/installed  ## The table of docs/speed.md; ARGS names some of its cases
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 benchmark-reproducibility: .venv/peers/installed  ## ARGS names some of the projects
 	$(BIN)/python -m benchmarks.reproducibility $(ARGS)

@@ -5,16 +5,25 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benchmarks.ours import ROOT
 from wheelyard.core.blobs import BlobStore
-from wheelyard.images.layers import Image, Role
+from wheelyard.core.tags import manylinux_platforms
+from wheelyard.core.targets import Target
+from wheelyard.images.layers import Image, Role, builder_image
 from wheelyard.service.settings import load_settings
 from wheelyard.workers.lock import ArchiveSource, LockFile, WheelPin
 
 PROGRAMS = ROOT / ".venv/peers/bin"
+
+
+def unpack(sdist: Path, target: Path) -> Path:
+    shutil.rmtree(target, ignore_errors=True)
+    with tarfile.open(sdist) as archive:
+        archive.extractall(target, filter="data")
+    return next(target.iterdir())
 
 
 class Peer:
@@ -28,18 +37,29 @@ class Peer:
         for pin in (*self._lock.requirements, *(lock_file.tested.requirements if lock_file.tested else ())):
             if isinstance(pin, WheelPin):
                 shutil.copyfile(self._downloads.path(pin.sha256), self._wheels / pin.filename)
-        options = ["--quiet", "--only-binary=:all:", f"--python-version={self._lock.python}", f"--dest={self._wheels}"]
-        subprocess.run([sys.executable, "-m", "pip", "download", *options, "build", "virtualenv"], check=True)
+        self._tested_with = [pin.name for pin in lock_file.tested.requirements] if lock_file.tested else []
+        self._download(self._lock.python, "build", "virtualenv")
         (folder / "empty.toml").write_text("[tool.cibuildwheel]\n")
         self.tag = self._image.tag.replace("wheelyard/builder", "wheelyard-benchmark/peer")
         self._add_what_it_expects()
 
     def unpack_source(self, target: Path) -> Path:
         assert isinstance(self._lock.source, ArchiveSource)
-        shutil.rmtree(target, ignore_errors=True)
-        with tarfile.open(self._downloads.path(self._lock.source.sha256)) as archive:
-            archive.extractall(target, filter="data")
-        return next(target.iterdir())
+        return unpack(self._downloads.path(self._lock.source.sha256), target)
+
+    def add_pythons(self, pythons: Sequence[str]) -> str:
+        """From our images, which must be there. Returns their identifiers."""
+        images = [builder_image(Target(python)) for python in pythons]
+        for python in pythons:
+            self._download(python, "virtualenv", *self._tested_with, *(pin.name for pin in self._lock.requirements))
+        self.remove_image()
+        self._add_what_it_expects(images)
+        return " ".join(f"{Target(python).python_tag}-manylinux_x86_64" for python in pythons)
+
+    def _download(self, python: str, *names: str) -> None:
+        options = ["--quiet", "--only-binary=:all:", f"--python-version={python}", f"--dest={self._wheels}"]
+        options += [f"--platform={platform}" for platform in manylinux_platforms(28)]
+        subprocess.run([sys.executable, "-m", "pip", "download", *options, *names], check=True)
 
     def build(self, source: Path, options: Mapping[str, str]) -> Path:
         """`options` are variables for cibuildwheel. Returns the wheel."""
@@ -52,7 +72,7 @@ class Peer:
             "CIBW_AUDIT_COMMAND": "",
             "CIBW_MANYLINUX_X86_64_IMAGE": self.tag,
             "CIBW_CONTAINER_ENGINE": "docker; create_args: --network none",
-            "CIBW_ENVIRONMENT": " ".join(f'{name}="{value}"' for name, value in self.environment().items()),
+            "CIBW_ENVIRONMENT": self.environment(),
         }
         if self._lock.recipe.requires:  # the project does not declare them
             variables["CIBW_BEFORE_BUILD"] = "pip install " + " ".join(pin.name for pin in self._lock.requirements)
@@ -70,24 +90,28 @@ class Peer:
             raise RuntimeError(f"cibuildwheel failed; see {log.name}")
         return next(output.glob("*.whl"))
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, **more: str) -> str:
         env = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"/host{self._wheels}", **self._lock.recipe.env}
         if added := self._image.find(Role.PACKAGES):
             env |= dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), f"{added.prefix}/lib")
             env |= {"CPATH": f"{added.prefix}/include", "PKG_CONFIG_PATH": f"{added.prefix}/lib/pkgconfig"}
-        return env
+        return " ".join(f'{name}="{value}"' for name, value in (env | more).items())
 
     def remove_image(self) -> None:
         subprocess.run(["docker", "rmi", self.tag], check=True, capture_output=True)
 
-    def _add_what_it_expects(self) -> None:
+    def _add_what_it_expects(self, others: Sequence[Image] = ()) -> None:
+        homes = {image.tag: image.python.parents[1] for image in others if image.tag != self._image.tag}
+        copies = "\n".join(f"COPY --from={tag} {home} {home}" for tag, home in homes.items())
+        pythons = " ".join(f"{home}/bin/python" for home in (self._image.python.parents[1], *homes.values()))
         dockerfile = f"""
 FROM {self._image.tag}
 USER 0
 ENV AUDITWHEEL_PLAT=manylinux_2_28_x86_64
+{copies}
 COPY . /tmp/wheels
 RUN ln -s {self._image.python.parents[1]} /opt/python/cp39-cp39 \
-    && python -m pip install --no-index --find-links /tmp/wheels build && rm -r /tmp/wheels
+    && for each in {pythons}; do $each -m pip install --no-index --find-links /tmp/wheels build; done
 """
         command = ["docker", "build", "--quiet", "--network=none", f"--tag={self.tag}", "--file=-", str(self._wheels)]
-        subprocess.run(command, input=dockerfile.encode(), check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, input=dockerfile.encode(), check=True, capture_output=True)

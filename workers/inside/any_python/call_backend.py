@@ -40,6 +40,7 @@ def compile_in_parallel(jobs):
     # type: (int) -> None
     """setuptools compiles an extension's files one by one. The objects, and their order in the link, stay the same."""
     from distutils.unixccompiler import UnixCCompiler
+
     serial = UnixCCompiler.compile
     stock = {name: getattr(UnixCCompiler, name) for name in ("_compile", "spawn")}
 
