@@ -52,8 +52,13 @@ class LayerStore:
         return [*layers, StoredLayer(skeleton, PurePosixPath("/"))]
 
     def layers(self, layers: Sequence[Layer], progress: Progress) -> list[StoredLayer]:
+        if self.has_all(layers):
+            return [self._layer(layer, progress) for layer in layers]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda layer: self._layer(layer, progress), layers))
+
+    def has_all(self, layers: Sequence[Layer]) -> bool:
+        return all((self._root / _name_of(layer)).is_dir() for layer in layers)
 
     def exclusive(self, image: Image, progress: Progress) -> AbstractContextManager[None]:
         """Lets one of several workers load an image into their engine."""
@@ -81,7 +86,7 @@ class LayerStore:
             tailoring.tailor(layer, folder, conda.install(archives, folder, layer.prefix, scratch))
             progress.say(f"The layer {layer.name} is ready ({time.monotonic() - started:.0f} s)")
 
-        return StoredLayer(self._keep(f"{layer.name}-{layer.digest[:16]}", unpack, progress), layer.prefix)
+        return StoredLayer(self._keep(_name_of(layer), unpack, progress), layer.prefix)
 
     def download(self, layer: Layer, progress: Progress) -> dict[Package, Path]:
         from wheelyard.images import conda
@@ -112,3 +117,7 @@ class LayerStore:
                         normalise_tree(staged, FILE_TIME)
                         staged.rename(folder)
         return folder
+
+
+def _name_of(layer: Layer) -> str:
+    return f"{layer.name}-{layer.digest[:16]}"

@@ -17,10 +17,16 @@ GATE = "/gate"
 
 class Standby:
     def __init__(
-        self, space: Workspace, image: Image, command: Sequence[str], mounts: Sequence[Mount], **options: Any
+        self,
+        space: Workspace,
+        image: Image,
+        command: Sequence[str],
+        mounts: Sequence[Mount],
+        ahead: bool,
+        **options: Any,
     ) -> None:
         self._parent = space
-        self._space = space.aside(space.progress.say)
+        self._space = space.aside(space.progress.say, ahead=ahead)
         self._folder = space.new_folder("gate")
         os.mkfifo(self._folder / "go")
         (self._folder / "go").chmod(0o644)

@@ -81,6 +81,7 @@ class Workspace:
         self.deadline = time.monotonic() + self.settings.timeout_seconds
         self._endings: list[Callable[[], None]] = []
         self._job: Progress | None = None
+        self._aside = False
         self._workshop = workshop
         self._root = root
         self._owner = owner
@@ -126,11 +127,11 @@ class Workspace:
             amounts = f"{each / 2**30:.1f} of {self.memory / 2**30:.1f} GiB"
             self.progress.say(f"Jobs: {self.jobs} and not {cores}, to give each {amounts}{why}")
 
-    def aside(self, say: Callable[[str], None]) -> "Workspace":
-        """For work in another thread, which can be stopped by itself."""
+    def aside(self, say: Callable[[str], None], *, ahead: bool = True) -> "Workspace":
+        """For work in another thread, which can be stopped by itself. Work that is `ahead` of its time gives way."""
         self._standard_mounts  # noqa: B018
         other = copy.copy(self)
-        other.progress, other._job = Progress(say), None
+        other.progress, other._job, other._aside = Progress(say), None, ahead
         return other
 
     def on_close(self, end: Callable[[], None]) -> None:
@@ -207,7 +208,20 @@ class Workspace:
         limits = Limits(self.memory, self.settings.process_limit, self.settings.timeout_seconds)
         environment = {**(image.base.env if image.base else {}), **_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})}
         hostname = self.variation.hostname if self.variation else HOSTNAME
-        job = Job(image, command, environment, mounts, workdir, self._user, limits, self._owner, network, gpu, hostname)
+        job = Job(
+            image,
+            command,
+            environment,
+            mounts,
+            workdir,
+            self._user,
+            limits,
+            self._owner,
+            network,
+            gpu,
+            hostname,
+            self._aside,
+        )
 
         no_space = False
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 # The name of a type that only the C++ runtime itself defines. It survives stripping.
-_STATIC_CXX_RUNTIME = re.compile(rb"(?<!_ZT[VIS])N10__cxxabiv117__class_type_infoE\0")
+_STATIC_CXX_RUNTIME = re.compile(rb"N10__cxxabiv117__class_type_infoE\0(?<!_ZT[VIS].{34})", re.DOTALL)
 # Likewise, an error message that only the CUDA runtime holds.
 _STATIC_CUDA_RUNTIME = re.compile(rb"CUDA driver version is insufficient for CUDA runtime version\0")
 AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")

@@ -19,7 +19,7 @@ from wheelyard.core.files import write_atomically
 from wheelyard.core.progress import Progress
 from wheelyard.core.usage import use
 from wheelyard.images.archive import IMAGE_LABEL, ImageArchive
-from wheelyard.images.layers import FILE_TIME, Image, OwnImage
+from wheelyard.images.layers import FILE_TIME, Image, Layer, OwnImage, Role
 from wheelyard.images.store import LayerStore
 from wheelyard.service.settings import Settings
 from wheelyard.workers.machine import Share, whole_machine
@@ -32,6 +32,8 @@ OWNER_LABEL = "dev.wheelyard.owner"
 _ENGINE_ERRORS = (docker.errors.DockerException, OSError)
 _ENGINE_HINT = "Check that Docker runs and that this user may use it, or set WHEELYARD_SANDBOX=bubblewrap."
 
+# Of the usual 1024.
+_ASIDE_SHARES = 128
 _PING_SECONDS = 10
 _LOADING_SECONDS = 1800
 
@@ -244,7 +246,7 @@ class DockerSandbox:
                 raise docker.errors.ImageLoadError(message["error"])
 
     def _create(self, job: Job, progress: Progress) -> str:
-        layers = self._layers.layers(job.image.layers, progress) if job.image.base else []
+        layers = self._layers.layers(job.image.layers if job.image.base else self._quicker_mounted(job), progress)
         mounts = [*(Mount(layer.folder, str(layer.prefix)) for layer in layers), *job.mounts]
         host_config = self._api.create_host_config(
             auto_remove=True,
@@ -256,6 +258,7 @@ class DockerSandbox:
             security_opt=["no-new-privileges"],
             mem_limit=job.limits.memory_bytes,
             memswap_limit=job.limits.memory_bytes,
+            cpu_shares=_ASIDE_SHARES if job.aside else None,
             pids_limit=job.limits.processes,
             log_config=docker.types.LogConfig(type="none"),
             mounts=[
@@ -275,6 +278,12 @@ class DockerSandbox:
             use_config_proxy=False,
         )
         return str(created["Id"])
+
+    def _quicker_mounted(self, job: Job) -> list[Layer]:
+        """Through FUSE each container reads its files anew, and slowly. Our folders hold the same files."""
+        if self._info["Driver"] != "fuse-overlayfs" or not self._layers.has_all(job.image.layers):
+            return []
+        return [layer for layer in job.image.layers if layer.role is not Role.SYSTEM]  # the engine adds to its /sbin
 
     def _on_engine(self, path: Path) -> str:
         """Bind sources resolve on the engine's host, which differs when the worker is itself in a container."""

@@ -57,6 +57,8 @@ class Job:
     network: bool = False
     gpu: bool = False
     hostname: str = HOSTNAME
+    # It runs beside a build's own job, which comes first.
+    aside: bool = False
 
     @property
     def argv(self) -> list[str]:

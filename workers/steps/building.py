@@ -70,9 +70,9 @@ class _Repair:
         self._start = partial(Standby, space, image, _helper(image, "repair"), mounts, env=env, temporary=temporary)
         self._job: Standby | None = None
 
-    def start(self) -> Standby:
+    def start(self, *, ahead: bool = False) -> Standby:
         if self._job is None or not self._job.is_waiting:
-            self._job = self._start()
+            self._job = self._start(ahead)
         return self._job
 
     def discard(self) -> None:
@@ -136,7 +136,7 @@ class Builder:
         def under_way() -> None:
             if meanwhile:
                 meanwhile()
-                repair.start()
+                repair.start(ahead=True)
 
         try:
             output, lost = self._run_project(subject, script, mounts, temporary, failure, cache, under_way)

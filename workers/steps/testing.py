@@ -47,7 +47,7 @@ class Tester:
         image = bare_image(self._builder, self._instructions.toolchain.glibc)
         mounts = self._provisions.last_test_environment(self._subject)
         if self._standby is None and mounts is not None:
-            self._standby = (image, mounts, self._start(image, mounts, {}))
+            self._standby = (image, mounts, self._start(image, mounts, {}, ahead=True))
 
     def run(self, lock: Lock, wheels: Mapping[str, Path], needs: Sequence[str]) -> PassedTest:
         """`needs` are the libraries that the wheels leave to their user."""
@@ -100,9 +100,11 @@ class Tester:
             )
         return PassedTest(test=test, requirements=pins, on_gpu=self.on_gpu)
 
-    def _start(self, image: Image, mounts: Sequence[Mount], env: Mapping[str, str]) -> Standby:
+    def _start(self, image: Image, mounts: Sequence[Mount], env: Mapping[str, str], *, ahead: bool = False) -> Standby:
         command = [BASH, f"{SCRIPT_FOLDER}/test.sh", str(image.python)]
-        return Standby(self._space, image, command, [*mounts, Mount(self._wheels, "/wheels")], env=env, gpu=self.on_gpu)
+        return Standby(
+            self._space, image, command, [*mounts, Mount(self._wheels, "/wheels")], ahead, env=env, gpu=self.on_gpu
+        )
 
     def _settings(self, wheels: Mapping[str, Path], metadata: Sequence[WheelMetadata]) -> str:
         """For test.sh to read."""
