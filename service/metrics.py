@@ -10,7 +10,7 @@ from sqlmodel import Session, col, func, select
 from wheelyard.core.records import Status, Task
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
 from wheelyard.service.fleet import describe_workers
-from wheelyard.service.overview import size_of_wheels
+from wheelyard.service.wheels.total import size_of_wheels
 
 _OF_EACH_WORKER = {
     "slots": ("slots", "Builds that it can run at once"),

@@ -7,10 +7,11 @@ from sqlmodel import Session, col, func, select
 
 from wheelyard.core.records import Status, Task
 from wheelyard.service.access.principals import Principal
-from wheelyard.service.database.tables import BuildRow, WheelRow
+from wheelyard.service.database.tables import BuildRow
 from wheelyard.service.fleet import WorkerState, describe_workers
 from wheelyard.service.projects import list_projects
 from wheelyard.service.settings import Settings
+from wheelyard.service.wheels.total import size_of_wheels
 
 RECENT_BUILDS = 30
 
@@ -51,11 +52,6 @@ def take_overview(session: Session, settings: Settings, who: Principal) -> Overv
             ProjectHistory(project=row.name, builds=_history(session, row.id)) for row in list_projects(session, who)
         ],
     )
-
-
-def size_of_wheels(session: Session) -> int:
-    files = select(WheelRow.sha256, WheelRow.size).where(col(WheelRow.removed_at).is_(None)).distinct().subquery()
-    return int(session.exec(select(func.sum(files.c.size))).one() or 0)
 
 
 def _history(session: Session, project_id: int) -> list[PastBuild]:

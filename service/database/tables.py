@@ -4,7 +4,7 @@ import secrets
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint
+from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint, text
 from sqlmodel import Field, Session, SQLModel
 
 from wheelyard.core.records import Status, Task, Verdict
@@ -62,7 +62,10 @@ class DistributionRow(SQLModel, table=True):
 
 class BuildRow(SQLModel, table=True):
     __tablename__ = "build"
-    __table_args__ = (Index(None, "status", "id"), Index(None, "project_id", "id"), {"sqlite_autoincrement": True})
+    __table_args__ = (
+        *(Index(None, name, "id") for name in ("status", "project_id", "python", "ref")),
+        {"sqlite_autoincrement": True},
+    )
 
     id: int = Field(default=None, primary_key=True)
     project_id: int = Field(foreign_key="project.id")
@@ -161,7 +164,11 @@ class WheelRow(SQLModel, table=True):
     """A wheel that a build made. Its bytes, its METADATA and its lock are in the artifact store."""
 
     __tablename__ = "wheel"
-    __table_args__ = (Index(None, "channel", "variant", "distribution"),)
+    __table_args__ = (
+        Index(None, "channel", "variant", "distribution"),
+        # Of removed wheels only: SQLite would otherwise walk it to list the others.
+        Index(None, "removed_at", sqlite_where=text("removed_at IS NOT NULL")),
+    )
 
     id: int = Field(default=None, primary_key=True)
     build_id: int = Field(foreign_key="build.id", index=True)
@@ -213,7 +220,11 @@ class ListingRow(SQLModel, table=True):
     """A file that an index offers now."""
 
     __tablename__ = "listing"
-    __table_args__ = (UniqueConstraint("channel", "variant", "distribution", "filename"),)
+    __table_args__ = (
+        UniqueConstraint("channel", "variant", "distribution", "filename"),
+        Index(None, "filename", "channel", "variant"),
+        Index(None, "distribution", "channel", "wheel_id"),
+    )
 
     wheel_id: int = Field(foreign_key="wheel.id", primary_key=True)
     channel: str

@@ -84,9 +84,15 @@ def list_distributions(session: Session, who: Principal) -> list[str]:
 
 def channels_of(session: Session, distribution: str) -> list[str]:
     """Releases first, then the others by their newest wheel."""
-    query = select(ListingRow.channel).where(ListingRow.distribution == distribution).group_by(ListingRow.channel)
-    channels = session.exec(query.order_by(func.max(ListingRow.wheel_id).desc())).all()
-    return sorted(channels, key=lambda channel: "/" in channel)
+    # From one channel's last entry in the index to the next, since a channel can have thousands.
+    last = select(ListingRow.channel, ListingRow.wheel_id).where(ListingRow.distribution == distribution)
+    last = last.order_by(col(ListingRow.channel).desc(), col(ListingRow.wheel_id).desc()).limit(1)
+    newest: dict[str, int] = {}
+    found = session.exec(last).first()
+    while found:
+        newest[found[0]] = found[1]
+        found = session.exec(last.where(ListingRow.channel < found[0])).first()
+    return sorted(newest, key=lambda channel: ("/" in channel, -newest[channel]))
 
 
 def find_wheel(session: Session, who: Principal, wheel_id: int) -> WheelRow:
