@@ -15,7 +15,7 @@ from support.stack import TOKEN
 from wheelyard.client.api import Client, read_events
 from wheelyard.core.errors import BuildFailedError, ServiceError
 from wheelyard.core.records import Wheel
-from wheelyard.service.api.logs import _event
+from wheelyard.service.api.feeds import _event
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +26,7 @@ def connect(url):
 
 @given(st.lists(st.lists(st.text().map(lambda text: text.replace("\n", "")), min_size=1), max_size=4), st.data())
 def test_only_whole_events_are_read_however_the_stream_is_split(batches, data):
-    texts = [_event("log", number, lines).encode() for number, lines in enumerate(batches)]
+    texts = [_event(b"log", number, "\n".join(lines).encode()) for number, lines in enumerate(batches)]
     stream = b"".join(texts)
     split, cut = sorted(data.draw(st.integers(0, len(stream))) for _ in range(2))
     whole = [lines for count, lines in enumerate(batches, 1) if len(b"".join(texts[:count])) <= cut]

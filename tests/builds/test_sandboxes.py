@@ -106,11 +106,12 @@ def test_ctrl_c_ends_the_sandbox_and_leaves_nothing(wheelyard, tmp_path, each_sa
 @pytest.mark.docker
 def test_a_container_is_auto_removed_labelled_and_limited(wheelyard, tmp_path):
     with start_waiting_build(wheelyard, tmp_path, sandbox="docker", memory_limit="1GiB", process_limit=99) as process:
-        [container] = wait_for(lambda: engine.containers_of(wheelyard.data))
+        containers = wait_for(lambda: engine.containers_of(wheelyard.data))
         process.terminate()
     expected = {"AutoRemove": True, "NetworkMode": "none", "Memory": 2**30, "PidsLimit": 99, "CapDrop": ["ALL"]}
-    assert container.attrs["HostConfig"].items() >= expected.items()
-    assert not container.attrs["Config"]["User"].startswith("0:")
+    for container in containers:
+        assert container.attrs["HostConfig"].items() >= expected.items()
+        assert not container.attrs["Config"]["User"].startswith("0:")
 
 
 @pytest.mark.docker

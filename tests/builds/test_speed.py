@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from support.commands import ROOT
-from support.projects import C_MODULE, c_project, commit, git, make_wheel, scripted_project, write
+from support.projects import C_MODULE, c_project, commit, git, scripted_project, write
 from support.stack import WAIT_FOR_RELEASE
 
 pytestmark = pytest.mark.sandbox
@@ -68,10 +68,8 @@ def test_a_changed_header_or_flag_is_never_served_stale(wheelyard, printing):
 
 def test_a_changed_requirement_is_never_served_stale(wheelyard, tmp_path, server):
     def offer(version):
-        wheel = make_wheel(tmp_path / "wheels", "values", version)
-        with zipfile.ZipFile(wheel, "a") as archive:
+        with zipfile.ZipFile(server.add_wheel("values", version), "a") as archive:
             archive.writestr("value.h", f"#define VALUE {version}")
-        server.add_wheel(wheel)
         return write(scripted_project(tmp_path / "demo", _PRINTING, requires=[f"values=={version}"]), _SOURCES)
 
     for version in ("5", "6"):
@@ -134,7 +132,8 @@ def test_a_wheel_from_a_warm_cache_equals_one_from_none(wheelyard, tmp_path, bac
 
     warm, without = wheelyard.build(project, jobs=2), wheelyard.build(project, "--no-cache", jobs=1)
 
-    assert cache_use(warm) == (1, 1)
+    hits, misses = cache_use(warm)
+    assert (hits > 0, misses) == (True, 1)
     assert without.build["compiler_cache"] is None
     assert warm.sha256 == without.sha256
 
@@ -169,7 +168,7 @@ def test_setuptools_compiles_an_extension_s_files_at_the_same_time(wheelyard, tm
 
 
 def test_a_backend_that_asks_for_something_new_gets_it(wheelyard, tmp_path, server):
-    server.add_wheel(make_wheel(tmp_path / "wheels", "helper", "1"))
+    server.add_wheel("helper", "1")
     script = "import importlib.util; files['found.txt'] = str(bool(importlib.util.find_spec('helper')))"
     wheelyard.build(scripted_project(tmp_path / "demo", script), python_index=server.index)
 

@@ -22,3 +22,8 @@ def containers_of(data):
     label = f"dev.wheelyard.installation={(data / 'installation-id').read_text().strip()}"
     with closing(docker.from_env()) as client:
         return client.containers.list(all=True, filters={"label": label}, ignore_removed=True)
+
+
+def attempts_in_containers(data):
+    """An attempt has several containers, since the later ones start early."""
+    return {container.labels["dev.wheelyard.owner"] for container in containers_of(data)}

@@ -140,11 +140,11 @@ def test_a_dead_workers_container_goes_and_another_installations_stays(cluster, 
     cluster.start({"doomed": {}}, sandbox="docker", lease_seconds=4, most_attempts=1)
     build_id = waiting_build(cluster, tmp_path)
     cluster.kill("doomed")
-    assert len(cluster.containers()) == 1
+    assert len(engine.attempts_in_containers(cluster.wheelyard.data)) == 1
     cluster.launch("heir")
     assert cluster.ended(build_id, "errored")["error"]["code"] == "worker-lost"
     wait_for(lambda: cluster.containers() == [])
-    assert len(engine.containers_of(other)) == 1
+    assert len(engine.attempts_in_containers(other)) == 1
 
 
 def test_a_log_that_floods_keeps_its_head_and_its_tail(cluster, tmp_path, quickest_sandbox):

@@ -34,7 +34,7 @@ def test_from_a_request_to_pip_install(stack, tmp_path, host_venv):
         running = stack.build(build_id)
         assert (running["status"], running["commit"]) == ("running", first_commit)
         assert "waiting to be released" in stack.log(build_id)
-        assert len(engine.containers_of(stack.wheelyard.data)) == int(engine.answers())
+        assert len(engine.attempts_in_containers(stack.wheelyard.data)) == int(engine.answers())
         stack.release(build_id)
         assert "event: end" in list(lines)
     first = stack.ended(build_id)
@@ -109,7 +109,7 @@ def test_a_part_that_dies_is_started_again_and_the_build_goes_on(stack, tmp_path
 
     wait_for(stack.answers)
     stack.wait_for_line(build_id, "waiting to be released", count=2)
-    assert len(engine.containers_of(stack.wheelyard.data)) == int(engine.answers())
+    assert len(engine.attempts_in_containers(stack.wheelyard.data)) == int(engine.answers())
     stack.release(build_id)
     assert stack.ended(build_id)["attempt"] == 2
     assert not set(stack.parts().values()) & set(first_parts.values())

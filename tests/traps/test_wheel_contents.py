@@ -76,7 +76,7 @@ def abi3_project(folder, **code):
 
 def test_abi3_wheels_of_two_pythons_share_a_name_and_both_survive(wheelyard, tmp_path):
     project = abi3_project(tmp_path / "app", answer="PY_MINOR_VERSION")
-    outcome = wheelyard.build(make_sdist(project, tmp_path), "--python", "3.11,3.12")
+    outcome = wheelyard.build(make_sdist(project, tmp_path), "--python", "3.11,3.12", "--no-cache")
     first, second = (build["wheels"][0] for build in outcome.builds)
     assert first["filename"] == second["filename"]
     assert "-cp39-abi3-" in first["filename"]

@@ -47,7 +47,7 @@ def compile_in_parallel(jobs):
     def compile_all(self, *arguments, **options):
         # type: (Any, *Any, **Any) -> Any
         # A project that has put in its own way may change the compiler for each file.
-        if any(name in vars(self) or getattr(type(self), name) != method for name, method in stock.items()):
+        if any(name in vars(self) or getattr(self.__class__, name) != method for name, method in stock.items()):
             return inherited(self, *arguments, **options)
         pending, errors = [], []  # type: list[Any], list[BaseException]
         self._compile = lambda *one: pending.append(one)
