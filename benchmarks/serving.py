@@ -95,7 +95,12 @@ def _write_wheels(folder: Path) -> list[Path]:
 
 
 def _upload_to_devpi(url: str, wheels: Sequence[Path]) -> None:
-    with httpx.Client(base_url=url, auth=("root", ""), headers={"Accept": "application/json"}, timeout=60) as client:
+    with httpx.Client(base_url=url, headers={"Accept": "application/json"}, timeout=60) as client:
+        # With the password itself, each request would wait for its hash.
+        client.auth = (
+            "root",
+            client.post("/+login", json={"user": "root", "password": ""}).json()["result"]["password"],
+        )
         client.put("/root/own", json={"bases": []}).raise_for_status()
         for wheel in wheels:
             name, version = wheel.name.split("-")[:2]

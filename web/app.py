@@ -32,7 +32,8 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.state.throttle = Throttle()
     app.state.feeds = Feeds(service)
-    api = (builds, logs, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state, index)
+    # Routes are tried in this order, and pip asks most often.
+    api = (index, builds, logs, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state)
     pages = (queue, build_lists, build, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)

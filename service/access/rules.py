@@ -27,7 +27,8 @@ class Rule:
     async def __call__(self, request: Request) -> Principal:
         # Reading can be a POST, for a long question; only a write needs protection against forgery.
         writes = request.method not in _SAFE_METHODS and self.role is not Role.READ
-        principal = await run_in_threadpool(_identify, request, writes)
+        looks_up = "authorization" in request.headers or "cookie" in request.headers
+        principal = await run_in_threadpool(_identify, request, writes) if looks_up else _identify(request, writes)
         request.state.principal = principal
         if self.role and not (principal.may(self.role, None) if self.whole_service else principal.has(self.role)):
             raise principal.refusal(self.role)

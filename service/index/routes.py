@@ -1,8 +1,9 @@
 """The addresses that pip asks for: index pages, and the files that they link to."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -23,6 +24,10 @@ from wheelyard.service.wheels import catalogue
 router = APIRouter(include_in_schema=False)
 
 _MEDIA_TYPES = {"": "application/octet-stream", ".metadata": "text/plain; charset=utf-8"}
+_SHOWN = [
+    getattr(WheelRow, name)
+    for name in ("filename", "sha256", "metadata_sha256", "version", "requires_python", "yanked", "size", "created_at")
+]
 _METHODS = ["GET", "HEAD"]
 _INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
 
@@ -38,7 +43,7 @@ class _Index:
     media_type: str
 
 
-def _index(request: Request) -> _Index:
+async def _index(request: Request) -> _Index:
     media_type = pages.negotiate(
         request.query_params.get("format", "").replace(" ", "+") or request.headers.get("accept")
     )
@@ -72,7 +77,8 @@ def list_files(request: Request, name: str, who: Reader, index: IndexDep, servic
         ListingRow.channel == index.channel, ListingRow.variant == index.variant, ListingRow.distribution == name
     )
     with service.db.reading() as session:
-        wheels = session.exec(query).all()
+        # Whole rows would take most of the request's time.
+        wheels: Sequence[Any] = session.connection().execute(query.with_only_columns(*_SHOWN)).all()
     if not wheels:
         raise NotFoundError(
             "unknown-distribution",

@@ -74,7 +74,7 @@ def main(pip_folder):
     options = ["--quiet", "--no-deps", "--no-compile", "--no-cache-dir", "--ignore-installed"]
     options += ["--no-python-version-warning"] * (int(pip.__version__.split(".")[0]) < 22)
     sys.argv = ["pip", "install", "--no-warn-script-location"] + options + wheels
-    runpy.run_module("pip", run_name="__main__")
+    runpy.run_module("pip.__main__", run_name="__main__")
 
 
 if __name__ == "__main__":
