@@ -57,7 +57,7 @@ class CompilerCache:
         arguments: dict[str, object] = {
             "program": f"{image.layer(Role.TOOLS).prefix}/bin/ccache",
             "toolchain": digest_of([toolchain, image.base.id if image.base else None, flags]),
-            "layout": digest_of(sorted(_rival_headers(tree, None if image.base else given))),
+            "layout": digest_of([sorted(_rival_headers(tree, None if image.base else given)), _required(environment)]),
             "size": self._space.settings.compiler_cache_size,
             "packing": self._storage is not None,
         }
@@ -98,6 +98,13 @@ def _files_in(root: Path) -> Iterator[tuple[str, str]]:
 def _headers_in(folder: Path) -> frozenset[str]:
     """The folder's name holds its digest, so it never changes."""
     return frozenset(name for parent, name in _files_in(folder) if name.endswith(_HEADERS) or "/include" in parent)
+
+
+@lru_cache(maxsize=64)
+def _required(environment: Path) -> str:
+    """Which headers the requirements bring, whatever the Python."""
+    paths = (f"{parent}/{name}" for parent, name in _files_in(environment) if name in _headers_in(environment))
+    return digest_of(sorted(re.sub(r"python[0-9.]+t?/", "", os.path.relpath(path, environment)) for path in paths))
 
 
 def _rival_headers(tree: Path, given: frozenset[str] | None) -> Iterable[str]:

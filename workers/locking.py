@@ -74,6 +74,8 @@ class Locking:
         space, ready, image = self._space, self.ready, self.ready.builder.toolchain.image
         space.prepare(image)
         self._recorder.note(image=image.tag)
+        # What a branch asked for must never run beside a release's compiler cache.
+        ready.provisions.peers = (self._request.project, self.channel == RELEASE)
         pins = despite_the_network(
             space, lambda _: ready.provisions.for_building(self.subject, ready.system, may_guess=may_guess)
         )

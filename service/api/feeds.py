@@ -80,7 +80,11 @@ class Feed:
             self._blocks[position] = asyncio.ensure_future(run_in_threadpool(self._encode, position))
             if len(self._blocks) > _KEPT_BLOCKS:
                 self._blocks.popitem(last=False)
-        return await asyncio.shield(self._blocks[position])
+        try:
+            return await asyncio.shield(self._blocks[position])
+        except Exception:
+            self._blocks.pop(position, None)  # so that the next reader tries again
+            raise
 
     def _encode(self, position: int) -> tuple[bytes, int]:
         with self._service.db.reading() as session:

@@ -78,6 +78,44 @@ def test_a_changed_requirement_is_never_served_stale(wheelyard, tmp_path, server
     assert cache_use(outcome) == (1, 1)
 
 
+def test_a_header_that_a_new_requirement_brings_is_seen(wheelyard, printing, server):
+    with zipfile.ZipFile(server.add_wheel("extra", "1"), "a") as archive:
+        archive.writestr("optional.h", "")
+    assert printed(wheelyard.build(printing)) == "1"
+    write(printing, {"wheelyard.toml": 'requires = "extra"'})
+    assert printed(wheelyard.build(printing, python_index=server.index)) == "4"
+
+
+def test_a_list_of_dependencies_is_still_printed(wheelyard, tmp_path):
+    script = 'files["printed.txt"] = subprocess.check_output(["gcc", "-c", "-MM", "other.c"])'
+    assert (
+        printed(wheelyard.build(write(scripted_project(tmp_path / "demo", script), _SOURCES))) == "other.o: other.c\n"
+    )
+
+
+def test_what_a_branch_asked_for_is_no_guess_for_a_release(wheelyard, tmp_path, server):
+    server.add_wheel("helper", "1")
+    commit(project := scripted_project(tmp_path / "demo"))
+    git(project, "tag", "v1")
+    commit(scripted_project(project, asks=["helper"]))
+    assert "helper 1" in wheelyard.build(project, "--ref", "main", python_index=server.index).log
+    release = wheelyard.build(project, "--ref", "v1", python_index=server.index)
+    assert (release.code, "helper" in release.log) == (0, False)
+
+
+def test_extensions_that_the_project_builds_in_parallel_each_get_their_files(wheelyard, tmp_path):
+    files = {f"{name}{n}.c": f"int {name}{n};" for name in "abcd" for n in range(8)}
+    files["setup.cfg"] = "[build_ext]\nparallel = 4"
+    files["setup.py"] = """
+        import sys
+        from setuptools import Extension, setup
+        sys.setswitchinterval(1e-6)
+        setup(name="demo", version="1", ext_modules=[Extension(x, [f"{x}{n}.c" for n in range(8)]) for x in "abcd"])
+    """
+    outcome = wheelyard.build(write(tmp_path / "demo", files), jobs=2)
+    assert sum(name.endswith(".so") for name in outcome.members) == 4
+
+
 def test_another_toolchain_shares_nothing(wheelyard, printing):
     wheelyard.build(printing)
     assert cache_use(wheelyard.build(write(printing, {"wheelyard.toml": 'glibc = "2.17"'}))) == (0, 2)
@@ -88,7 +126,10 @@ def test_a_branch_cannot_write_what_a_release_or_another_project_reads(wheelyard
     git(printing, "tag", "v1")
     assert cache_use(wheelyard.build(printing, "--ref", "main")) == (0, 2)
     assert cache_use(wheelyard.build(printing, "--ref", "v1")) == (0, 2)
-    assert cache_use(wheelyard.build(write(shutil.copytree(printing, tmp_path / "another"), {"new": ""}))) == (0, 2)
+    assert cache_use(wheelyard.build(write(shutil.copytree(printing, tmp_path / "another"), {"notes.txt": ""}))) == (
+        0,
+        2,
+    )
 
 
 _LIBRARY = {"module.c": C_MODULE.format(name="demo", answer="part()", extra="int part(void);")}
@@ -142,7 +183,7 @@ def test_a_wheel_from_a_warm_cache_equals_one_from_none(wheelyard, tmp_path, bac
 def test_nvcc_is_cached_too(wheelyard, tmp_path):
     project = shutil.copytree(ROOT / "examples/saxpy", tmp_path / "saxpy")
     _, compiled = cache_use(wheelyard.build(project, "--gpu"))
-    write(project, {"new": ""})
+    write(project, {"notes.txt": ""})
 
     warm = wheelyard.build(project, "--gpu")
 
@@ -217,7 +258,7 @@ def test_identical_requests_in_flight_share_one_build(stack, quickest_sandbox, t
     assert "waiting to be released" not in stack.log(second)
 
     # If the one that compiles is cancelled, the one that waited takes over.
-    write(tmp_path / "demo", {"new": ""})
+    write(tmp_path / "demo", {"notes.txt": ""})
     stack.wait_for_line(first := stack.queue(), "waiting to be released")
     stack.wait_for_line(second := stack.queue(), f"Build {first} is making this wheel")
     stack.post(f"/builds/{first}/cancel")

@@ -14,14 +14,14 @@ compile() {
         -c | -dc | --compile | --device-c) compiles=yes ;;
         -MD | -MMD) argument=-MD listed=yes ;;
         # What the assembler or a plug-in reads is not listed, and a trial's folder is never the same.
-        *.[sS] | -Wp,-M* | -fplugin* | -B[!/]* | -B/project* | -B/tmp* | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*)
+        -E | -M | -MM | *.[sS] | -Wp,-M* | -fplugin* | -B[!/]* | -B/project* | -B/tmp* | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*)
             "$real" "$@"
             return
             ;;
         esac
         told+=("$argument")
     done
-    [[ $compiles ]] || {
+    [[ $compiles && $PWD/ != */@(CMakeScratch|CMakeTmp|CompilerId*)/* ]] || {
         "$real" "$@"
         return
     }

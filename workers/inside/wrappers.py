@@ -57,6 +57,8 @@ class Wrappers:
             # scikit-build-core looks here before it looks at PATH.
             values = {"real": real, "cache": str(cache), "output": self.output}
             env["CMAKE_EXECUTABLE"] = str(self._write(_BIN / "cmake", "keep_logs.sh cmake.sh", values))
+        if self.ccache and (real := shutil.which("ccache", path=path)):
+            self._write(_BIN / "ccache", "ccache.sh", {"real": real})
         if real := shutil.which("meson", path=path):
             self._write(_BIN / "meson", "keep_logs.sh meson.sh", {"real": real, "output": self.output})
         env["PATH"] = f"{_BIN}{os.pathsep}{path}"

@@ -46,6 +46,8 @@ class Provisions:
         self._being_built: list[str] = []
         self._may_build = True
         self.guess: Guess | None = None
+        # Names the builds whose answers may serve as a guess.
+        self.peers: tuple[str, bool] | None = None
 
     def resolve(self, requirements: Iterable[str], given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
         """A resolution is kept for a set time, so a repeated request needs no network and gets the same lock."""
@@ -91,7 +93,7 @@ class Provisions:
         key = self._key([subject.source.identity(), plan.identity()], pins)
         # The answer comes from project code, so it stays with this installation and out of a shared cache.
         answer = self._space.settings.data / "backend-answers" / f"{key}.json"
-        last = answer.with_stem(self._key([_name_of(subject), plan.identity(), system.backend], pins))
+        last = answer.with_stem(self._key([_name_of(subject), self.peers, plan.identity(), system.backend], pins))
         self.guess = None
 
         def ask(space: Workspace, environment: Environment) -> list[str]:

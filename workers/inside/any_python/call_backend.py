@@ -1,5 +1,6 @@
 """Usage: call_backend.py JSON. Calls one PEP 517 hook of the project in the current folder."""
 
+import copy
 import importlib
 import inspect
 import itertools
@@ -50,11 +51,9 @@ def compile_in_parallel(jobs):
         if any(name in vars(self) or getattr(self.__class__, name) != method for name, method in stock.items()):
             return inherited(self, *arguments, **options)
         pending, errors = [], []  # type: list[Any], list[BaseException]
-        self._compile = lambda *one: pending.append(one)
-        try:
-            objects = inherited(self, *arguments, **options)
-        finally:
-            del self._compile
+        collector = copy.copy(self)  # with build_ext's `parallel`, other threads use this compiler too
+        collector._compile = lambda *one: pending.append(one)
+        objects = inherited(collector, *arguments, **options)
 
         def work():
             # type: () -> None
