@@ -27,5 +27,9 @@ def solve_additions(
     return tuple(layers)
 
 
+def solve_for_windows(solver: conda.Solver, specs: Sequence[str]) -> tuple[Layer, ...]:
+    return (Layer.of(Role.WINDOWS_PACKAGES, Role.WINDOWS_PACKAGES, solver.solve(specs, None).packages.values()),)
+
+
 def _is_nvidia(name: str, solution: conda.Solution) -> bool:
     return name.startswith("cuda-") or "cuda-version" in solution.depends[name]

@@ -52,9 +52,12 @@ class Solver:
         self._channel = channel
         self._gateway = rattler.Gateway(cache_dir=repodata_cache)
 
-    def solve(self, specs: Sequence[str], glibc: str, limits: Sequence[str] = (), cuda: str | None = None) -> Solution:
-        """`limits` hold for a package only if something needs it."""
-        system = {"__glibc": glibc, "__linux": "4.18", "__unix": "0"} | ({"__cuda": cuda} if cuda else {})
+    def solve(
+        self, specs: Sequence[str], glibc: str | None, limits: Sequence[str] = (), cuda: str | None = None
+    ) -> Solution:
+        """With no `glibc`, for Windows. `limits` hold for a package only if something needs it."""
+        system = {"__glibc": glibc, "__linux": "4.18", "__unix": "0"} if glibc else {"__win": "10"}
+        system |= {"__cuda": cuda} if cuda else {}
         virtual = [
             rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
             for name, version in system.items()
@@ -63,16 +66,17 @@ class Solver:
             [self._channel],
             specs,
             gateway=self._gateway,
-            platforms=["linux-64", "noarch"],
+            platforms=["linux-64" if glibc else "win-64", "noarch"],
             virtual_packages=virtual,
             constraints=limits,
         )
         try:
             records = asyncio.run(solving)
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+            place = f"glibc {glibc}" if glibc else "Windows"
             raise InputError(
                 "unsolvable-packages",
-                f"No set of conda packages for glibc {glibc} satisfies {', '.join(specs)}: {str(error).strip()[:1500]}",
+                f"No set of conda packages for {place} satisfies {', '.join(specs)}: {str(error).strip()[:1500]}",
                 "Check the names and versions against conda-forge; a library has no -dev or -devel in its name there.",
             ) from error
         except exceptions.GatewayError as error:
@@ -99,7 +103,7 @@ def _package_of(record: rattler.RepoDataRecord) -> Package:
 
 
 def install(
-    archives: Mapping[Package, Path], folder: Path, prefix: PurePosixPath, scratch: Path
+    archives: Mapping[Package, Path], folder: Path, prefix: PurePosixPath, scratch: Path, *, windows: bool = False
 ) -> list[UnpackedPackage]:
     """Unpack into `folder`, with the paths inside the files written for `prefix`."""
     records = []
@@ -116,7 +120,7 @@ def install(
             records,
             folder,
             cache_dir=scratch / "unpacked",
-            platform=rattler.Subdir("linux-64"),
+            platform=rattler.Subdir("win-64" if windows else "linux-64"),
             execute_link_scripts=False,
             show_progress=False,
             alternative_target_prefix=str(prefix),

@@ -22,6 +22,7 @@ ASSEMBLY_REVISION = 2
 FILE_TIME = 1_700_000_000
 
 TRIPLET = "x86_64-conda-linux-gnu"
+MINGW_TRIPLET = "x86_64-w64-mingw32"
 BASH = "/opt/wheelyard/shell/bin/bash"
 # Below the CUDA layer's prefix: stand-ins for the driver's libraries, under the names that the loader asks for.
 DRIVER_STUBS = "driver-stubs"
@@ -29,7 +30,7 @@ DRIVER_STUBS = "driver-stubs"
 NVCC_WRAPPER = "/tmp/wheelyard/nvcc"
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
-_Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!=-]*$")]
+_Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+!=~-]*$")]
 
 
 class Role(StrEnum):
@@ -42,6 +43,10 @@ class Role(StrEnum):
     CUDA = auto()
     PACKAGES = auto()
     PYTHON = auto()
+    MINGW = auto()
+    WINDOWS_PACKAGES = auto()
+    WINDOWS_PYTHON = auto()
+    WINE = auto()
     CLOCK = auto()
     REDIS = auto()
     BUBBLEWRAP = auto()
@@ -49,6 +54,9 @@ class Role(StrEnum):
 
 # Assembling these runs one of their programs on the host.
 RUN_ON_THE_HOST = (Role.SYSTEM, Role.HELPERS, Role.PYTHON)
+# These hold conda-forge's packages for Windows, and not for Linux.
+FOR_WINDOWS = (Role.WINDOWS_PACKAGES, Role.WINDOWS_PYTHON)
+PYTHON_ROLES = (Role.PYTHON, Role.WINDOWS_PYTHON)
 
 
 class Package(BaseModel, frozen=True, extra="forbid"):
@@ -61,7 +69,7 @@ class Package(BaseModel, frozen=True, extra="forbid"):
 
 
 class Layer(BaseModel, frozen=True, extra="forbid"):
-    """One conda environment. Each has a prefix of its own, so layers stack in any mix without overlap."""
+    """One set of packages. Each has a prefix of its own, so layers stack in any mix without overlap."""
 
     name: _Name
     role: Role
@@ -110,7 +118,8 @@ class Image:
     def tag(self) -> str:
         if self.base:
             return self.base.id
-        return f"wheelyard/{self.kind}:{self.layer(Role.PYTHON).prefix.name}-{self.digest[:16]}"
+        python = windows.name if (windows := self.find(Role.WINDOWS_PYTHON)) else self.layer(Role.PYTHON).prefix.name
+        return f"wheelyard/{self.kind}:{python}-{self.digest[:16]}"
 
     @property
     def python(self) -> PurePosixPath:
@@ -119,7 +128,7 @@ class Image:
     @property
     def path(self) -> str:
         if self.base is None:
-            return f"{self.python.parent}:/usr/bin"
+            return f"{self.python.parent}:/usr/bin" if self.find(Role.PYTHON) else "/usr/bin"
         # Ours only fill the gaps among the image's own tools.
         ahead = [f"{layer.prefix}/bin" for role in (Role.PYTHON, Role.PACKAGES) if (layer := self.find(role))]
         behind = [f"{self.layer(role).prefix}/bin" for role in (Role.TOOLS, Role.SHELL)]
@@ -151,8 +160,11 @@ def builder_image(
     target: Target, gcc: str = DEFAULT_GCC, glibc: str = DEFAULT_GLIBC, added: Sequence[Layer] = ()
 ) -> Image:
     """Shared layers come first, so that another Python adds only its own."""
-    shared = (f"system-{glibc}", "libraries", "shell", "tools", "helpers", f"compiler-{gcc}-{glibc}")
-    return Image("builder", (*map(locked_layer, shared), *added, locked_layer(f"python-{target.python}")))
+    shared: tuple[str, ...] = (f"system-{glibc}", "libraries", "shell", "tools", "helpers", f"compiler-{gcc}-{glibc}")
+    pythons = [f"python-{target.python}"]
+    if target.windows:  # Linux's compiler and Python stay, for the tools that run during the build
+        shared, pythons = (*shared, Role.MINGW), [*pythons, f"{Role.WINDOWS_PYTHON}-{target.python}"]
+    return Image("builder", (*map(locked_layer, shared), *added, *map(locked_layer, pythons)))
 
 
 def own_builder_image(target: Target, base: OwnImage, added: Sequence[Layer] = ()) -> Image:
@@ -162,5 +174,7 @@ def own_builder_image(target: Target, base: OwnImage, added: Sequence[Layer] = (
 
 
 def bare_image(builder: Image, glibc: str = DEFAULT_GLIBC) -> Image:
-    """The least that a manylinux wheel may count on: no compiler and no build tool."""
+    """The least that a wheel may count on: no compiler and no build tool."""
+    if windows := builder.find(Role.WINDOWS_PYTHON):
+        return Image("wine", (*map(locked_layer, ("system-wine", "shell", "wine")), windows))
     return Image("bare", (*map(locked_layer, (f"system-{glibc}", "libraries", "shell")), builder.layer(Role.PYTHON)))

@@ -34,4 +34,4 @@ def keep_licences(folder: Path, packages: list[UnpackedPackage]) -> None:
 
 
 def _is_library(path: Path) -> bool:
-    return re.search(r"\.(a|so(\.[\w.]+)?)$", path.name) is not None and path.is_file() and not path.is_symlink()
+    return re.search(r"\.(a|dll|so(\.[\w.]+)?)$", path.name) is not None and path.is_file() and not path.is_symlink()

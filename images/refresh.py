@@ -9,14 +9,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelyard.core.files import write_atomically
-from wheelyard.core.targets import PYTHONS
+from wheelyard.core.progress import Progress
+from wheelyard.core.targets import PYTHONS, WINDOWS_PYTHONS
 from wheelyard.core.toolchains import CUDAS, GCCS, GLIBCS
-from wheelyard.images import conda
-from wheelyard.images.layers import Layer, Role
+from wheelyard.images import conda, debian
+from wheelyard.images.layers import FOR_WINDOWS, Layer, Package, Role
 
 SPECS = Path(__file__).parent / "specs.toml"
 
-_CHOICES = {"python": PYTHONS, "gcc": GCCS, "glibc": GLIBCS, "cuda": tuple(CUDAS)}
+_CHOICES = {"python": PYTHONS, "windows_python": WINDOWS_PYTHONS, "gcc": GCCS, "glibc": GLIBCS, "cuda": tuple(CUDAS)}
 
 
 @dataclass(frozen=True)
@@ -27,35 +28,45 @@ class LayerSpec:
     packages: list[str]
     # Taken whatever they say that they depend on.
     forced: list[str]
+    # The release of Debian that has the packages, if they are not conda-forge's.
+    debian: str | None
 
 
 def layer_specs() -> Iterator[LayerSpec]:
-    for role, table in tomllib.loads(SPECS.read_text()).items():
-        pattern = table.get("name", role)
+    for title, table in tomllib.loads(SPECS.read_text()).items():
+        pattern, role = table.get("name", title), Role(table.get("role", title))
         choices = {key: values for key, values in _CHOICES.items() if f"{{{key}}}" in pattern}
         for values in itertools.product(*choices.values()):
             chosen = dict(zip(choices, values, strict=True))
             name = pattern.format(**chosen)
             spec = table | table.get("only", {}).get(name, {})
             packages = [package.format(**chosen) for package in spec["packages"]]
-            yield LayerSpec(name, Role(role), spec["glibc"].format(**chosen), packages, spec.get("forced", []))
+            glibc = spec.get("glibc", "").format(**chosen)
+            yield LayerSpec(name, role, glibc, packages, spec.get("forced", []), spec.get("debian"))
 
 
-def refresh_locks(folder: Path, names: str, solver: conda.Solver) -> Iterator[tuple[Layer, bool]]:
+def refresh_locks(
+    folder: Path, names: str, solver: conda.Solver, mirror: debian.Mirror, progress: Progress
+) -> Iterator[tuple[Layer, bool]]:
     """Yield each layer whose name matches the glob, and whether its lock changed."""
     for spec in layer_specs():
         if not fnmatchcase(spec.name, names):
             continue
-        packages = solver.solve(spec.packages, spec.glibc).packages
-        for forced in spec.forced:
-            name = conda.name_in(forced)
-            packages[name] = solver.solve([forced], spec.glibc).packages[name]
-        layer = Layer.of(spec.name, spec.role, packages.values())
+        packages = mirror.packages(spec.debian, spec.packages, progress) if spec.debian else _solve(spec, solver)
+        layer = Layer.of(spec.name, spec.role, packages)
         path = folder / f"{spec.name}.json"
         text = _one_line_per_package(layer)
         changed = not path.exists() or path.read_text() != text
         write_atomically(path, text)
         yield layer, changed
+
+
+def _solve(spec: LayerSpec, solver: conda.Solver) -> list[Package]:
+    packages = solver.solve(spec.packages, None if spec.role in FOR_WINDOWS else spec.glibc).packages
+    for forced in spec.forced:
+        name = conda.name_in(forced)
+        packages[name] = solver.solve([forced], spec.glibc).packages[name]
+    return list(packages.values())
 
 
 def _one_line_per_package(layer: Layer) -> str:

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from wheelyard.images.layers import TRIPLET, Image, Layer, Role
+from wheelyard.images.layers import FOR_WINDOWS, TRIPLET, Image, Layer, Role
 
 USER_NAME = "builder"
 FALLBACK_UID = 61000
@@ -27,6 +27,8 @@ _SYSTEM_LIBRARIES = {
         "libz.so.1",
     ),
 }
+_WINE_LIBRARIES = {Role.SYSTEM: ("libgcc_s.so.1", "libunwind.so.8")}
+_WINE_FOLDERS = ("usr/lib/wine", "usr/lib/x86_64-linux-gnu", "usr/share/wine")
 _FIRST_ON_PATH = {Role.PYTHON: 0, Role.COMPILER: 1, Role.CUDA: 2, Role.PACKAGES: 3}
 _X86_64_GLIBC_LIBRARY = 0x0303
 
@@ -60,27 +62,32 @@ def write_skeleton(image: Image, folders: Mapping[Role, Path], root: Path) -> No
             links["usr/local/cuda"] = layer.prefix
         elif layer.role is Role.PACKAGES:
             links |= {f"usr/local/{part}": layer.prefix / part for part in ("include", "lib", "share")}
+        elif layer.role is Role.WINE:
+            links |= {place: layer.prefix / place for place in _WINE_FOLDERS}
     for name, target in links.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).symlink_to(target)
 
     (root / "tmp").mkdir()
     (root / "etc").mkdir()
+    shared = _WINE_LIBRARIES if image.find(Role.WINE) else _SYSTEM_LIBRARIES
     files = {
         **account_files(FALLBACK_UID, FALLBACK_UID),
         "hosts": "127.0.0.1 localhost wheelyard\n::1 localhost\n",
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
         "resolv.conf": "",
         # Unused, unless NVIDIA's container runtime writes the loader's cache anew.
-        "ld.so.conf": "".join(f"{image.layer(role).prefix}/lib\n" for role in _SYSTEM_LIBRARIES),
+        "ld.so.conf": "".join(f"{image.layer(role).prefix}/lib\n" for role in shared),
     }
     for name, text in files.items():
         (root / "etc" / name).write_text(text)
-    libraries = [image.layer(role).prefix / "lib" / name for role, names in _SYSTEM_LIBRARIES.items() for name in names]
+    libraries = [image.layer(role).prefix / "lib" / name for role, names in shared.items() for name in names]
     (root / "etc/ld.so.cache").write_bytes(_loader_cache(libraries))
 
 
 def _programs(layer: Layer, folder: Path) -> dict[str, PurePosixPath]:
+    if layer.role in FOR_WINDOWS:
+        return {}
     if layer.role is Role.HELPERS:
         return {"auditwheel": layer.prefix / "bin/auditwheel"}
     if layer.role is Role.PYTHON:

@@ -15,6 +15,7 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.usage import use
 from wheelyard.images.layers import (
     FILE_TIME,
+    FOR_WINDOWS,
     RUN_ON_THE_HOST,
     Image,
     Layer,
@@ -37,10 +38,11 @@ class StoredLayer:
 
 
 class LayerStore:
-    def __init__(self, root: Path, downloader: Downloader, channel: str) -> None:
+    def __init__(self, root: Path, downloader: Downloader, channel: str, debian_mirror: str | None = None) -> None:
         self._root = root
         self._downloader = downloader
         self._channel = channel
+        self._debian_mirror = debian_mirror
 
     def assemble(self, image: Image, progress: Progress) -> list[StoredLayer]:
         """The image's layers from the bottom up. The last is its skeleton, at `/`."""
@@ -77,19 +79,24 @@ class LayerStore:
     def _layer(self, layer: Layer, progress: Progress) -> StoredLayer:
         def unpack(folder: Path, scratch: Path) -> None:
             # Imported late: most runs find every layer ready, and rattler is slow to load.
-            from wheelyard.images import conda, tailoring
+            from wheelyard.images import conda, debian, tailoring
 
             started = time.monotonic()
             megabytes = sum(package.size for package in layer.packages) / 1e6
             progress.say(f"Assembling the layer {layer.name}: {len(layer.packages)} packages, {megabytes:.0f} MB")
             archives = self.download(layer, progress)
-            tailoring.tailor(layer, folder, conda.install(archives, folder, layer.prefix, scratch))
+            if layer.role is Role.WINE:
+                debian.unpack(archives.values(), folder)
+                unpacked = []
+            else:
+                unpacked = conda.install(archives, folder, layer.prefix, scratch, windows=layer.role in FOR_WINDOWS)
+            tailoring.tailor(layer, folder, unpacked)
             progress.say(f"The layer {layer.name} is ready ({time.monotonic() - started:.0f} s)")
 
         return StoredLayer(self._keep(_name_of(layer), unpack, progress), layer.prefix)
 
     def download(self, layer: Layer, progress: Progress) -> dict[Package, Path]:
-        from wheelyard.images import conda
+        from wheelyard.images import conda, debian
 
         channel_url = conda.channel_url(self._channel)
 
@@ -97,6 +104,8 @@ class LayerStore:
             if package.size > 10e6 and package.sha256 not in self._downloader.store:
                 progress.say(f"  downloading {package.name} {package.version} ({package.size / 1e6:.0f} MB)")
             url = f"{channel_url}{package.subdir}/{package.filename}"
+            if layer.role is Role.WINE:
+                url = debian.Mirror(self._debian_mirror, self._downloader).url_of(package)
             # A stranger's lock can name any bytes that are in the cache, so the channel must vouch for these.
             doubtful = layer.role in RUN_ON_THE_HOST and package not in locked_packages(layer.role)
             return self._downloader.store.path(self._downloader.fetch(url, package.sha256, progress, doubtful=doubtful))

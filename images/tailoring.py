@@ -13,6 +13,7 @@ from elftools.elf.enums import ENUM_D_TAG
 
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import normalise_tree, remove_tree, walk
+from wheelyard.images import windows
 from wheelyard.images.conda import UnpackedPackage
 from wheelyard.images.cuda import arrange_toolkit
 from wheelyard.images.layers import FILE_TIME, TRIPLET, Layer, Role
@@ -69,7 +70,10 @@ _UNUSED = {
 def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage]) -> None:
     if layer.role is Role.SYSTEM:
         _ensure_utf8_locale(folder / _SYSROOT)
-    _remove(folder, (*_NEVER_NEEDED, *_UNUSED.get(layer.role, ())))
+    _remove(folder, (*_NEVER_NEEDED, *(_UNUSED | windows.UNUSED).get(layer.role, ())))
+    if layer.name == "system-wine":
+        _remove(folder, [f"{_SYSROOT}/usr/lib/locale/locale-archive*"])
+    windows.arrange(layer, folder)
     if layer.role is Role.COMPILER:
         _link_cxx_runtime_statically(folder)
     elif layer.role is Role.CUDA:
@@ -86,7 +90,7 @@ def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage]) -> None:
         _rewrite(library, library.read_bytes().replace(b"clock_nanosleep\0", b"clock_nanosleeP\0", 1))
     elif layer.role is Role.TOOLS:
         _remove_linker_names(folder)
-    if layer.role in (Role.COMPILER, Role.CUDA, Role.PACKAGES, Role.PYTHON):
+    if layer.role in (Role.COMPILER, Role.CUDA, Role.PACKAGES, Role.PYTHON, Role.MINGW, Role.WINDOWS_PACKAGES):
         keep_licences(folder, packages)
     normalise_tree(folder, FILE_TIME)
     if layer.role in (Role.PYTHON, Role.HELPERS):

@@ -1,5 +1,6 @@
 """Which index a build publishes to, and the addresses of indexes and files."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from fnmatch import fnmatchcase
@@ -56,5 +57,7 @@ def install_command(filename: str, location: str) -> str:
     pip leaves an installed build of the same version unless forced, and forcing would reinstall the dependencies too.
     """
     name, version = filename.split("-")[:2]
-    release = shell_quote(f"{name}=={version}")
-    return f"pip install --force-reinstall --no-deps {shell_quote(location)} && pip install {release}"
+    # cmd.exe knows only double quotes.
+    plain = filename.endswith("-win_amd64.whl") and re.fullmatch(r"[\w .:/#=+%~\[\]-]+", location + version, re.ASCII)
+    file, release = (f'"{text}"' if plain else shell_quote(text) for text in (location, f"{name}=={version}"))
+    return f"pip install --force-reinstall --no-deps {file} && pip install {release}"

@@ -36,10 +36,11 @@ class ProjectSettings(BaseModel, extra="forbid"):
         default=[targets.DEFAULT_PYTHON],
         min_length=1,
         max_length=LARGEST_MATRIX,
-        description="With `gpu`, the default matrix.",
+        description="With `gpu` and `platforms`, the default matrix.",
         json_schema_extra={"items": {"type": "string"}},
     )
     gpu: list[StrictBool] = Field(default=[False], min_length=1, max_length=2)
+    platforms: list[_Line] = Field(default=[targets.LINUX], min_length=1, max_length=len(targets.PLATFORMS))
     push_branches: _Globs = Field(default=[], description="A push to a matching branch queues the default matrix.")
     push_tags: _Globs = Field(default=[], description="The same for tags.")
     public_badge: StrictBool = Field(default=False, description="Show the badge with no token.")
@@ -72,6 +73,7 @@ class Project(BaseModel, frozen=True):
     release_pattern: str
     pythons: list[str]
     gpu: list[bool]
+    platforms: list[str] = [targets.LINUX]
     push_branches: list[str]
     push_tags: list[str]
     public_badge: bool
@@ -175,6 +177,8 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
         row.recipe = ready_recipe(row.recipe) if is_recipe_name(row.recipe) else row.recipe
         parse_recipe(row.recipe)
     row.pythons = list(dict.fromkeys(map(targets.parse_python, row.pythons)))
+    row.platforms = list(dict.fromkeys(map(targets.parse_platform, row.platforms)))
+    targets.matrix_of(row.pythons, map(targets.parse_variant, row.gpu), row.platforms)
     _check_credential(row)
     _check_notification(row)
 

@@ -81,6 +81,7 @@ class Settings(BaseSettings):
     engine_paths: Annotated[dict[str, str], NoDecode] = {}
 
     conda_channel: str = "conda-forge"
+    debian_mirror: str | None = None
     python_index: str | None = None
     git_mirrors: Annotated[dict[str, str], NoDecode] = {}
     allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()

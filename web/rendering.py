@@ -12,7 +12,7 @@ from packaging.utils import parse_wheel_filename
 
 from wheelyard import __version__
 from wheelyard.core.nvidia import where_to_get
-from wheelyard.core.targets import cuda_of, minimum_driver
+from wheelyard.core.targets import LINUX, WINDOWS, WINDOWS_PYTHONS, cuda_of, minimum_driver
 from wheelyard.core.toolchains import Architecture
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.database.tables import now
@@ -71,6 +71,7 @@ _templates.filters |= {
     "age": age,
     "with_code": with_code,
     "variant_name": variant_name,
+    "target_name": lambda build: "Windows" if build.platform == WINDOWS else variant_name(build.variant),
     "minimum_driver": minimum_driver,
     "where_to_get": lambda library, variant: where_to_get(library, cuda_of(variant)),
     "compute_capability": compute_capability,
@@ -80,6 +81,7 @@ _templates.filters |= {
     ),
 }
 _templates.globals |= {"Role": Role, "now": now, "version": __version__}
+_templates.globals |= {"platform_names": {LINUX: "Linux", WINDOWS: "Windows"}, "windows_pythons": WINDOWS_PYTHONS}
 
 
 def site_path(request: Request) -> str:

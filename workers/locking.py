@@ -82,7 +82,7 @@ class Locking:
         space.lock = lock = self._lock_with(pins)
         self._recorder.note(lock_digest=lock.digest)
         self._say(f"Image: {image.tag}")
-        self._say("Build requirements: " + (", ".join(f"{p.name} {p.version}" for p in lock.requirements) or "none"))
+        self._say("Build requirements: " + (", ".join(dict.fromkeys(f"{p.name} {p.version}" for p in pins)) or "none"))
         self._say(f"Lock: {lock.digest}")
         return lock
 

@@ -168,7 +168,7 @@ class _Run:
         else:
             with self._recorder.step(StepName.TEST):
                 files = {wheel.filename: self._workshop.artifacts.path(wheel.sha256) for wheel in kept.wheels}
-                needs = [name for wheel in kept.survey.wheels for name in left_out(wheel, lock.recipe)]
+                needs = [name for wheel in kept.survey.wheels for name in left_out(wheel, lock.recipe, lock.target)]
                 passed = tester.run(lock, files, needs)
                 self._workshop.kept.record_pass(lock, kept, python, passed)
         if lock.recipe.cuda and not (passed.on_gpu and passed.test.command):
@@ -193,7 +193,7 @@ class _Run:
 
     def _delivery(self, lock: Lock, kept: Kept, passed: PassedTest | None, error: WheelyardError | None) -> Delivery:
         needs = {
-            wheel.filename: WheelNeeds(left_out(wheel, lock.recipe), wheel.architectures)
+            wheel.filename: WheelNeeds(left_out(wheel, lock.recipe, lock.target), wheel.architectures)
             for wheel in kept.survey.wheels
         }
         lock_file = LockFile(digest=lock.digest, wheels=kept.wheels, inputs=lock, tested=passed).render()

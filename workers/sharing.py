@@ -7,7 +7,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from wheelyard.core.files import digest_of
 from wheelyard.core.tags import is_for_several_pythons
-from wheelyard.images.layers import Role
+from wheelyard.images.layers import PYTHON_ROLES
 from wheelyard.service.storage.interface import Storage
 from wheelyard.service.storage.kept_records import FOLDER, read_record
 from wheelyard.workers.kept import Kept, KeptWheels
@@ -25,7 +25,7 @@ _OFFERS = TypeAdapter(list[_Offer])
 
 def family_of(lock: Lock) -> str:
     """The lock's digest without its Python, and the requirements that follow from that."""
-    toolchain = [layer.digest for layer in lock.toolchain if layer.role is not Role.PYTHON]
+    toolchain = [layer.digest for layer in lock.toolchain if layer.role not in PYTHON_ROLES]
     return digest_of(lock.identity() | {"python": None, "requirements": None, "toolchain": toolchain})
 
 

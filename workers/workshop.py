@@ -19,7 +19,9 @@ class Workshop:
         self.downloader = Downloader(
             settings.cache / "downloads", tries=settings.download_tries, ca_bundle=settings.ca_bundle
         )
-        self.layers = LayerStore(settings.cache / "layers", self.downloader, settings.conda_channel)
+        self.layers = LayerStore(
+            settings.cache / "layers", self.downloader, settings.conda_channel, settings.debian_mirror
+        )
         self.artifacts = ArtifactStore(settings)
         self.kept = KeptWheels(self.artifacts)
         self._sandbox: Sandbox | None = None

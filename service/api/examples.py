@@ -56,6 +56,7 @@ _PROJECT = _NEW_PROJECT | {
     "release_pattern": "v*",
     "pythons": ["3.12", "3.13"],
     "gpu": [False],
+    "platforms": ["linux_x86_64"],
     "push_branches": ["main"],
     "push_tags": ["v*"],
     "public_badge": False,

@@ -32,7 +32,7 @@ class BuildRequest(BaseModel, extra="forbid"):
     ref: str | None = Field(default=None, description="The same as `branch`.")
     python: _Pythons = Field(description="A version as a string, or a list of them.")
     gpu: StrictBool | list[StrictBool] = False
-    platform: str | None = None
+    platform: str | list[str] | None = Field(default=None, description=f"{' or '.join(targets.PLATFORMS)}, or a list.")
     verify: StrictBool | None = Field(
         default=None, description="True verifies as a step of the build; false passes over the project's `verify`."
     )
@@ -46,7 +46,7 @@ class BuildRequest(BaseModel, extra="forbid"):
         return names.pop() if names else None
 
     def matrix(self) -> list[targets.Target]:
-        if len(_as_list(self.python)) * len(_as_list(self.gpu)) > LARGEST_MATRIX:
+        if len(_as_list(self.python)) * len(_as_list(self.gpu)) * len(_as_list(self.platform)) > LARGEST_MATRIX:
             raise InputError(
                 "matrix-too-large", f"The request asks for over {LARGEST_MATRIX} builds.", "Split it into several."
             )
@@ -58,8 +58,10 @@ class BuildRequest(BaseModel, extra="forbid"):
                 f"The request names no {'choice of GPU on or off' if pythons else 'Python version'}.",
                 f"Name at least one. The Python versions are {', '.join(targets.PYTHONS)}.",
             )
-        platform = targets.parse_platform(self.platform)
-        return [targets.Target(python, variant, platform) for python in pythons for variant in variants]
+        if self.platform == []:
+            choices = " or ".join(targets.PLATFORMS)
+            raise InputError("empty-matrix", "The request names no platform.", f"Name {choices}, or both.")
+        return targets.matrix_of(pythons, variants, map(targets.parse_platform, _as_list(self.platform)))
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint, 
 from sqlmodel import Field, Session, SQLModel
 
 from wheelyard.core.records import Status, Task, Verdict
-from wheelyard.core.targets import DEFAULT_PYTHON
+from wheelyard.core.targets import DEFAULT_PYTHON, LINUX
 
 # Named constraints can be dropped and changed by later migrations.
 SQLModel.metadata.naming_convention = {
@@ -34,6 +34,7 @@ class ProjectRow(SQLModel, table=True):
     # The default matrix, and the globs of the branches and tags whose pushes queue it.
     pythons: list[str] = Field(default_factory=lambda: [DEFAULT_PYTHON], sa_type=JSON)
     gpu: list[bool] = Field(default_factory=lambda: [False], sa_type=JSON)
+    platforms: list[str] = Field(default_factory=lambda: [LINUX], sa_type=JSON)
     push_branches: list[str] = Field(default_factory=list, sa_type=JSON)
     push_tags: list[str] = Field(default_factory=list, sa_type=JSON)
     public_badge: bool = False

@@ -123,6 +123,8 @@ class Keys(Table):
     """The Pythons that this recipe is for, as in "<3.8". Any other is refused at once."""
     packages: Many[values.CondaSpec] = ()
     """Tools and libraries from conda-forge, for the builder image."""
+    windows_packages: Many[values.CondaSpec] = ()
+    """C libraries from conda-forge, as they are built for Windows. Only a Windows build reads this."""
     requires: Many[values.RequirementText] = ()
     """More Python build requirements, or limits on the project's own. `-r PATH` reads a file of the source."""
     env: dict[values.VariableName, values.Scalar] = {}
@@ -194,12 +196,14 @@ class Override(Keys):
     """Globs of branch or tag names."""
     python: Many[values.PythonSelector] = ()
     """Versions, or ranges such as "<3.8"."""
+    platform: Many[values.Platform] = ()
+    """linux_x86_64 or win_amd64."""
     gpu: Gpu = Gpu()
 
     @model_validator(mode="after")
     def _selects(self) -> Self:
-        if not self.branch and not self.python:
-            raise ValueError("an override needs `branch` or `python`, to say which builds it is for")
+        if not (self.branch or self.python or self.platform):
+            raise ValueError("an override needs `branch`, `python` or `platform`, to say which builds it is for")
         return self
 
 

@@ -9,18 +9,21 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 from wheelyard.core.errors import InputError, list_choices
-from wheelyard.core.targets import CPU, PYTHONS, Target, cuda_variant
+from wheelyard.core.targets import CPU, LINUX, PYTHONS, Target, cuda_variant
 from wheelyard.core.toolchains import CUDAS, DEFAULT_ARCHITECTURES, DEFAULT_CUDA, Architecture
+from wheelyard.service.recipes import values
 from wheelyard.service.recipes.model import Gpu, Keys, Override, Recipe
 
-_SELECTORS = {"gpu", "overrides", "branch", "python", "inherit"}
+_SELECTORS = {"gpu", "overrides", "branch", "python", "platform", "inherit"}
 _REPLACED_LISTS = {"architectures", "wheels", "targets"}
-_NAMED_LISTS = {"packages", "requires"}
+_NAMED_LISTS = {"packages", "windows-packages", "requires"}
 _FREE_TABLES = {"env", "config-settings", "defines"}
 
 
 class Plan(Gpu):
     """A recipe with nothing left to choose. `cuda` is None when GPU is off."""
+
+    platform: values.Platform = LINUX
 
     @property
     def variant(self) -> str:
@@ -55,7 +58,9 @@ def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: R
         if table.command is not None or table.cmake is not None:
             merged.pop("command" if table.cmake is not None else "cmake", None)
         merged = merge_tables(merged, table.model_dump(mode="json", exclude_unset=True, exclude=_SELECTORS))
-    return Plan.model_validate(merged)
+    if not target.windows:
+        merged.pop("windows-packages", None)
+    return Plan.model_validate(merged | {"platform": target.platform})
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,9 @@ def toolchain_misfits(plan: Plan, target: Target) -> Iterator[Misfit]:
         fitting = [python for python in PYTHONS if _selects(plan.requires_python, Target(python))]
         message = f"The recipe is for Python {plan.requires_python}, and {target.python} was asked for."
         yield Misfit(InputError("wrong-python", message, f"Choose from: {list_choices(fitting)}."), "python")
+    if target.windows and plan.image:
+        hint = 'Move `image` into an override with platform = "linux_x86_64".'
+        yield _unfit("A Windows wheel cannot be built in an image of your own.", hint)
     if plan.cuda is None:
         return
     if plan.image:
@@ -105,7 +113,8 @@ def _selects(selector: str, target: Target) -> bool:
 def _matches(override: Override, target: Target, ref_name: str | None) -> bool:
     on_python = any(_selects(selector, target) for selector in override.python)
     on_branch = ref_name is not None and any(fnmatchcase(ref_name, glob) for glob in override.branch)
-    return (on_branch or not override.branch) and (on_python or not override.python)
+    on_platform = target.platform in override.platform or not override.platform
+    return (on_branch or not override.branch) and (on_python or not override.python) and on_platform
 
 
 def merge_tables(lower: dict[str, Any], upper: dict[str, Any]) -> dict[str, Any]:

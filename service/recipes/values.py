@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from wheelyard.core.addresses import hide_credentials, host_of, local_path_of
 from wheelyard.core.errors import InputError
-from wheelyard.core.targets import parse_python
+from wheelyard.core.targets import PLATFORMS, parse_platform, parse_python
 from wheelyard.core.toolchains import CUDAS, GCCS, GLIBCS
 
 T = TypeVar("T")
@@ -147,6 +147,13 @@ def _python_selector(text: str) -> str:
         raise ValueError(f'{text[:40]!r} is neither a supported Python nor a range such as "<3.8"') from None
 
 
+def _platform(text: str) -> str:
+    try:
+        return parse_platform(text)
+    except InputError:
+        raise ValueError(f"{text[:40]!r} is no platform; choose {' or '.join(PLATFORMS)}") from None
+
+
 def _url(text: str) -> str:
     if hide_credentials(text) != text:
         raise ValueError("the URL holds credentials, which every reader of the lock would see")
@@ -183,3 +190,4 @@ Glibc = Annotated[Text, AfterValidator(_glibc), WithJsonSchema({"enum": [*GLIBCS
 CudaVersion = Annotated[Text, AfterValidator(_cuda), WithJsonSchema(_TEXT_OR_NUMBER)]
 Architectures = Annotated[tuple[str, ...], BeforeValidator(_architectures), one_or_many(_TEXT_OR_NUMBER)]
 PythonSelector = Annotated[Text, AfterValidator(_python_selector)]
+Platform = Annotated[Text, AfterValidator(_platform)]

@@ -25,6 +25,7 @@ _SHOWN = 160
 # Where a cause shows as itself, and not as its consequences.
 _TELLING_SECTIONS = (
     ".rodata",
+    ".rdata",
     ".data",
     ".data.rel.ro",
     ".comment",
@@ -110,6 +111,10 @@ def _compare_files(first: _Span, second: _Span, known: Circumstances) -> _Found:
                 return found
         except Exception:  # pyelftools raises whatever a malformed file leads it to; its bytes still compare
             pass
+    elif first.read(0, 2) == second.read(0, 2) == b"MZ":
+        # The header's checksum follows from the rest, and would be the first difference.
+        if found := _compare_sections([dict(_windows_sections(span)) for span in (first, second)], known):
+            return found
     elif max(first.size, second.size) <= _LARGEST_TEXT and b"\0" not in first.read(0, _WINDOW):
         one, other = (span.read(0, span.size).decode(errors="replace").split("\n") for span in (first, second))
         return _compare_lines(one, other, known)
@@ -133,6 +138,23 @@ def _compare_elf(first: _Span, second: _Span, known: Circumstances) -> _Found | 
         one, other = next(pair for pair in zip(*symbols, strict=True) if pair[0] != pair[1])
         return _Found(Cause.ORDER, "the order of its functions", one, other)
     sections = [dict(_sections(elf, span)) for elf, span in zip(files, (first, second), strict=True)]
+    return _compare_sections(sections, known)
+
+
+def _windows_sections(whole: _Span) -> Iterator[tuple[str, _Span]]:
+    def number(offset: int, width: int) -> int:
+        return int.from_bytes(whole.read(offset, width), "little")
+
+    header, budget = number(60, 4), whole.size
+    table = header + 24 + number(header + 20, 2)
+    for entry in range(table, table + 40 * min(number(header + 6, 2), _MOST_SECTIONS), 40):
+        size, start = number(entry + 16, 4), number(entry + 20, 4)
+        if 0 < size <= min(budget, whole.size - start):
+            budget -= size
+            yield whole.read(entry, 8).rstrip(b"\0").decode(errors="replace"), _Span(whole.file, start, size)
+
+
+def _compare_sections(sections: list[dict[str, _Span]], known: Circumstances) -> _Found | None:
     shared = [
         name
         for name in dict.fromkeys([*_TELLING_SECTIONS, *sections[0]])

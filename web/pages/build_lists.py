@@ -50,6 +50,4 @@ def show_matrix(
         builds = views.describe_builds(session, rows[::-1], base_url)
     if not builds:
         raise NotFoundError("unknown-matrix", f"There is no matrix {matrix}.", "A build's page links to its matrix.")
-    return render(
-        request, "matrix.html", builds=builds, cells={(build.python, build.variant): build for build in builds}
-    )
+    return render(request, "matrix.html", builds=builds)

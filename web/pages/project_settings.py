@@ -80,6 +80,7 @@ _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
     "builds": lambda form: {
         "pythons": form.all("python"),
         "gpu": [choice == "on" for choice in form.all("gpu")],
+        **({"platforms": form.all("platform")} if form.text("platforms_shown") else {}),
         "push_branches": form.words("push_branches"),
         "push_tags": form.words("push_tags"),
         "release_pattern": form.text("release_pattern").strip(),

@@ -35,6 +35,7 @@ def queue_builds(request: Request, who: Builder, form: FormDep, service: Service
             ref=form.text("commit").strip() or form.text("ref"),
             python=form.all("python"),
             gpu=[choice == "on" for choice in form.all("gpu")],
+            platform=form.all("platform") if form.text("platforms_shown") else None,
             verify=bool(form.text("verify")) or None,
             dry_run=bool(form.text("dry_run")),
         )

@@ -39,8 +39,9 @@ class Options:
 
     def __init__(self, table: object, identifier: str) -> None:
         top = _table("the table", table)
+        system = "windows" if identifier.endswith("win_amd64") else "linux"
         self._values = {
-            key: [value] for level in (top, _table("linux", top.get("linux", {}))) for key, value in level.items()
+            key: [value] for level in (top, _table(system, top.get(system, {}))) for key, value in level.items()
         }
         overrides = top.get("overrides", [])
         for entry in overrides if isinstance(overrides, list) else [overrides]:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from wheelyard.core.errors import list_choices
 from wheelyard.core.files import is_inside
 from wheelyard.core.records import Finding
-from wheelyard.core.targets import Target
+from wheelyard.core.targets import WINDOWS, Target
 from wheelyard.service.recipes.model import Recipe
 from wheelyard.workers.cibuildwheel.installs import Installs
 from wheelyard.workers.cibuildwheel.options import Options, malformed, selects
@@ -32,7 +32,7 @@ _GLIBCS = {"manylinux1": "2.17", "manylinux2010": "2.17", "manylinux2014": "2.17
 
 
 def translate(pyproject: dict[str, Any], target: Target, tree: Path, report: Callable[[Finding], None]) -> Recipe:
-    identifier = f"{target.python_tag}{'t' * target.free_threaded}-manylinux_x86_64"
+    identifier = f"{target.python_tag}{'t' * target.free_threaded}-{WINDOWS if target.windows else 'manylinux_x86_64'}"
     options = Options(pyproject["tool"]["cibuildwheel"], identifier)
     translation = _Translation(options, identifier, tree, report)
     table = translation.build(pyproject.get("build-system")) | {
@@ -150,7 +150,7 @@ class _Translation:
 
     def _excluded(self) -> list[str]:
         command = self._options.script("repair-wheel-command")
-        if command and not re.fullmatch(r"auditwheel (-v+ )?repair [^&;|\n]*", command):
+        if command and not re.fullmatch(r"(audit|delve)wheel (-v+ )?repair [^&;|\n]*", command):
             self._warn("not-honoured", "repair-wheel-command", "is not run; only its --exclude options are taken.")
         return re.findall(r"""--exclude[= ]+["']?([^\s"']+)""", command)
 

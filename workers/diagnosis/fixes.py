@@ -10,6 +10,7 @@ from typing import Any
 from wheelyard.core import nvidia
 from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.records import Diagnosis
+from wheelyard.core.targets import WINDOWS
 from wheelyard.core.toolchains import CUDAS, DEFAULT_GCC, GCCS
 from wheelyard.service.recipes.changes import render_change
 from wheelyard.service.recipes.plans import Plan
@@ -23,6 +24,7 @@ _VENDORED = re.compile(
     r"(?:^|/)((?:third.?party|3rd.?party|extern(?:als?)?|vendor|deps|subprojects|submodules)/.+)", re.I
 )
 _CUDA_ITSELF = re.compile(r"nvcc|cuda(?:_\w+)?\.h|cuda(?:rt(?:_static)?|toolkit)?")
+_OF_UNIX = re.compile(r"(?:(?:sys|linux|arpa|netinet|net)/[\w/]+|dlfcn|netdb|poll|pwd|grp|termios|syslog|endian)\.h")
 _LEFT_PYTHON = {"imp": "3.12", "asyncore": "3.12", "cgi": "3.13", "pipes": "3.13", "lib2to3": "3.13"}
 _TEST_TOOLS = {"pytest", "hypothesis", "nose", "mock"}
 _LONGEST_ERROR = 500
@@ -107,9 +109,11 @@ def _missing_header(header: str, plan: Plan | None) -> Remedy:
         fix = f"{header} comes with the Python package {name}. Require that, and give the compiler its include folder."
         return Remedy(cause, header, fix, {"requires": [name]})
     provider = providers.of_header(header)
+    if _is_for_windows(plan) and _OF_UNIX.fullmatch(header):
+        return Remedy(cause, header, f"Windows has no {header}. Put the code that needs it under #ifndef _WIN32.")
     remedy = _from_conda(cause, header, advice_for(cause).format(subject=header), provider, plan)
     if provider and provider.include and remedy.change:
-        flags = {"cflags": [f"-I/usr/local/include/{provider.include}"]}
+        flags = {"cflags": [f"-I{_packages_folder(plan)}/include/{provider.include}"]}
         return Remedy(cause, header, remedy.fix, {**remedy.change, **flags})
     return remedy
 
@@ -121,13 +125,21 @@ def _from_conda(cause: str, subject: str, fix: str, provider: Provider | None, p
         return Remedy(cause, subject, fix if plan and plan.cuda else f"{subject} is part of CUDA. {advice}")
     if provider is None:
         return Remedy(cause, subject, fix)
-    change = {"packages": [provider.package]}
+    is_for_the_wheel = cause in ("missing-header", "missing-library")
+    change = {"windows-packages" if is_for_the_wheel and _is_for_windows(plan) else "packages": [provider.package]}
     fix = f"{subject} is missing. On conda-forge it is in the package {provider.package}."
     if plan and render_change(change, plan) is None:
-        fix = (
-            f"The recipe has {provider.package} already, and the build does not find {subject}. Point it at /usr/local."
-        )
+        fix = f"The recipe has {provider.package} already, and the build does not find {subject}."
+        fix += f" Point it at {_packages_folder(plan)}."
     return Remedy(cause, subject, fix, {"gpu": change} if of_nvidia else change)
+
+
+def _is_for_windows(plan: Plan | None) -> bool:
+    return plan is not None and plan.platform == WINDOWS
+
+
+def _packages_folder(plan: Plan | None) -> str:
+    return "/opt/wheelyard/windows_packages/Library" if _is_for_windows(plan) else "/usr/local"
 
 
 def _missing_module(module: str) -> Remedy:

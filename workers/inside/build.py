@@ -71,6 +71,8 @@ def compilers_report(project: Path, sources: dict[Path, int]) -> dict[str, list[
     failed = [path for path in map(Path, notes["failed"] - notes["made"]) if path.is_relative_to(project)]
 
     def is_module(path: Path) -> bool:
+        if path.suffix == ".pyd":
+            return True
         if path.suffix == ".so":
             return ".cpython-" in path.name or ".abi3." in path.name
         return path.is_file() and _DEFINES_A_MODULE.search(path.read_bytes()) is not None

@@ -36,7 +36,7 @@ for argument; do
     *:-*) ;;
     *.cc | *.cpp | *.cxx | *.c++ | *.C) source=$argument inputs=yes cxx=yes ;;
     *.c | *.[fF] | *.[fF]90 | *.[sS]) source=$argument inputs=yes ;;
-    *.o | *.a | *.so) inputs=yes ;;
+    *.o | *.obj | *.a | *.so) inputs=yes ;;
     esac
     arguments+=("$argument")
     previous=$argument

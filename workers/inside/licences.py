@@ -11,7 +11,14 @@ from typing import Any
 _STATIC_CXX_RUNTIME = re.compile(rb"N10__cxxabiv117__class_type_infoE\0(?<!_ZT[VIS].{34})", re.DOTALL)
 # Likewise, an error message that only the CUDA runtime holds.
 _STATIC_CUDA_RUNTIME = re.compile(rb"CUDA driver version is insufficient for CUDA runtime version\0")
-AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?=\.)")
+# Messages of MinGW's runtime, which is always linked statically.
+_STATIC_ON_WINDOWS = {
+    b"Mingw-w64 runtime failure": ("libmingw32.a", "libgcc.a"),
+    b"Error cleaning up spin_keys for thread": ("libwinpthread.a",),
+    b"\nlibgomp: ": ("libgomp.a",),
+}
+# delvewheel's is the longer one.
+AUDITWHEEL_HASH = re.compile(r"-[0-9a-f]{8}(?:[0-9a-f]{24})?(?=\.)")
 
 
 def add_licences(
@@ -20,9 +27,12 @@ def add_licences(
     """Return the packages whose texts were added."""
     libraries = set()
     for binary in binaries:
-        if binary.parent.parent == folder and binary.parent.suffix == ".libs":
+        beside_modules = binary.suffix == ".dll" and AUDITWHEEL_HASH.search(binary.name)
+        if beside_modules or (binary.parent.parent == folder and binary.parent.suffix == ".libs"):
             libraries.add(AUDITWHEEL_HASH.sub("", binary.name))
         content = binary.read_bytes()
+        for mark, names in _STATIC_ON_WINDOWS.items() if content.startswith(b"MZ") else ():
+            libraries.update(names if mark in content else ())
         if _STATIC_CXX_RUNTIME.search(content):
             libraries.add("libstdc++.a")
         if _STATIC_CUDA_RUNTIME.search(content) and not binary.name.startswith("libcudart"):

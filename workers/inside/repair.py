@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -70,17 +71,8 @@ class Repair:
         return next(folder.glob("*.whl"))
 
     def _auditwheel(self, *arguments: str) -> int:
-        """In a fork, which has it loaded already. The search path then cannot replace Python's own libraries."""
-
-        def run() -> None:
-            os.environ.update(SOURCE_DATE_EPOCH=str(self.epoch), LD_LIBRARY_PATH=self.library_path or "/nowhere")
-            sys.argv = ["auditwheel", *arguments]
-            sys.exit(importlib.import_module("auditwheel.main").main())
-
-        process = multiprocessing.get_context("fork").Process(target=run, name="auditwheel")
-        process.start()
-        process.join()
-        return abs(process.exitcode or 0)
+        env = {"SOURCE_DATE_EPOCH": str(self.epoch), "LD_LIBRARY_PATH": self.library_path or "/nowhere"}
+        return in_a_fork("auditwheel.main", arguments, env)
 
     def _paths_to_packages(self, folder: Path, binary: Path) -> list[str]:
         return [
@@ -91,12 +83,31 @@ class Repair:
         ]
 
 
-if __name__ == "__main__":
-    for module in ("main", "repair", "wheel_abi"):
-        importlib.import_module(f"auditwheel.{module}")
+def in_a_fork(module: str, arguments: Sequence[str], env: Mapping[str, str]) -> int:
+    """A fork has the tool loaded already, and a search path in `env` cannot replace Python's own libraries."""
+    tool = module.partition(".")[0]
+
+    def run() -> None:
+        os.environ.update(env)
+        sys.argv = [tool, *arguments]
+        sys.exit(importlib.import_module(module).main())
+
+    process = multiprocessing.get_context("fork").Process(target=run, name=tool)
+    process.start()
+    process.join()
+    return abs(process.exitcode or 0)
+
+
+def serve(kind: type[Repair]) -> None:
     with Path("/gate/go").open() as gate:
         gate.readline()
     try:
-        Repair(**json.loads(Path("/gate/arguments").read_text())).finish_all()
+        kind(**json.loads(Path("/gate/arguments").read_text())).finish_all()
     except wheelzip.BadWheelError as error:
         sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    for part in ("main", "repair", "wheel_abi"):
+        importlib.import_module(f"auditwheel.{part}")
+    serve(Repair)

@@ -13,7 +13,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from wheelyard.workers.inside import wheelzip
-from wheelyard.workers.inside.elf import is_native
+from wheelyard.workers.inside.native import is_native
 
 _EXECUTABLE = 1
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"

@@ -13,6 +13,7 @@ NOTES = HOME / "notes"
 _BIN = HOME / "bin"
 _COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++")
 _TRIPLET = "x86_64-conda-linux-gnu"
+_MINGW = "x86_64-w64-mingw32"
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,16 @@ class Wrappers:
     nvcc: str | None
     # The command that runs ccache, if the build has a cache.
     ccache: str | None
+    # For a Windows build: MinGW's prefix, and those of both Pythons.
+    windows: dict[str, str] | None
 
     def install(self, env: dict[str, str]) -> None:
         """Wrap the tools that `env` leads to, and make it lead to the wrappers."""
         path = os.pathsep.join(part for part in env.get("PATH", "").split(os.pathsep) if part != str(_BIN))
         _BIN.mkdir(parents=True, exist_ok=True)
-        for name in (*_COMPILERS, *(f"{_TRIPLET}-{name}" for name in _COMPILERS)):
+        if self.windows:
+            self._offer_mingw(self.windows)
+        for name in () if self.windows else (*_COMPILERS, *(f"{_TRIPLET}-{name}" for name in _COMPILERS)):
             if real := shutil.which(name, path=path):
                 self._wrap_compiler(_BIN / name, real)
         for variable in ("CC", "CXX"):
@@ -63,12 +68,24 @@ class Wrappers:
             self._write(_BIN / "meson", "keep_logs.sh meson.sh", {"real": real, "output": self.output})
         env["PATH"] = f"{_BIN}{os.pathsep}{path}"
 
+    def _offer_mingw(self, windows: dict[str, str]) -> None:
+        """Under the plain names too, as on Windows, and under those that Linux's Python knows."""
+        for real in Path(windows["mingw"], "bin").glob(f"{_MINGW}-*"):
+            name = real.name.removeprefix(f"{_MINGW}-")
+            for tool in (_BIN / name, _BIN / real.name, _BIN / f"{_TRIPLET}-{name}"):
+                if name in _COMPILERS:
+                    self._wrap_compiler(tool, str(real))
+                elif not tool.is_symlink():
+                    tool.symlink_to(real)
+
     def _wrap_compiler(self, wrapper: Path, real: str) -> Path:
         flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
         facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
-        return self._write(
-            wrapper, "cached.sh compiler.sh", {**facts, **flags, "linking": self.ldflags, "prefix_map": self.prefix_map}
-        )
+        parts = "cached.sh compiler.sh"
+        if self.windows:
+            facts |= self.windows | {"libraries": f"{self.windows['mingw']}/{_MINGW}/sysroot/usr/lib"}
+            parts = f"for_windows.sh {parts}"
+        return self._write(wrapper, parts, {**facts, **flags, "linking": self.ldflags, "prefix_map": self.prefix_map})
 
     def _write(self, wrapper: Path, parts: str, values: Mapping[str, str | Sequence[str]]) -> Path:
         lines = [

@@ -8,7 +8,7 @@ from wheelyard.core.errors import list_choices
 from wheelyard.core.records import Finding
 from wheelyard.core.targets import minimum_driver
 from wheelyard.core.toolchains import Architecture
-from wheelyard.workers.inspection import python_checks
+from wheelyard.workers.inspection import python_checks, windows_checks
 from wheelyard.workers.inspection.libraries import left_out
 from wheelyard.workers.inspection.survey import BuildReport, Survey, WheelSurvey
 from wheelyard.workers.lock import GitSource, Lock
@@ -20,6 +20,8 @@ def inspect(survey: Survey, lock: Lock) -> Iterator[Finding]:
     yield from python_checks.headers(survey.report, lock.target)
     for wheel in survey.wheels:
         yield from python_checks.tags(wheel, lock.target)
+        if lock.target.windows:
+            yield from windows_checks.binaries(wheel, lock)
         yield from _files(wheel)
         yield from _libraries(wheel, lock)
     if lock.recipe.cuda:
@@ -113,7 +115,7 @@ def _libraries(wheel: WheelSurvey, lock: Lock) -> Iterator[Finding]:
     ]
     if bundled:
         yield Finding.info("libraries-bundled", f"Copied into the wheel: {', '.join(bundled)}.")
-    if needs := left_out(wheel, lock.recipe):
+    if needs := left_out(wheel, lock.recipe, lock.target):
         sources = ((library, nvidia.where_to_get(library, lock.recipe.cuda)) for library in needs)
         listed = ", ".join(f"{library} ({source})" if source else library for library, source in sources)
         yield Finding.info("libraries-left-out", f"Left out, for the user or a dependency to supply: {listed}.")

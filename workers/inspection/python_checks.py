@@ -12,7 +12,7 @@ from wheelyard.core.targets import Target
 from wheelyard.workers.inspection.survey import BuildReport, WheelSurvey
 
 _STEER = "Pass the project {python_executable} through its own option, and commit no compiled module."
-_SUFFIX = re.compile(r"\.cpython-([0-9]+[a-z]*)(?:-[\w-]+)?\.so$")
+_SUFFIX = re.compile(r"\.cp(?:ython-)?([0-9]+[a-z]*)(?:-[\w-]+)?\.(?:so|pyd)$")
 
 
 def headers(report: BuildReport, target: Target) -> Iterator[Finding]:
@@ -40,7 +40,9 @@ def tags(wheel: WheelSurvey, target: Target) -> Iterator[Finding]:
         yield from _stable_abi(wheel, min(int(python[3:] or 2) for python in oldest), list(suffixes))
 
     before, after = (name.removesuffix(".whl").split("-")[-3:] for name in (wheel.built_as, wheel.filename))
-    if wheel.binaries and (before[:2] != after[:2] or before[2] not in {"linux_x86_64", *after[2].split(".")}):
+    # The Python of a Windows build calls its wheels Linux's too.
+    expected = before[2] in {"linux_x86_64", *after[2].split(".")} or (target.windows and "linux" in before[2])
+    if wheel.binaries and (before[:2] != after[:2] or not expected):
         yield Finding.info(
             "retagged", f"The project tagged its wheel {'-'.join(before)}; its contents call for {'-'.join(after)}."
         )

@@ -15,13 +15,16 @@ class Binary(BaseModel, frozen=True):
     size: int
     sha256: str
     needed: tuple[str, ...]
-    soname: str | None
-    run_paths: tuple[str, ...]
-    executable_stack: bool
-    fast_math: bool
     python_symbols: tuple[str, ...]
-    device_code: bool
-    architectures: tuple[Annotated[str, Field(pattern=r"^[0-9]{2,3}[af]?(\+PTX)?$")], ...]
+    # `linux`, or the platform tag of a Windows file.
+    machine: str = "linux"
+    unresolved: tuple[str, ...] = ()
+    soname: str | None = None
+    run_paths: tuple[str, ...] = ()
+    executable_stack: bool = False
+    fast_math: bool = False
+    device_code: bool = False
+    architectures: tuple[Annotated[str, Field(pattern=r"^[0-9]{2,3}[af]?(\+PTX)?$")], ...] = ()
 
     @property
     def name(self) -> str:

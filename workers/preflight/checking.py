@@ -94,17 +94,17 @@ def _nearest_toolchain(
     space: Workspace, target: Target, plan: Plan, problems: list[Problem], refresh: bool
 ) -> tuple[Toolchain, bool]:
     """And whether it has all that the plan asks for."""
-    if plan.cuda and any(each.cause == "bad-toolchain" for each in problems):
-        return choose_toolchain(
-            space, target, plan.model_copy(update={"cuda": None, "packages": ()}), refresh=False
-        ), False
+    plain: dict[str, object] = {"packages": (), "windows_packages": ()}
+    if any(each.cause == "bad-toolchain" for each in problems):
+        plain |= {"image": None} if target.windows else {"cuda": None}
+        return choose_toolchain(space, target, plan.model_copy(update=plain), refresh=False), False
     try:
         return choose_toolchain(space, target, plan, refresh=refresh), True
     except InputError as error:
         if error.code != "unsolvable-packages":
             raise
         problems.append(Problem.of(error))
-        return choose_toolchain(space, target, plan.model_copy(update={"packages": ()}), refresh=False), False
+        return choose_toolchain(space, target, plan.model_copy(update=plain), refresh=False), False
 
 
 def _room(space: Workspace, plan: Plan) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from wheelyard.core.files import is_inside
-from wheelyard.images.layers import TRIPLET, Role
+from wheelyard.images.layers import MINGW_TRIPLET, TRIPLET, Role
 from wheelyard.images.store import StoredLayer
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.workers.diagnosis.providers import Provider
@@ -64,17 +64,23 @@ class Inventory:
         if self._read_layers is None:
             return True
         places = [self._layers[-1].folder / "usr/bin", self._python / "bin"]
-        return any(os.path.lexists(place / name) for place in places) or self._is_brought_tool(name)
+        names = (name, f"{MINGW_TRIPLET}-{name}")
+        return any(os.path.lexists(place / each) for place in places for each in names) or self._is_brought_tool(name)
 
     def has_header(self, header: str) -> bool:
         header = header if header.endswith(".h") or "." in header else header.rstrip("/") + "*"
-        folders = ("include", "include/*", f"{_SYSROOT}/include")
+        folders: tuple[str, ...] = ("include", "include/*", f"{_SYSROOT}/include")
+        if self.toolchain.target.windows:
+            folders += ("Library/include", "Library/include/*", f"{MINGW_TRIPLET}/sysroot/usr/include")
         name = PurePosixPath(header).name.rstrip("*")
         return self._in_image(f"{folder}/{header}" for folder in folders) or self.brings(name, f"{name}.in")
 
     def has_library(self, name: str) -> bool:
         files = [f"lib{name}.so", f"lib{name}.a"]
-        folders = ("lib", "lib/stubs", f"{_SYSROOT}/lib64")
+        folders: tuple[str, ...] = ("lib", "lib/stubs", f"{_SYSROOT}/lib64")
+        if self.toolchain.target.windows:
+            files += [f"*{name}*.lib", f"lib{name}.dll.a", f"lib{name.lower()}.a"]
+            folders += ("Library/lib", f"{MINGW_TRIPLET}/sysroot/usr/lib")
         return self._in_image(f"{folder}/{file}" for folder in folders for file in files) or self.brings(*files)
 
     def has_package(self, name: str, provider: Provider) -> bool:

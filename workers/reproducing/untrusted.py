@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from wheelyard.core.addresses import host_of, parse_ref, parse_source
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.targets import parse_platform, parse_python
-from wheelyard.images.layers import RUN_ON_THE_HOST, Role, locked_packages
+from wheelyard.images.layers import FOR_WINDOWS, PYTHON_ROLES, RUN_ON_THE_HOST, Role, locked_packages
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.service.recipes.values import inner_path
 from wheelyard.workers.lock import FORMAT, REVISIONS, ArchiveSource, Lock, LockFile, Pin, Source, SourcePin
@@ -87,6 +87,8 @@ def _check_form(lock_file: LockFile) -> None:
         raise ValueError("its inputs do not have the digest that it states")
     if (parse_python(lock.python), parse_platform(lock.platform)) != (lock.python, lock.platform):
         raise ValueError("its Python or platform is spelled oddly")
+    if lock.target.refusal or (lock.target.windows and lock.own_image) or lock.recipe.platform != lock.platform:
+        raise ValueError("no builder fits its Python, variant and platform")
     if bool(lock.own_image) != bool(lock.recipe.image):
         raise ValueError("it lacks its image")
     if Plan.model_validate({"architectures": lock.architectures}).architectures != lock.architectures:
@@ -112,10 +114,11 @@ def all_pins(pins: Iterable[Pin]) -> Iterator[Pin]:
 def _check_layers(lock: Lock) -> None:
     roles = [layer.role for layer in lock.toolchain]
     needed = _ALWAYS_THERE | (set() if lock.own_image else _WITHOUT_AN_IMAGE)
-    if len(set(roles)) < len(roles) or set(roles) - {Role.CUDA, Role.PACKAGES} != needed:
+    needed |= {Role.MINGW, Role.WINDOWS_PYTHON} if lock.target.windows else set()
+    if len(set(roles)) < len(roles) or set(roles) - {Role.CUDA, Role.PACKAGES, Role.WINDOWS_PACKAGES} != needed:
         raise ValueError("its toolchain does not have each layer once")
     for layer in lock.toolchain:
-        if layer.role is Role.PYTHON and layer.name != f"python-{lock.python}":
+        if layer.role in PYTHON_ROLES and layer.name != f"{layer.role}-{lock.python}":
             raise ValueError("its toolchain has another Python")
         foreign = {package.name for package in layer.packages} - {ours.name for ours in locked_packages(layer.role)}
         misnamed = {
@@ -123,7 +126,10 @@ def _check_layers(lock: Lock) -> None:
             for package in layer.packages
             if not package.filename.startswith(f"{package.name}-{package.version}-")
         }
-        misnamed |= {package.subdir for package in layer.packages} - {"linux-64", "noarch"}
+        misnamed |= {package.subdir for package in layer.packages} - {
+            "win-64" if layer.role in FOR_WINDOWS else "linux-64",
+            "noarch",
+        }
         if misnamed or (foreign and layer.role in RUN_ON_THE_HOST):
             raise ValueError(
                 f"its layer {layer.name} holds {list_choices(sorted(misnamed or foreign))}, which ours never do"

@@ -13,6 +13,14 @@ from wheelyard.core.tags import interpreter_tags, manylinux_platforms
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import Image, Role
 
+_ON_WINDOWS = {
+    "os_name": "nt",
+    "platform_machine": "AMD64",
+    "platform_release": "10",
+    "platform_system": "Windows",
+    "sys_platform": "win32",
+}
+
 
 @dataclass(frozen=True)
 class Interpreter:
@@ -22,7 +30,8 @@ class Interpreter:
 
     @classmethod
     def of(cls, target: Target, image: Image, glibc: str) -> "Interpreter":
-        return cls(target, image.layer(Role.PYTHON).version_of("python"), int(glibc.split(".")[1]))
+        layer = image.layer(Role.WINDOWS_PYTHON if target.windows else Role.PYTHON)
+        return cls(target, layer.version_of("python"), int(glibc.split(".")[1]))
 
     def rank(self, wheel_tags: Iterable[tags.Tag]) -> int | None:
         """Lower is a closer fit; None is no fit."""
@@ -46,7 +55,7 @@ class Interpreter:
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:
-        platforms = manylinux_platforms(self.glibc_minor)
+        platforms = [self.target.platform] if self.target.windows else manylinux_platforms(self.glibc_minor)
         supported = interpreter_tags(self.target.python_version, platforms, free_threaded=self.target.free_threaded)
         return {tag: rank for rank, tag in reversed(list(enumerate(supported)))}
 
@@ -64,4 +73,4 @@ class Interpreter:
             "python_full_version": self.version,
             "python_version": self.target.version,
             "sys_platform": "linux",
-        }
+        } | (_ON_WINDOWS if self.target.windows else {})

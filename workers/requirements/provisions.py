@@ -3,7 +3,9 @@
 import json
 import shutil
 import time
+import zipfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
@@ -12,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from wheelyard.core.addresses import IndexRelease, Reach, hide_credentials, parse_ref
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import digest_of, normalise_tree, scratch_folder, write_atomically
+from wheelyard.core.targets import WINDOWS
 from wheelyard.core.usage import use
 from wheelyard.images.layers import FILE_TIME, Role
 from wheelyard.service.artifacts import WheelMetadata, read_wheel
@@ -28,6 +31,8 @@ from wheelyard.workers.steps.preparing import Subject, prepared_tree
 from wheelyard.workers.workspace import Workspace
 
 _PINS = TypeAdapter(tuple[Pin, ...])
+# Exact, since the repair reads delvewheel's list of Windows's own DLLs.
+_FOR_WINDOWS_REPAIR = ("delvewheel==1.13.2", "pefile==2024.8.26")
 
 
 class _WouldBuildError(Exception):
@@ -48,6 +53,10 @@ class Provisions:
         self.guess: Guess | None = None
         # Names the builds whose answers may serve as a guess.
         self.peers: tuple[str, bool] | None = None
+        self._windows = builder.toolchain.target.windows
+        # Build requirements run on Linux, whatever the wheel is for.
+        native = Builder(space, builder.toolchain.native)
+        self._native: Provisions = Provisions(space, native, reach, refresh=refresh) if self._windows else self
 
     def resolve(self, requirements: Iterable[str], given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
         """A resolution is kept for a set time, so a repeated request needs no network and gets the same lock."""
@@ -59,6 +68,7 @@ class Provisions:
                 self._python,
                 self.interpreter.glibc_minor,
                 self._space.index.configured_url,
+                *[WINDOWS, self.interpreter.version] * self._windows,
             ]
         )
         path = self._cache / "resolutions" / f"{key}.json"
@@ -75,19 +85,48 @@ class Provisions:
 
     def declared_wheels(self, plan: Plan, system: BuildSystem) -> tuple[Pin, ...] | None:
         """None if they cannot be known without building one of them."""
+        return self._native._resolve_without_building(self._declared(plan, system))
+
+    def _resolve_without_building(self, requirements: Iterable[str]) -> tuple[Pin, ...] | None:
         self._may_build = False
         try:
-            return self.resolve(_declared(plan, system))
+            return self.resolve(requirements)
         except _WouldBuildError:
             return None
         finally:
             self._may_build = True
 
+    def _declared(self, plan: Plan, system: BuildSystem) -> list[str]:
+        # Scripts take these for granted, often only at their very end.
+        usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
+        return [*system.requires, *plan.requires, *usual, *_FOR_WINDOWS_REPAIR * self._windows]
+
     def for_building(self, subject: Subject, system: BuildSystem, *, may_guess: bool = False) -> tuple[Pin, ...]:
         """What the project declares, and what its backend asks for once it runs. A guess is left in `guess`."""
-        plan = subject.plan
-        declared = _declared(plan, system)
-        pins = self.resolve(declared)
+        pins = self._declared_and_asked(subject, system, may_guess)
+        return (*pins, *filter(None, map(self._windows_twin, pins))) if self._windows else pins
+
+    def _windows_twin(self, pin: Pin) -> Pin | None:
+        """Headers can describe their platform, as NumPy's give the size of `long`. They are taken from this wheel."""
+        if not isinstance(pin, WheelPin) or pin.filename.endswith("-any.whl") or pin.url:
+            return None
+        with zipfile.ZipFile(self._wheel_of(pin)[1]) as archive:
+            if not any("/include/" in name and name.endswith(".h") for name in archive.namelist()):
+                return None
+        with suppress(BuildFailedError):
+            for twin in self._resolve_without_building([f"{pin.name}=={pin.version}"]) or ():
+                if twin.name == pin.name and isinstance(twin, WheelPin) and twin.filename.endswith(f"{WINDOWS}.whl"):
+                    return twin
+        raise BuildFailedError(
+            "unsatisfiable-requirements",
+            f"{pin.name} {pin.version} has C headers for Linux, and no wheel with those for Windows.",
+            "Pin it to a version that has a win_amd64 wheel, with `requires` in a recipe.",
+        )
+
+    def _declared_and_asked(self, subject: Subject, system: BuildSystem, may_guess: bool) -> tuple[Pin, ...]:
+        plan, resolve = subject.plan, self._native.resolve
+        declared = self._declared(plan, system)
+        pins = resolve(declared)
         if not plan.uses_backend:
             return pins
         key = self._key([subject.source.identity(), plan.identity()], pins)
@@ -113,15 +152,15 @@ class Provisions:
             )
             guess = Guess(self._space, lambda aside: ask(aside, environment) == asked)
             try:
-                resolved = self.resolve([*declared, *asked]) if asked else pins
+                resolved = resolve([*declared, *asked]) if asked else pins
             except BuildFailedError:
-                return self.for_building(subject, system)
+                return self._declared_and_asked(subject, system, may_guess=False)
             self.guess = guess
             return resolved
         else:
             self._space.progress.say(f"Asking {system.backend} what else it needs")
             asked = ask(self._space, self.environment(pins))
-        return self.resolve([*declared, *asked]) if asked else pins
+        return resolve([*declared, *asked]) if asked else pins
 
     def test_environment(self, subject: Subject, pins: Sequence[Pin]) -> list[Mount]:
         folder = self.environment(pins).folder if pins else None
@@ -139,6 +178,8 @@ class Provisions:
 
     def environment(self, pins: Sequence[Pin]) -> Environment:
         """A virtual environment with exactly these requirements, made once and then only read."""
+        if self._windows:
+            return self._native.environment(pins)
         wheels = self.wheel_files(pins)
         hashes = (pin.sha256 if isinstance(pin, WheelPin) else self._built_wheel(pin).parent.name for pin in pins)
         folder = self._cache / "environments" / digest_of([REVISION, self._python, sorted(hashes)])[:32]
@@ -227,18 +268,13 @@ class Provisions:
         return next(folder.iterdir())
 
     def _key(self, subject: object, pins: Iterable[Pin]) -> str:
-        return digest_of([REVISION, self._builder.toolchain.image.digest, subject, [pin.identity() for pin in pins]])
+        toolchain = self._builder.toolchain.image.digest + WINDOWS * self._windows
+        return digest_of([REVISION, toolchain, subject, [pin.identity() for pin in pins]])
 
 
 def _name_of(subject: Subject) -> str:
     """The same for each commit, and for each release on the index."""
     return subject.source.url.partition("==")[0]
-
-
-def _declared(plan: Plan, system: BuildSystem) -> list[str]:
-    # Scripts take these for granted, often only at their very end.
-    usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
-    return [*system.requires, *plan.requires, *usual]
 
 
 def _plan_for(package_dir: str) -> Plan:

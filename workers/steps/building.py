@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +15,12 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from wheelyard.core.errors import BuildFailedError, list_choices
+from wheelyard.core.targets import Target
 from wheelyard.images.layers import FILE_TIME, Image, Role, locked_layer
 from wheelyard.service.artifacts import read_wheel
 from wheelyard.workers.compiler_cache import CompilerCache
 from wheelyard.workers.inside.build import BEFORE_BUILD_MARK
-from wheelyard.workers.inside.elf import is_native
+from wheelyard.workers.inside.native import is_native, windows_machine
 from wheelyard.workers.inspection.libraries import RepairWatch, excluded_libraries
 from wheelyard.workers.inspection.survey import BuildReport, Survey, WheelSurvey
 from wheelyard.workers.network import DownloadWatch, network_access
@@ -62,12 +63,19 @@ class Built:
 class _Repair:
     """The sandbox that follows a build's, with its folders. It can start while the build still runs."""
 
-    def __init__(self, space: Workspace, image: Image, mounts: Sequence[Mount], temporary: Path) -> None:
+    def __init__(
+        self, space: Workspace, toolchain: Toolchain, mounts: Sequence[Mount], temporary: Path, wheels: Iterable[str]
+    ) -> None:
+        image, windows = toolchain.image, toolchain.target.windows
         self.wheels, self.output = space.new_folder("wheels"), space.new_folder("out")
         mounts = [*mounts, Mount(self.wheels, "/wheels"), Mount(self.output, OUTPUT, writable=True)]
         # Our patchelf, whatever the recipe or its image has.
         env = {"PATH": f"{image.layer(Role.TOOLS).prefix}/bin:{image.path}"}
-        self._start = partial(Standby, space, image, _helper(image, "repair"), mounts, env=env, temporary=temporary)
+        if windows:
+            tools = (f"{REQUIREMENTS}/{name}" for name in wheels if name.startswith(("delvewheel-", "pefile-")))
+            env["PYTHONPATH"] = ":".join(tools)
+        command = _helper(image, "windows_repair" if windows else "repair")
+        self._start = partial(Standby, space, image, command, mounts, env=env, temporary=temporary)
         self._job: Standby | None = None
 
     def start(self, *, ahead: bool = False) -> Standby:
@@ -131,7 +139,7 @@ class Builder:
         maker = system.backend if plan.uses_backend else "cmake and make" if plan.cmake else "The recipe's command"
         script = self.instructions(subject).build_script(system)
         failure = _failure("build-failed", f"{maker} did not build a wheel")
-        repair = _Repair(self._space, self._image, mounts, temporary)
+        repair = _Repair(self._space, self.toolchain, mounts, temporary, environment.wheels)
 
         def under_way() -> None:
             if meanwhile:
@@ -147,7 +155,9 @@ class Builder:
         report = report.model_copy(update={"failed_modules": report.failed_modules or tuple(lost[:50])})
         if not (wheels := _wheels_in(output)):
             raise _no_wheel(subject, report)
-        return Built(subject, wheels, any(map(_has_native_code, wheels)), report, repair)
+        return Built(
+            subject, wheels, any(_has_native_code(each, self.toolchain.target) for each in wheels), report, repair
+        )
 
     def run_script(
         self,
@@ -166,7 +176,10 @@ class Builder:
         """Repair what is native, then write every wheel in its one normal form."""
         output, target, epoch = built.repair.output, self.toolchain.target, built.subject.source.epoch
         self._space.fill(built.repair.wheels, {wheel.name: wheel for wheel in built.wheels})
-        added = [f"{layer.prefix}/lib" for layer in self._image.added]
+        layers, added = self._image.layers, [f"{layer.prefix}/lib" for layer in self._image.added]
+        if target.windows:
+            layers = tuple(layer for layer in layers if layer.role in (Role.MINGW, Role.WINDOWS_PACKAGES))
+            added = [f"{layer.prefix}/Library/bin" for layer in layers]
         arguments = {
             "wheels": "/wheels",
             "output": OUTPUT,
@@ -177,10 +190,10 @@ class Builder:
             # The glibc of someone else's image is whatever it is.
             "policy": "auto" if self._image.base else f"manylinux_{self.toolchain.glibc.replace('.', '_')}_x86_64",
             "library_path": ":".join(filter(None, [built.report.library_path, *added])),
-            "excluded": excluded_libraries(built.subject.plan),
-            "prefixes": [str(layer.prefix) for layer in self._image.layers],
+            "excluded": excluded_libraries(built.subject.plan, target),
+            "prefixes": [str(layer.prefix) for layer in layers],
         }
-        refusals = RepairWatch()
+        refusals = RepairWatch(target)
         built.repair.start().go({"arguments": json.dumps(arguments)}, refusals.failure, refusals)
         finished, surveys = _wheels_in(output), _answer(output, "survey.json", tuple[WheelSurvey, ...]) or ()
         if sorted(survey.filename for survey in surveys) != [wheel.name for wheel in finished] or not finished:
@@ -328,10 +341,14 @@ def _no_wheel(subject: Subject, report: BuildReport) -> BuildFailedError:
     return BuildFailedError("no-wheel", f"The build ended well but left no wheel{where}.", hint)
 
 
-def _has_native_code(wheel: Path) -> bool:
+def _has_native_code(wheel: Path, target: Target) -> bool:
     try:
         with zipfile.ZipFile(wheel) as archive:
-            return any(is_native(archive.open(member), member.file_size) for member in archive.infolist())
+            return any(
+                is_native(archive.open(member), member.file_size)
+                or (target.windows and windows_machine(archive.open(member)))
+                for member in archive.infolist()
+            )
     except Exception as error:  # zipfile passes on whatever a decompressor raises
         raise BuildFailedError(
             "invalid-wheel", f"{wheel.name} cannot be read: {error}.", "Check how the project makes its wheel."

@@ -15,6 +15,7 @@ from wheelyard.service.recipes.model import CMake
 from wheelyard.service.recipes.plans import Plan
 from wheelyard.workers.network import CERTIFICATES
 from wheelyard.workers.sources.project_files import BuildSystem
+from wheelyard.workers.steps.for_windows import ForWindows
 from wheelyard.workers.steps.preparing import PROJECT
 from wheelyard.workers.toolchain import Toolchain
 from wheelyard.workers.workspace import SCRIPT_FOLDER
@@ -53,7 +54,11 @@ class Instructions:
             "package": self.folder,
             "cuda": self.plan.cuda or "",
             "architectures": " ".join(architecture.name for architecture in self._architectures),
-        }
+        } | (self._cross.placeholders if self._cross else {})
+
+    @cached_property
+    def _cross(self) -> ForWindows | None:
+        return ForWindows(self.toolchain) if self.toolchain.target.windows else None
 
     def fill(self, text: str, **more: str) -> str:
         """Other braces, and the shell's `${name}`, stay as they are."""
@@ -71,7 +76,9 @@ class Instructions:
             "MAKEFLAGS": f"-j{jobs}",
             **dict.fromkeys(_JOB_VARIABLES, jobs),
         }
-        if added := [layer.prefix for layer in image.added]:
+        if self._cross:
+            env |= self._cross.variables
+        elif added := [layer.prefix for layer in image.added]:
             env["CMAKE_PREFIX_PATH"] = ":".join(map(str, added))
             env["PKG_CONFIG_PATH"] = ":".join(
                 f"{prefix}/{part}/pkgconfig" for prefix in added for part in ("lib", "share")
@@ -83,7 +90,9 @@ class Instructions:
     def wrappers(self) -> dict[str, object]:
         image = self.toolchain.image
         cflags, ldflags = self._fill_all(self.plan.cflags), self._fill_all(self.plan.ldflags)
-        for layer in image.added:
+        if self._cross:
+            cflags, ldflags = [*self._cross.cflags, *cflags], [*ldflags, *self._cross.ldflags]
+        for layer in () if self._cross else image.added:
             # After the project's own folders and the compiler's, as /usr/include would be.
             cflags += ["-idirafter", f"{layer.prefix}/include"]
             ldflags += [f"-B{layer.prefix}/lib", f"-Wl,-rpath,{layer.prefix}/lib"]
@@ -106,6 +115,7 @@ class Instructions:
             "gencodes": gencodes,
             "cmake_cache": self._cmake_cache(),
             "nvcc": f"{cuda.prefix}/bin/nvcc.real" if cuda else None,
+            "windows": self._cross.prefixes if self._cross else None,
         }
 
     def build_script(self, system: BuildSystem) -> str:
@@ -135,6 +145,7 @@ class Instructions:
         paths = {"EXECUTABLE": "python_executable", "INCLUDE_DIR": "python_include", "LIBRARY": "python_library"}
         modules = ("PYTHON", "Python", f"Python{self.toolchain.target.python_version[0]}")
         cache = {f"{module}_{name}": self.placeholders[path] for module in modules for name, path in paths.items()}
+        cache |= self._cross.cmake_cache if self._cross else {}
         for download in self.plan.downloads:
             if download.fetch_content:
                 cache[f"FETCHCONTENT_SOURCE_DIR_{download.fetch_content.upper()}"] = f"{PROJECT}/{download.path}"

@@ -21,8 +21,9 @@ from wheelyard.workers.requirements.provisions import Provisions
 from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.standby import Standby
-from wheelyard.workers.steps.instructions import Instructions
+from wheelyard.workers.steps.instructions import REQUIREMENTS, Instructions
 from wheelyard.workers.steps.preparing import PROJECT, Subject, prepared_tree
+from wheelyard.workers.steps.wine import wine_command, wine_prefix
 from wheelyard.workers.toolchain import added_layers
 from wheelyard.workers.workspace import SCRIPT_FOLDER, Workspace
 
@@ -35,6 +36,7 @@ class Tester:
         self._instructions = instructions
         self._test = subject.plan.test
         self._builder = instructions.toolchain.image
+        self._windows = instructions.toolchain.target.windows
         self.on_gpu = subject.plan.cuda is not None and space.sandbox.has_gpu
         self._wheels = space.new_folder("wheels")
         self._standby: tuple[Image, list[Mount], Standby] | None = None
@@ -42,7 +44,7 @@ class Tester:
     def stand_by(self) -> None:
         """Start the usual test's sandbox now, with the requirements that the project's last test had."""
         plan = self._subject.plan
-        if plan.cuda or plan.image or plan.test.packages or self._needs_source:
+        if self._windows or plan.cuda or plan.image or plan.test.packages or self._needs_source:
             return
         image = bare_image(self._builder, self._instructions.toolchain.glibc)
         mounts = self._provisions.last_test_environment(self._subject)
@@ -68,7 +70,11 @@ class Tester:
         if libraries:
             own = image.base.env.get("LD_LIBRARY_PATH") if image.base else None
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [own, *libraries]))
-        mounts += self._provisions.test_environment(self._subject, pins)
+        if self._windows:
+            requirements = space.folder_of(self._provisions.wheel_files(pins))
+            mounts += [wine_prefix(space, image), Mount(requirements, REQUIREMENTS)]
+        else:
+            mounts += self._provisions.test_environment(self._subject, pins)
         space.fill(self._wheels, wheels)
         seen = False
 
@@ -101,14 +107,17 @@ class Tester:
         return PassedTest(test=test, requirements=pins, on_gpu=self.on_gpu)
 
     def _start(self, image: Image, mounts: Sequence[Mount], env: Mapping[str, str], *, ahead: bool = False) -> Standby:
-        command = [BASH, f"{SCRIPT_FOLDER}/test.sh", str(image.python)]
+        command = (
+            wine_command(image, "test") if self._windows else [BASH, f"{SCRIPT_FOLDER}/test.sh", str(image.python)]
+        )
         return Standby(
             self._space, image, command, [*mounts, Mount(self._wheels, "/wheels")], ahead, env=env, gpu=self.on_gpu
         )
 
     def _settings(self, wheels: Mapping[str, Path], metadata: Sequence[WheelMetadata]) -> str:
         """For test.sh to read."""
-        more = {"wheel": " ".join(f"/wheels/{name}" for name in wheels), "python_executable": "/tmp/venv/bin/python"}
+        python = "/tmp/bin/python" if self._windows else "/tmp/venv/bin/python"
+        more = {"wheel": " ".join(f"/wheels/{name}" for name in wheels), "python_executable": python}
         packages = {name for path in wheels.values() for name in _top_level_names(path)}
         packages |= {wheel.name.replace("-", "_") for wheel in metadata}  # in case that is the one that was left out
         values = {"_packages": " ".join(sorted(packages)), "_command": self._instructions.fill(self._command(), **more)}
@@ -179,5 +188,5 @@ class Tester:
 
 def _top_level_names(wheel: Path) -> set[str]:
     with zipfile.ZipFile(wheel) as archive:
-        found = (re.match(r"(\w+)(?:/|\.py$|(?:\.[\w-]+)?\.so$)", name) for name in archive.namelist())
+        found = (re.match(r"(\w+)(?:/|\.py$|(?:\.[\w-]+)?\.(?:so|pyd)$)", name) for name in archive.namelist())
         return {match[1] for match in found if match} - NOT_FOR_IMPORT

@@ -44,6 +44,7 @@ def change_project(
     source: Annotated[str | None, typer.Option(help="A new source.")] = None,
     recipe: Recipe = None,
     python: Pythons = None,
+    platform: Annotated[list[str] | None, typer.Option(help="A platform of the default matrix; repeatable.")] = None,
     push_branch: Branches = None,
     push_tag: Tags = None,
     verify: Annotated[
@@ -63,6 +64,7 @@ def change_project(
         "source": source and _source_for(url, source),
         "recipe": recipe_text(recipe) if recipe else None,
         "pythons": python or None,
+        "platforms": platform or None,
         "push_branches": push_branch or None,
         "push_tags": push_tag or None,
         "verify": verify,

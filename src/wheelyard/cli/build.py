@@ -20,6 +20,10 @@ Ref = Annotated[
     typer.Option("--ref", "--branch", help="A branch, tag or commit. Without it, a folder is built as it stands."),
 ]
 Gpu = Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")]
+Platforms = Annotated[
+    list[str] | None,
+    typer.Option(help=f"{' or '.join(targets.PLATFORMS)}; repeat it for both.", show_default=targets.LINUX),
+]
 RecipeOption = Annotated[
     Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
 ]
@@ -33,7 +37,7 @@ def build(
         typer.Option(help="A Python version; repeat it for several.", show_default=targets.DEFAULT_PYTHON),
     ] = None,
     gpu: Gpu = False,
-    platform: Annotated[str | None, typer.Option(help="The wheel's platform.", show_default=targets.LINUX)] = None,
+    platform: Platforms = None,
     recipe: RecipeOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what preflight finds.")] = False,
     verify: Annotated[
@@ -48,16 +52,17 @@ def build(
     pythons = dict.fromkeys(
         targets.parse_python(version) for text in python or [targets.DEFAULT_PYTHON] for version in text.split(",")
     )
-    variant, platform = targets.parse_variant(gpu), targets.parse_platform(platform)
+    platforms = [targets.parse_platform(name) for text in platform or [targets.LINUX] for name in text.split(",")]
+    wanted = targets.matrix_of(pythons, [targets.parse_variant(gpu)], platforms)
     check_out_folder(out)
-    request = request_for(source, ref, targets.Target(next(iter(pythons)), variant, platform), recipe)
+    request = request_for(source, ref, wanted[0], recipe)
     request = replace(request, reuse=not no_cache, refresh=refresh, verify=verify, dry_run=dry_run)
 
     from wheelyard.cli.one_shot import OneShot
     from wheelyard.service.settings import load_settings
 
     run = OneShot(load_settings(), out)
-    builds = run.build_all([replace(request, target=replace(request.target, python=each)) for each in pythons])
+    builds = run.build_all([replace(request, target=target) for target in wanted])
     print_builds(builds, as_json=as_json)
     raise typer.Exit(run.exit_code)
 

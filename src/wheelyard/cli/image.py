@@ -7,7 +7,16 @@ import typer
 
 from wheelyard.cli.output import print_log_line
 from wheelyard.core.progress import Progress
-from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS, Target, parse_python
+from wheelyard.core.targets import (
+    DEFAULT_PYTHON,
+    LINUX,
+    PYTHONS,
+    Target,
+    matrix_of,
+    parse_platform,
+    parse_python,
+    parse_variant,
+)
 from wheelyard.core.toolchains import DEFAULT_CUDA
 
 app = typer.Typer(no_args_is_help=True, help="List, assemble and refresh builder images.")
@@ -29,6 +38,7 @@ def build_images(
         list[str] | None, typer.Option(help="A Python version; repeat it for several.", show_default=DEFAULT_PYTHON)
     ] = None,
     gpu: Annotated[bool, typer.Option("--gpu", help="With the default CUDA.")] = False,
+    platform: Annotated[str | None, typer.Option(help="The wheels' platform.", show_default=LINUX)] = None,
 ) -> None:
     """Assemble the builder and test images now, and not at their first build."""
     from wheelyard.images.layers import bare_image, builder_image, locked_layer
@@ -36,7 +46,8 @@ def build_images(
     from wheelyard.workers.workshop import Workshop
 
     added = [locked_layer(f"cuda-{DEFAULT_CUDA}")] if gpu else []
-    builders = [builder_image(Target(parse_python(version)), added=added) for version in python or [DEFAULT_PYTHON]]
+    wanted = matrix_of(map(parse_python, python or [DEFAULT_PYTHON]), [parse_variant(gpu)], [parse_platform(platform)])
+    builders = [builder_image(target, added=added) for target in wanted]
     sandbox = Workshop(load_settings()).sandbox
     for builder in builders:
         for image in (builder, bare_image(builder)):
@@ -49,13 +60,16 @@ def refresh(
     layers: Annotated[str, typer.Argument(help="A glob of layer names, as in 'python-*'.")] = "*",
     out: Annotated[Path | None, typer.Option(help="Write the locks here, and not over Wheelyard's own.")] = None,
 ) -> None:
-    """Solve layers against the conda channel again, and rewrite their locks."""
+    """Solve layers again, and rewrite their locks."""
     from wheelyard.images.conda import Solver
+    from wheelyard.images.debian import Mirror
     from wheelyard.images.layers import LOCKS
     from wheelyard.images.refresh import refresh_locks
     from wheelyard.service.settings import load_settings
+    from wheelyard.workers.workshop import Workshop
 
     settings = load_settings()
+    mirror = Mirror(settings.debian_mirror, Workshop(settings).downloader)
     solver = Solver(settings.conda_channel, settings.cache / "repodata")
-    for layer, changed in refresh_locks(out or LOCKS, layers, solver):
+    for layer, changed in refresh_locks(out or LOCKS, layers, solver, mirror, Progress(print_log_line)):
         typer.echo(f"{layer.name}: {len(layer.packages)} packages, {'changed' if changed else 'unchanged'}")

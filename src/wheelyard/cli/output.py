@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import typer
 
+from wheelyard.core.targets import WINDOWS
 from wheelyard.core.records import Build, BuildList, Diagnosis, Problem, Severity, Status, StepStatus, Verdict
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
@@ -42,7 +43,7 @@ def print_build(build: Build) -> None:
         if step.status is not StepStatus.SKIPPED and step.seconds is not None
     )
     reused = ", reused" if build.reused else ""
-    typer.echo(f"{build.project} for Python {build.python}: {status}{reused}" + (f" ({times})" if times else ""))
+    typer.echo(f"{build.project} for {target_name(build)}: {status}{reused}" + (f" ({times})" if times else ""))
     for wheel in build.wheels:
         use = f"not published; it is at {wheel.url}" if wheel.rejected else wheel.install_command
         typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {use}")
@@ -95,3 +96,7 @@ def print_builds(builds: list[Build], *, as_json: bool) -> None:
     else:
         for build in builds:
             print_build(build)
+
+
+def target_name(build: Build) -> str:
+    return f"Python {build.python}" + (" on Windows" if build.platform == WINDOWS else "")

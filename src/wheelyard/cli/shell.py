@@ -25,6 +25,7 @@ def shell(
     ref: Ref = None,
     python: Annotated[str, typer.Option(help="A Python version.")] = targets.DEFAULT_PYTHON,
     gpu: Gpu = False,
+    platform: Annotated[str, typer.Option(help="The wheel's platform.")] = targets.LINUX,
     recipe: RecipeOption = None,
     command: Annotated[str | None, typer.Option("--command", "-c", help="Run this, and exit as it does.")] = None,
     allow_network: AllowNetwork = False,
@@ -40,7 +41,9 @@ def shell(
     run = one_shot(Path(), allow_host)
     if source.endswith(".json"):
         raise typer.Exit(run.shell_of_lock(source, Allowances(allow_network, allow_image), command, terminal))
-    target = targets.Target(targets.parse_python(python), targets.parse_variant(gpu))
+    [target] = targets.matrix_of(
+        [targets.parse_python(python)], [targets.parse_variant(gpu)], [targets.parse_platform(platform)]
+    )
     raise typer.Exit(run.shell_of_source(request_for(source, ref, target, recipe), command, terminal))
 
 

@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from wheelyard.cli.build import Platforms
 from wheelyard.cli.connection import DEFAULT_URL, AsJson, Token, Url
-from wheelyard.cli.output import print_builds, print_log_line
+from wheelyard.cli.output import print_builds, print_log_line, target_name
 from wheelyard.cli.paths import check_out_folder
 from wheelyard.client.api import Client, path_segment
 from wheelyard.core.records import Build, BuildList, Status
@@ -22,7 +23,7 @@ def submit(
         list[str] | None, typer.Option(help="A Python version; repeat it for several.", show_default="the project's")
     ] = None,
     gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
-    platform: Annotated[str | None, typer.Option(help="The wheel's platform.")] = None,
+    platform: Platforms = None,
     verify: Annotated[bool, typer.Option("--verify", help="Build again, and compare, before publishing.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only report what preflight finds. Implies --wait.")
@@ -51,14 +52,14 @@ def submit(
         "ref": ref,
         "python": pythons,
         "gpu": gpu,
-        "platform": platform,
+        "platform": [name for text in platform for name in text.split(",")] if platform else None,
         "priority": priority,
         "verify": verify or None,
         "dry_run": dry_run,
     }
     builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
     for build in builds:
-        print_log_line(f"Queued build {build.id}, for Python {build.python}: {client.url}/builds/{build.id}")
+        print_log_line(f"Queued build {build.id}, for {target_name(build)}: {client.url}/builds/{build.id}")
     if folder:
         builds = [_see_through(client, build, folder) for build in builds]
     if folder or as_json:
@@ -75,7 +76,7 @@ def _see_through(client: Client, build: Build, folder: Path) -> Build:
             reasons.add(current.waiting_reason)
             print_log_line(current.waiting_reason)
 
-    print_log_line(f"==> Build {build.id}: {build.project} for Python {build.python}")
+    print_log_line(f"==> Build {build.id}: {build.project} for {target_name(build)}")
     ended = client.follow(build.id, print_log_line, say_why_it_waits)
     for wheel in ended.wheels if ended.status is Status.SUCCEEDED else []:
         print_log_line(f"Downloaded {shlex.quote(str(client.download(wheel, folder)))}; its SHA-256 is right")

@@ -22,7 +22,7 @@ def modules_of(wheel):
             parts = folders + [filename.partition(".")[0]]
             if not all(re.match(r"[^\W\d]\w*$", part) for part in parts):
                 continue
-            if filename.endswith(".so"):
+            if filename.endswith((".so", ".pyd")):
                 parts = folders if parts[-1] == "__init__" and folders else parts
                 # Without such a symbol it is a plain library, for ctypes or for another module.
                 content = archive.read(member)
@@ -37,8 +37,9 @@ def modules_of(wheel):
     return sorted(wanted or modules)
 
 
-def imports_cleanly(module):
-    # type: (str) -> bool
+def import_by_fork(module):
+    # type: (str) -> str
+    """Empty, or else what went wrong."""
     child = os.fork()
     if child == 0:
         status = 1
@@ -53,9 +54,23 @@ def imports_cleanly(module):
             os._exit(status)
     status = os.waitpid(child, 0)[1]
     crash = " (signal %d)" % os.WTERMSIG(status) if os.WIFSIGNALED(status) else ""
-    print("import %s: %s" % (module, "FAILED" + crash if status else "ok"))
+    return "FAILED" + crash if status else ""
+
+
+def import_on_windows(module):
+    # type: (str) -> str
+    import subprocess
+
+    status = subprocess.call([sys.executable, "-c", "import " + module])
+    return "" if status == 0 else "FAILED" if status == 1 else "FAILED (status %#x)" % status
+
+
+def imports_cleanly(module):
+    # type: (str) -> bool
+    failure = import_on_windows(module) if os.name == "nt" else import_by_fork(module)
+    print("import %s: %s" % (module, failure or "ok"))
     sys.stdout.flush()
-    return status == 0
+    return not failure
 
 
 def main():

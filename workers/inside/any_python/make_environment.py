@@ -1,6 +1,7 @@
 """Usage: make_environment.py FOLDER TIME WHEEL_FOLDER...
 
 Makes a virtual environment with those wheels. With a TIME other than 0, it is compiled for read-only use.
+A wheel for Windows gives only its headers and import libraries, in place of those of its twin for Linux.
 """
 
 import glob
@@ -9,7 +10,9 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zipfile
 
+STANDARD_LIBRARY = os.path.dirname(os.__file__)
 VERSION = "python%d.%d" % sys.version_info[:2]
 
 
@@ -63,7 +66,12 @@ def main(folder, time, *wheel_folders):
 
         venv.create(folder, symlinks=True)
     wheels = sorted(path for place in wheel_folders for path in glob.glob(os.path.join(place, "*.whl")))
-    status = install(python, wheels) if wheels else 0
+    for_windows = [wheel for wheel in wheels if wheel.endswith("-win_amd64.whl")]
+    status = install(python, [wheel for wheel in wheels if wheel not in for_windows]) if wheels else 0
+    for wheel in for_windows:
+        with zipfile.ZipFile(wheel) as archive:
+            names = [name for name in archive.namelist() if name.endswith((".h", ".hpp", ".lib"))]
+            archive.extractall(os.path.join(folder, "lib", os.path.basename(STANDARD_LIBRARY), "site-packages"), names)
     if int(time) and wheels and not status:
         compile_library(python, glob.glob(os.path.join(folder, "lib/python*/site-packages"))[0], int(time))
     return status

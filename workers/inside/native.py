@@ -7,6 +7,9 @@ _HEADER = struct.Struct("<6s10xHH12xQQ")
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _PROGRAM_OR_LIBRARY = (2, 3)
 _X86_64 = 62
+_PE_HEADER = struct.Struct("<4sH16xH")
+_PE_MACHINES = {0x8664: "win_amd64", 0x14C: "win32", 0xAA64: "win_arm64"}
+_DLL = 0x2000
 
 
 def is_native(file: IO[bytes], size: int) -> bool:
@@ -17,3 +20,14 @@ def is_native(file: IO[bytes], size: int) -> bool:
     magic, kind, machine, segments_at, sections_at = _HEADER.unpack(header)
     whole = 0 < segments_at < size and sections_at < size
     return bool(magic == _ELF64_LITTLE_ENDIAN and kind in _PROGRAM_OR_LIBRARY and machine == _X86_64 and whole)
+
+
+def windows_machine(file: IO[bytes]) -> str | None:
+    """Of a DLL, or of a program for x86-64. Packages carry programs for other processors as mere data."""
+    start = file.read(4096)
+    header_at = int.from_bytes(start[60:64], "little")
+    if not start.startswith(b"MZ") or len(start) < header_at + _PE_HEADER.size:
+        return None
+    magic, number, flags = _PE_HEADER.unpack_from(start, header_at)
+    machine = _PE_MACHINES.get(number, "other")
+    return machine if magic == b"PE\0\0" and (flags & _DLL or machine == "win_amd64") else None

@@ -1,0 +1,92 @@
+"""Reads and adjusts Windows's programs and libraries."""
+
+import hashlib
+import importlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wheelyard.workers.inside import wheelzip
+from wheelyard.workers.inside.native import windows_machine
+
+# These come with the build's requirements, and the worker has neither.
+pefile = importlib.import_module("pefile")
+_dll_list = importlib.import_module("delvewheel._dll_list")
+
+PYTHON_DLL = re.compile(r"python[0-9]+t?(_d)?\.dll")
+# Every Python that is supported has these beside it.
+WITH_PYTHON = ("vcruntime140.dll", "vcruntime140_1.dll")
+
+
+@dataclass(frozen=True)
+class Executable:
+    path: Path
+    machine: str
+    # By the name of each DLL, in lower case: the symbols that are taken from it.
+    imports: dict[str, list[str]]
+    is_module: bool
+
+    @classmethod
+    def read(cls, path: Path, machine: str) -> "Executable":
+        try:
+            pe = _parse(path)
+        except pefile.PEFormatError as error:
+            raise wheelzip.BadWheelError(f"{path.name} is a damaged Windows library: {error}.") from None
+        imports: dict[str, list[str]] = {}
+        for entry in (*getattr(pe, "DIRECTORY_ENTRY_IMPORT", ()), *getattr(pe, "DIRECTORY_ENTRY_DELAY_IMPORT", ())):
+            names = imports.setdefault(entry.dll.decode(errors="replace").lower(), [])
+            names += [symbol.name.decode(errors="replace") for symbol in entry.imports if symbol.name]
+        exports = pe.DIRECTORY_ENTRY_EXPORT.symbols if hasattr(pe, "DIRECTORY_ENTRY_EXPORT") else ()
+        entry_points = (b"PyInit_", b"PyInitU_", b"PyModExport_")
+        return cls(path, machine, imports, any((symbol.name or b"").startswith(entry_points) for symbol in exports))
+
+    @property
+    def python_symbols(self) -> list[str]:
+        return sorted(name for dll, names in self.imports.items() if PYTHON_DLL.fullmatch(dll) for name in names)
+
+    def lacking(self, *folders: Path) -> list[str]:
+        """The DLLs that it needs, and that neither Windows, Python, its own folder nor these folders have."""
+        present = {file.name.lower() for folder in (self.path.parent, *folders) for file in folder.iterdir()}
+        return sorted(name for name in self.imports if name not in present and not _is_given(name))
+
+    def use_stable_abi(self, versioned: str) -> None:
+        """Microsoft's compiler learns from Py_LIMITED_API which library to link. MinGW's linker cannot."""
+        pe = _parse(self.path)
+        for entry in getattr(pe, "DIRECTORY_ENTRY_IMPORT", ()):
+            if entry.dll.lower() == versioned.encode():
+                pe.set_bytes_at_rva(entry.struct.Name, b"python3.dll".ljust(len(entry.dll), b"\0"))
+                pe.OPTIONAL_HEADER.CheckSum = pe.generate_checksum()
+        self.path.write_bytes(pe.write())
+
+    def describe(self, folder: Path) -> dict[str, Any]:
+        content = self.path.read_bytes()
+        return {
+            "path": str(self.path.relative_to(folder)),
+            "size": len(content),
+            "sha256": hashlib.sha256(content).hexdigest(),
+            "machine": self.machine,
+            "needed": sorted(self.imports),
+            "unresolved": self.lacking(*folder.glob("*.libs"), *folder.glob("*.data/platlib")),
+            "python_symbols": self.python_symbols,
+        }
+
+
+def executables_in(folder: Path) -> list[Executable]:
+    def machine_of(path: Path) -> str | None:
+        with path.open("rb") as file:
+            return windows_machine(file)
+
+    return [Executable.read(path, machine) for path in wheelzip.files_in(folder) if (machine := machine_of(path))]
+
+
+def _parse(path: Path) -> Any:
+    pe = pefile.PE(data=path.read_bytes(), fast_load=True, max_symbol_exports=1 << 16)
+    kinds = ("IMPORT", "DELAY_IMPORT", "EXPORT")
+    pe.parse_data_directories([pefile.DIRECTORY_ENTRY[f"IMAGE_DIRECTORY_ENTRY_{kind}"] for kind in kinds])
+    return pe
+
+
+def _is_given(name: str) -> bool:
+    known = name in _dll_list.ignore_names_x64 or name in WITH_PYTHON
+    return known or any(pattern.fullmatch(name) for pattern in _dll_list.ignore_regexes)
