@@ -52,4 +52,6 @@ def arrange(layer: Layer, folder: Path) -> None:
         (folder / _WINE_DLLS / "zlib1.dll").write_bytes(zlib[:64] + _BUILTIN_MARK + zlib[96:])
         # The image has no fonts, and every process would say so.
         library = folder / _WINE_DLLS / "../x86_64-unix/win32u.so"
-        library.write_bytes(library.read_bytes().replace(b"Wine cannot find the FreeType", b"\0ine cannot find the FreeType"))
+        library.write_bytes(
+            library.read_bytes().replace(b"Wine cannot find the FreeType", b"\0ine cannot find the FreeType")
+        )

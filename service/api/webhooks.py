@@ -45,7 +45,9 @@ def receive_push(
         response.status_code = 200
         return PushAnswer(builds=[], ignored=push.reason)
     sender = Principal(f"{forge} push", Role.BUILD, project.id)
-    wanted = requests.BuildRequest(project=name, ref=push.ref, python=project.pythons, gpu=project.gpu, platform=project.platforms)
+    wanted = requests.BuildRequest(
+        project=name, ref=push.ref, python=project.pythons, gpu=project.gpu, platform=project.platforms
+    )
 
     def queue(session: Session) -> PushAnswer:
         return PushAnswer(

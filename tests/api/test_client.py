@@ -1,13 +1,15 @@
+import os
 import random
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support.commands import run, wait_for
-from support.projects import make_wheel
+from support.projects import make_wheel, write
 from support.relay import CuttingRelay
 from support.servers import free_port
 from support.service import listening
@@ -137,3 +139,37 @@ def test_projects_and_tokens_are_managed_with_no_server(site, wheelyard, tmp_pat
 def test_the_client_loads_nothing_of_the_server():
     loaded = run(sys.executable, "-c", "import sys, wheelyard.cli.main; print(*sys.modules)").split()
     assert {name.split(".")[1] for name in loaded if name.startswith("wheelyard.")} == {"cli", "client", "core"}
+
+
+# Hides what Windows lacks, once the libraries that choose by `sys.platform` have made their choice.
+_WITHOUT_UNIX = """
+import os, runpy, signal, socket, sys
+import asyncio, getpass, httpx, rich.console, shutil, subprocess, tempfile, typer
+sys.modules.update(dict.fromkeys("fcntl grp pty pwd resource syslog termios tty".split()))
+for name in "chown fchmod fork getgid geteuid getuid killpg mkfifo sched_getaffinity statvfs O_NOFOLLOW".split():
+    delattr(os, name)
+del signal.SIGHUP, signal.SIGKILL, socket.AF_UNIX
+runpy.run_module("wheelyard", run_name="__main__")
+"""
+
+
+def test_the_client_commands_need_nothing_that_only_unix_has(site, tmp_path):
+    def wheelyard(*arguments):
+        return run(sys.executable, "-c", _WITHOUT_UNIX, *arguments, env=env)
+
+    def finish_the_build():
+        claim = wait_for(site.claim)
+        site.finish(claim, make_wheel(tmp_path, "demo", "1"))
+
+    with listening(site) as url, ThreadPoolExecutor() as pool:
+        env = {**os.environ, "WHEELYARD_URL": url, "WHEELYARD_TOKEN": TOKEN}
+        worker = pool.submit(finish_the_build)
+        wheelyard("submit", "demo", "--platform", "win_amd64", "--out", tmp_path / "out")
+        worker.result()
+        assert (tmp_path / "out/demo-1-py3-none-any.whl").exists()
+        assert "demo" in wheelyard("project", "list")
+        assert "worker-a" in wheelyard("fleet", "list")
+        assert wheelyard("token", "create", "new").startswith("wy_")
+        assert "yaml.h" in wheelyard(
+            "explain", write(tmp_path, {"log": "a.c:1:1: fatal error: yaml.h: No such file or directory"}) / "log"
+        )

@@ -95,6 +95,15 @@ class Site:
         with claim.writing() as (session, build):
             append_lines(session, build, lines)
 
+    def finish(self, claim, wheel):
+        delivery = Delivery([self._stored(wheel)], b'{"format": 1}', "release", datetime.now(UTC), "cpu", {}, None)
+        publish(claim, self.service.artifacts, delivery)
+        claim.finish(None)
+
+    def _stored(self, wheel):
+        blob = self.service.artifacts.add(wheel)
+        return Artifact(filename=wheel.name, sha256=blob.sha256, size=blob.size)
+
     def publish(
         self,
         wheel,
@@ -109,8 +118,7 @@ class Site:
         """Run a build that makes this wheel, and return the Build."""
         build_id = self.queue(**{"verify": False} | request)
         claim = self.claim()
-        blob = self.service.artifacts.add(wheel)
-        artifact = Artifact(filename=wheel.name, sha256=blob.sha256, size=blob.size)
+        artifact = self._stored(wheel)
         when, needs = fetched_at or datetime.now(UTC), {wheel.name: needs} if needs else {}
         delivery = Delivery([artifact], lock, channel, when, variant, needs, rejection)
         publish(claim, self.service.artifacts, delivery)

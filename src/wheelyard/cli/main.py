@@ -61,7 +61,7 @@ def _print_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Build tested, reproducible manylinux wheels, and serve them to pip."""
+    """Build tested, reproducible wheels for Linux and Windows, and serve them to pip."""
 
 
 def main() -> None:

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 
 import typer
 
-from wheelyard.core.targets import WINDOWS
 from wheelyard.core.records import Build, BuildList, Diagnosis, Problem, Severity, Status, StepStatus, Verdict
+from wheelyard.core.targets import WINDOWS
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
