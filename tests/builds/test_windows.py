@@ -193,7 +193,7 @@ def test_a_dll_that_is_nowhere_is_named(wheelyard, tmp_path):
 
 
 def test_a_module_that_crashes_fails_its_test(wheelyard, tmp_path):
-    crash = "__attribute__((constructor)) static void crash(void) { *(volatile char *)getenv(\"UNSET\") = 1; }"
+    crash = '__attribute__((constructor)) static void crash(void) { *(volatile char *)getenv("UNSET") = 1; }'
     outcome = wheelyard.build(c_project(tmp_path / "app", extra_c=crash), *WINDOWS)
     assert (outcome.code, outcome.steps["test"]) == (1, "failed")
     assert "import demo: FAILED" in outcome.log
