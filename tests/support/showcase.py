@@ -84,9 +84,11 @@ def showcase(folder):
         add_steps(site, build["id"], seconds=chance.uniform(150, 260))
     with site.service.db.writing() as session:
         session.get_one(BuildRow, build["id"]).findings = [finding.model_dump() for finding in _FINDINGS]
-        session.get_one(BuildRow, build["id"]).sqlmodel_update(_VERDICT)
+        session.get_one(BuildRow, build["id"]).sqlmodel_update(_VERDICT | {"compiler_cache": {"hits": 38, "misses": 2}})
     site.admin.post("/api/v1/wheels/1/yank", json={"reason": "It crashes on import."})
     add_steps(site, site.publish(make_wheel(folder, "fernlog", "0.4"), project="fernlog")["id"], seconds=7)
+    for_windows = make_wheel(folder, "tidewater", "1.2.0", tag="cp312-cp312-win_amd64", code="#" * 500_000)
+    add_steps(site, site.publish(for_windows, project="tidewater", ref="v1.2.0", platform="win_amd64")["id"])
 
     first = site.queue("tidewater", ["3.10", "3.11", "3.12", "3.13"], ref="feature/simd")
     message = "scikit_build_core.build did not build a wheel (exit code 1)."
@@ -116,5 +118,6 @@ def showcase(folder):
     return site, paths | {
         "distribution": "/artifacts/tidewater",
         "wheel": "/wheels/7",
+        "windows-wheel": "/wheels/9",
         "project": "/projects/tidewater",
     }
