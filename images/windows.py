@@ -6,8 +6,8 @@ from wheelyard.images.layers import MINGW_TRIPLET, Layer, Role
 
 _GCC = f"lib/gcc/{MINGW_TRIPLET}/*"
 _WINE_DLLS = "usr/lib/x86_64-linux-gnu/wine/x86_64-windows"
-# Wine has a C runtime of its own, as Windows does.
-_SYSTEM_DLLS = ("**/api-ms-win-*.dll", "**/ucrtbase.dll", "**/*.pdb")
+# Python keeps Microsoft's ucrtbase.dll beside it: Wine's own lacks functions that NumPy calls.
+_SYSTEM_DLLS = ("**/api-ms-win-*.dll", "Library/bin/ucrtbase.dll", "**/*.pdb")
 UNUSED = {
     # With no import libraries, the compiler's runtime is linked statically, and a wheel needs none of its DLLs.
     Role.MINGW: (

@@ -159,7 +159,8 @@ def test_a_requirement_gives_its_headers_for_windows(wheelyard, tmp_path):
     project = c_project(
         tmp_path / "app", extra_c=extra, answer="NPY_SIZEOF_LONG", options=options, before="import numpy"
     )
-    write(project, {"wheelyard.toml": "requires = 'numpy'\n" + checking("import demo; assert demo.answer() == 4")})
+    test = checking("import demo, numpy; assert demo.answer() == numpy.dtype('l').itemsize == abs(numpy.csingle(4j))")
+    write(project, {"wheelyard.toml": f"requires = 'numpy'\n{test}requires = 'numpy'"})
     assert wheelyard.build(project, *WINDOWS).warnings == []
 
 
@@ -178,6 +179,61 @@ def test_inspection_refuses_what_windows_could_not_load(wheelyard, tmp_path):
     assert "linux.so is for Linux" in outcome.findings["error wrong-platform"]
     assert "other.dll is for Windows on Arm" in outcome.findings["error wrong-platform"]
     assert "old.dll imports python39.dll" in outcome.findings["error wrong-python"]
+
+
+_TWO_HELPERS = """
+    compile("helper.dll", "int old(void) { return 1; }")
+    stale = files["helper.dll"]
+    compile("helper.dll", "int fresh(void) { return 2; }")
+    compile("needy.dll", "int fresh(void); int use(void) { return fresh(); }", "helper.dll")
+"""
+
+
+def test_a_function_that_the_wheels_own_dll_lacks_is_found(wheelyard, tmp_path):
+    script = _TWO_HELPERS + """    files |= {"helper.dll": stale, "aux.py": "", "A.txt": "", "a.txt": ""}"""
+    findings = wheelyard.build(compiling_project(tmp_path / "app", script), *WINDOWS).findings
+    assert "needy.dll imports fresh of helper.dll" in findings["error unresolved-import"]
+    assert all(name in findings["error unfit-file-name"] for name in ("aux.py", "A.txt", "a.txt"))
+
+
+@long
+def test_of_two_dlls_with_one_name_the_one_that_fits_is_bundled(wheelyard, tmp_path):
+    script = """
+    os.mkdir("new")
+    os.rename("helper.dll", "new/helper.dll")
+    pathlib.Path("helper.dll").write_bytes(stale)
+    files = {"demo/__init__.py": "", "demo/needy.dll": files["needy.dll"]}
+    """
+    outcome = wheelyard.build(compiling_project(tmp_path / "app", _TWO_HELPERS + script), *WINDOWS)
+    assert outcome.warnings == []
+    assert b"fresh" in outcome.member(next(name for name in outcome.members if "helper-" in name))
+
+
+@long
+@pytest.mark.parametrize(("code", "warnings"), [("os.add_dll_directory", []), ("", ["warning duplicate-libraries"])])
+def test_a_dll_in_another_folder_is_copied_only_if_nothing_leads_to_it(wheelyard, tmp_path, code, warnings):
+    script = f"""    files |= {{"lib/helper.dll": files.pop("helper.dll"), "demo.py": "import os; {code}"}}"""
+    outcome = wheelyard.build(compiling_project(tmp_path / "app", _TWO_HELPERS + script), *WINDOWS)
+    assert (outcome.warnings, sum("helper" in name for name in outcome.members)) == (warnings, 1 + len(warnings))
+
+
+def test_a_backend_that_cannot_cross_compile_is_refused_before_it_runs(wheelyard, tmp_path):
+    project = write(tmp_path / "app", {"pyproject.toml": 'build-system = { requires = [], build-backend = "mesonpy" }'})
+    outcome = wheelyard.build(project, *WINDOWS)
+    assert (outcome.error["code"], outcome.steps["preflight"]) == ("not-for-windows", "failed")
+
+
+@long
+def test_cibuildwheels_options_for_windows_are_followed(wheelyard, tmp_path):
+    options = r"""
+        [tool.cibuildwheel.windows]
+        test-command = 'python {project}\checks\one.py'
+        repair-wheel-command = 'delvewheel repair --no-dll "a.dll;b.dll" -w {dest_dir} {wheel}'
+    """
+    files = {"pyproject.toml": options, "checks/one.py": "import demo; print('answer', demo.answer())"}
+    outcome = wheelyard.build(write(c_project(tmp_path / "app"), files), *WINDOWS)
+    assert (outcome.warnings, "answer 42" in outcome.log) == ([], True)
+    assert outcome.lock["inputs"]["recipe"]["repair"]["exclude"] == ["a.dll", "b.dll"]
 
 
 def test_a_dll_that_is_nowhere_is_named(wheelyard, tmp_path):

@@ -112,6 +112,8 @@ class _Translation:
 
     def _offline(self, key: str, installs: Installs, instead: str = "requires") -> str:
         script = self._options.script(key).replace("{python}", "python").replace("{pip}", "pip")
+        if self._identifier.endswith(WINDOWS):  # it was written for cmd.exe, and runs in bash
+            script = re.sub(r"\{(?:project|package)\}\S*", lambda path: path[0].replace("\\", "/"), script)
         script = installs.take_from(script)
         if installs.unknown_packages:
             names = list_choices(installs.unknown_packages)
@@ -150,9 +152,14 @@ class _Translation:
 
     def _excluded(self) -> list[str]:
         command = self._options.script("repair-wheel-command")
-        if command and not re.fullmatch(r"(audit|delve)wheel (-v+ )?repair [^&;|\n]*", command):
+        if command and not re.fullmatch(r"auditwheel (-v+ )?repair [^&;|\n]*|delvewheel repair [^&|\n]*", command):
             self._warn("not-honoured", "repair-wheel-command", "is not run; only its --exclude options are taken.")
-        return re.findall(r"""--exclude[= ]+["']?([^\s"']+)""", command)
+        elif found := re.search(r"--(?:add-dll|include)\b", command):
+            self._warn(
+                "not-honoured", "repair-wheel-command", f"has {found[0]}. Have the build put that DLL in the wheel."
+            )
+        lists = re.findall(r"""--(?:exclude|no-dll)[= ]+["']?([^\s"']+)""", command)
+        return [name for names in lists for name in names.split(";") if name]
 
     def _groups(self, groups: Any) -> tuple[str, ...]:
         try:

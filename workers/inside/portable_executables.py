@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ class Executable:
     machine: str
     # By the name of each DLL, in lower case: the symbols that are taken from it.
     imports: dict[str, list[str]]
-    is_module: bool
+    exports: frozenset[str]
 
     @classmethod
     def read(cls, path: Path, machine: str) -> "Executable":
@@ -36,10 +37,20 @@ class Executable:
         imports: dict[str, list[str]] = {}
         for entry in (*getattr(pe, "DIRECTORY_ENTRY_IMPORT", ()), *getattr(pe, "DIRECTORY_ENTRY_DELAY_IMPORT", ())):
             names = imports.setdefault(entry.dll.decode(errors="replace").lower(), [])
-            names += [symbol.name.decode(errors="replace") for symbol in entry.imports if symbol.name]
-        exports = pe.DIRECTORY_ENTRY_EXPORT.symbols if hasattr(pe, "DIRECTORY_ENTRY_EXPORT") else ()
-        entry_points = (b"PyInit_", b"PyInitU_", b"PyModExport_")
-        return cls(path, machine, imports, any((symbol.name or b"").startswith(entry_points) for symbol in exports))
+            names += [each.name.decode(errors="replace") if each.name else f"#{each.ordinal}" for each in entry.imports]
+        symbols = pe.DIRECTORY_ENTRY_EXPORT.symbols if hasattr(pe, "DIRECTORY_ENTRY_EXPORT") else ()
+        exports = (
+            name for each in symbols for name in ((each.name or b"").decode(errors="replace"), f"#{each.ordinal}")
+        )
+        return cls(path, machine, imports, frozenset(exports))
+
+    @property
+    def is_module(self) -> bool:
+        return any(name.startswith(("PyInit_", "PyInitU_", "PyModExport_")) for name in self.exports)
+
+    def misses_in(self, library: "Executable") -> list[str]:
+        """Windows then refuses to load it. Wine would go on until one is called."""
+        return [name for name in self.imports.get(library.path.name.lower(), ()) if name not in library.exports]
 
     @property
     def python_symbols(self) -> list[str]:
@@ -59,29 +70,35 @@ class Executable:
                 pe.OPTIONAL_HEADER.CheckSum = pe.generate_checksum()
         self.path.write_bytes(pe.write())
 
-    def describe(self, folder: Path) -> dict[str, Any]:
+    def describe(self, folder: Path, others: Sequence["Executable"], searched: Sequence[Path]) -> dict[str, Any]:
         content = self.path.read_bytes()
+        reached = [other for other in others if other.path.parent in (self.path.parent, *searched)]
+        symbols = [f"{name} of {other.path.name}" for other in reached for name in self.misses_in(other)]
         return {
             "path": str(self.path.relative_to(folder)),
             "size": len(content),
             "sha256": hashlib.sha256(content).hexdigest(),
             "machine": self.machine,
             "needed": sorted(self.imports),
-            "unresolved": self.lacking(*folder.glob("*.libs"), *folder.glob("*.data/platlib")),
+            "unresolved": [*self.lacking(*searched), *symbols[:50]],
             "python_symbols": self.python_symbols,
         }
 
 
-def executables_in(folder: Path) -> list[Executable]:
+def executables_among(paths: Iterable[Path]) -> list[Executable]:
     def machine_of(path: Path) -> str | None:
         with path.open("rb") as file:
             return windows_machine(file)
 
-    return [Executable.read(path, machine) for path in wheelzip.files_in(folder) if (machine := machine_of(path))]
+    return [Executable.read(path, machine) for path in paths if (machine := machine_of(path))]
+
+
+def executables_in(folder: Path) -> list[Executable]:
+    return executables_among(wheelzip.files_in(folder))
 
 
 def _parse(path: Path) -> Any:
-    pe = pefile.PE(data=path.read_bytes(), fast_load=True, max_symbol_exports=1 << 16)
+    pe = pefile.PE(data=path.read_bytes(), fast_load=True, max_symbol_exports=1 << 17)
     kinds = ("IMPORT", "DELAY_IMPORT", "EXPORT")
     pe.parse_data_directories([pefile.DIRECTORY_ENTRY[f"IMAGE_DIRECTORY_ENTRY_{kind}"] for kind in kinds])
     return pe

@@ -7,7 +7,7 @@ dlls=/usr/lib/x86_64-linux-gnu/wine/x86_64-windows
 
 export WINEPREFIX=/tmp/wine WINEDEBUG=-all WINELOADER=/usr/lib/wine/wine64 WINESERVER=/usr/lib/wine/wineserver64
 # No offer to download Mono or Gecko, and no debugger that waits for a click after a crash.
-export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,winedbg.exe='
+export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,winedbg.exe=;ucrtbase=n,b'
 export PYTHONUSERBASE='C:\user' PYTHONPYCACHEPREFIX='C:\bytecode' PYTHONIOENCODING=utf-8 PIP_NO_CACHE_DIR=1
 export WINEPATH="Z:$home;Z:$home/Library/bin" PATH=/tmp/bin:$PATH
 

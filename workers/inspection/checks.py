@@ -22,6 +22,7 @@ def inspect(survey: Survey, lock: Lock) -> Iterator[Finding]:
         yield from python_checks.tags(wheel, lock.target)
         if lock.target.windows:
             yield from windows_checks.binaries(wheel, lock)
+            yield from windows_checks.files(wheel)
         yield from _files(wheel)
         yield from _libraries(wheel, lock)
     if lock.recipe.cuda:

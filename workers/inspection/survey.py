@@ -51,6 +51,8 @@ class WheelSurvey(BaseModel, frozen=True):
     bundled: tuple[str, ...]
     lfs_pointers: tuple[str, ...]
     has_kernel_files: bool
+    # Those that Windows does not allow, or cannot tell apart.
+    unfit_names: tuple[str, ...] = ()
     # The toolchain's packages of which a library was bundled or linked in.
     packages: tuple[LinkedPackage, ...] = ()
 

@@ -14,6 +14,30 @@ _PYTHON_DLL = re.compile(r"python[0-9]+t?(_d)?\.dll")
 _MACHINES = {"linux": "for Linux", "win32": "for 32-bit Windows", "win_arm64": "for Windows on Arm"}
 
 
+def files(wheel: WheelSurvey) -> Iterator[Finding]:
+    if wheel.unfit_names:
+        yield Finding.error(
+            "unfit-file-name",
+            f"Windows cannot hold {list_choices(wheel.unfit_names)}: it ignores case, and reserves names such as aux "
+            "and characters such as the colon. Rename it, or leave it out.",
+        )
+    if wheel.filename.endswith("-any.whl"):
+        yield Finding.info(
+            "for-every-system",
+            "The wheel holds no binary, so pip takes it on every system. Whatever only Windows needs must stand behind "
+            "a marker, or a test at run time.",
+        )
+    copied = {binary.original_name.lower() for binary in wheel.binaries if binary.path in wheel.bundled}
+    if twice := [
+        each.path for each in wheel.binaries if each.path not in wheel.bundled and each.name.lower() in copied
+    ]:
+        yield Finding.warning(
+            "duplicate-libraries",
+            f"Windows would not find {list_choices(twice)}, so a copy was bundled, and both can be loaded. Put it "
+            "beside the module that needs it, or call os.add_dll_directory in the package.",
+        )
+
+
 def binaries(wheel: WheelSurvey, lock: Lock) -> Iterator[Finding]:
     for machine in sorted({binary.machine for binary in wheel.binaries} - {WINDOWS}):
         paths = list_choices([binary.path for binary in wheel.binaries if binary.machine == machine])

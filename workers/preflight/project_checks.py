@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from wheelyard.core.errors import InputError, list_choices
-from wheelyard.core.targets import PYTHONS, Target
+from wheelyard.core.targets import PYTHONS, WINDOWS, Target
 from wheelyard.images.layers import Role, locked_layer
 from wheelyard.service.recipes.reading import parse_toml
 from wheelyard.workers.diagnosis import providers
@@ -41,6 +41,10 @@ class ProjectChecks:
             self._pyproject = parse_toml(self._pyproject_text, "")
 
     def problems(self) -> Iterator[Problem]:
+        if self._plan.platform == WINDOWS and self._backend in ("mesonpy", "maturin"):
+            message = f"{self._backend} cannot build for Windows here."
+            fix = "Build for Linux only, or give an override for win_amd64 a `command` or [cmake]."
+            yield Problem("not-for-windows", self._backend, message, fix, certain=True)
         yield from self._python()
         yield from self._listed()
         yield from self._scripts()
