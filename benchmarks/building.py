@@ -25,7 +25,8 @@ _SOURCES = {
     "ujson": "src/ujson/*.c",
     "msgpack": "msgpack/*.c",
     "kiwisolver": "py/src/*.cpp",
-    "lightgbm": "src/[bimnot]*/*.cpp",
+    # Its files take from 0.1 to 56 s, whatever their size. This one's time is the median.
+    "lightgbm": "src/treelearner/gradient_discretizer.cpp",
 }
 _FOUR = ("3.11", "3.12", "3.13", "3.14")
 
@@ -51,8 +52,9 @@ class Contest:
         self.peer = Peer(folder, LockFile.model_validate_json(httpx.get(built.wheels[0].lock_url).content))
 
     def change(self) -> None:
+        """With code, since ccache's usual mode would see through a comment."""
         with self._typical.open("a") as file:
-            file.write(f"/* {uuid.uuid4()} */\n")
+            file.write(f"int changed_{uuid.uuid4().hex};\n")
 
     def ours(self, *, cold: bool = False, pythons: tuple[str, ...] = ("3.12",), changed: bool = True) -> float:
         if cold:
