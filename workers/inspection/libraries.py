@@ -10,7 +10,7 @@ from wheelyard.service.recipes.plans import Plan
 from wheelyard.workers.inspection.survey import WheelSurvey
 
 _NOT_FOUND = re.compile(r'required library "(.{1,200}?)" could not be located')
-_NO_DLL = re.compile(r"Unable to find library: (.{1,200})")
+_NO_DLL = re.compile(r"FileNotFoundError: Unable to find library: (.{1,200})")
 
 
 class RepairWatch:
