@@ -50,13 +50,13 @@ def test_every_page_is_accessible_and_fits(browser, tmp_path, scheme, width):
             look(f"fit-{python}")
 
 
-def test_a_log_of_a_million_lines_stays_usable(site, page):
+def test_a_log_of_a_million_lines_stays_usable(browser, site):
     build_id = site.queue()
     claim = site.claim()
     add_steps(site, build_id, "build", "running")
     before = site.admin.get(f"/api/v1/builds/{build_id}/log").text.count("\n")
     site.say(claim, *(f"compiling unit {number}." for number in range(before + 1, 1_000_001)))
-    with listening(site) as url:
+    with listening(site) as url, watched_page(browser) as page:
         page.goto(f"{url}/builds/{build_id}")
         expect(page.locator("#L1000000")).to_be_in_viewport()
         site.say(claim, *(f"more {number}" for number in range(20_000)))
@@ -80,9 +80,9 @@ def test_a_log_of_a_million_lines_stays_usable(site, page):
         expect(page.locator("#step-1-build .line").first).to_contain_text("==> build")
 
 
-def test_choosing_a_project_brings_its_refs_and_the_list_keeps_up(browser, page, tmp_path):
+def test_choosing_a_project_brings_its_refs_and_the_list_keeps_up(browser, tmp_path):
     site, _ = showcase(tmp_path)
-    with listening(site) as url:
+    with listening(site) as url, watched_page(browser) as page:
         page.goto(f"{url}/builds/new")
         page.get_by_label("Token").fill(TOKEN)
         page.keyboard.press("Enter")

@@ -23,6 +23,7 @@ def chromium():
 
 @contextmanager
 def watched_page(browser, **options):
+    """Open it after its server, so that it closes first: a live page notes an error once the server is gone."""
     page, errors = browser.new_context(**options).new_page(), []
     page.on("console", lambda message: message.type == "error" and errors.append(f"{message.text} {message.location}"))
     page.on("pageerror", lambda error: errors.append(str(error)))
@@ -31,7 +32,7 @@ def watched_page(browser, **options):
     finally:
         page.context.close()
     # The browser notes the status of a form that was refused on purpose.
-    assert [error for error in errors if "status of 422" not in error] == []
+    assert all("status of 422" in error for error in errors), errors
 
 
 def check_page(page):
