@@ -1,4 +1,5 @@
 import tarfile
+import time
 
 import pytest
 
@@ -72,6 +73,7 @@ def test_retention_during_a_backup_leaves_it_consistent(tmp_path, monkeypatch):
     add = backups._add_stored
 
     def add_after_retention(*arguments):
+        time.sleep(0.1)  # what was written this instant counts as in use
         list(collect_wheels(site.service, dry_run=False))
         return add(*arguments)
 

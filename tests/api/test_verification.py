@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import timedelta
 
 from support.projects import make_wheel
@@ -109,6 +110,7 @@ def test_a_bundle_is_kept_for_a_day(site, tmp_path):
     with (claim := site.claim()).writing() as (_, row):
         sha256 = row.bundle_sha256 = site.service.artifacts.add(b"a bundle").sha256
     claim.finish(None)
+    time.sleep(0.1)  # what was written this instant counts as in use
     list(collect_wheels(site.service, dry_run=False))
     assert site.admin.get(site.build(build)["bundle_url"]).content == b"a bundle"
     with site.service.db.writing() as session:
