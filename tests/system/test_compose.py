@@ -60,14 +60,14 @@ def compose_program():
 
 @pytest.mark.long
 @pytest.mark.timeout(1800)
-def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_venv):
+def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_venv, tmp_path):
     api, project = Api(), f"wheelyard-test-{uuid.uuid4().hex[:8]}"
     env = {**os.environ, "BASE_IMAGE": stand_in, "REDIS_IMAGE": stand_in, "LISTEN_ON": f"127.0.0.1:{api.port}"}
     env["SERVICE_IMAGE"] = project
     env["DOCKER_BUILDKIT"] = "0"  # BuildKit asks a registry about a base image, even one that is here
 
-    def compose(*arguments):
-        return run(*compose_program(), "--project-name", project, *arguments, cwd=ROOT, env=env)
+    def compose(*arguments, **options):
+        return run(*compose_program(), "--project-name", project, *arguments, cwd=ROOT, env=env, **options)
 
     def containers():
         return client.containers.list(filters={"label": f"com.docker.compose.project={project}"})
@@ -96,6 +96,17 @@ def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_
         assert {each.attrs["HostConfig"]["RestartPolicy"]["Name"] for _, each in services} == {"unless-stopped"}
         lines = [json.loads(line) for name, each in services if name == "worker" for line in each.logs().splitlines()]
         assert {line["build"] for line in lines if line["message"].endswith("succeeded")} == {1, 2}
+        assert "whole" in compose("exec", "-T", "api", "wheelyard", "check")
+
+        (backups := tmp_path / "backups").mkdir()
+        compose("run", "--rm", "--volume", f"{backups}:/backups", "worker", "backup", "/backups")
+        [backup] = backups.iterdir()
+        compose("down", "--volumes")
+        with backup.open("rb") as saved:
+            compose("run", "--rm", "-T", "migrate", "restore", "/dev/stdin", stdin=saved)
+        compose("up", "--detach", "--build")
+        wait_for(api.answers)
+        assert [api.ended(build["id"])["wheels"] for build in builds] == [build["wheels"] for build in builds]
         assert "whole" in compose("exec", "-T", "api", "wheelyard", "check")
     finally:
         print(compose("logs", "--tail", "30"))
