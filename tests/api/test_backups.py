@@ -1,10 +1,9 @@
 import tarfile
-import time
 
 import pytest
 
 from support.projects import make_tar, make_wheel
-from support.service import Site
+from support.service import Site, let_files_age
 from wheelyard.core.errors import InputError
 from wheelyard.service.builds import claims
 from wheelyard.service.settings import Settings
@@ -73,7 +72,7 @@ def test_retention_during_a_backup_leaves_it_consistent(tmp_path, monkeypatch):
     add = backups._add_stored
 
     def add_after_retention(*arguments):
-        time.sleep(0.1)  # what was written this instant counts as in use
+        let_files_age()
         list(collect_wheels(site.service, dry_run=False))
         return add(*arguments)
 

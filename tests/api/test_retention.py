@@ -5,7 +5,7 @@ import time
 import pytest
 
 from support.projects import make_wheel, write
-from support.service import Site, problem
+from support.service import Site, let_files_age, problem
 from wheelyard.core import usage
 from wheelyard.service.upkeep.checking import check_store
 from wheelyard.service.upkeep.retention import collect_wheels
@@ -28,7 +28,7 @@ def publish(site, number, channel="branch/main", **options):
 
 
 def collect(site, dry_run=False):
-    time.sleep(0.1)  # what was written this instant counts as in use
+    let_files_age()
     return list(collect_garbage(site.service, Workshop(site.service.settings), dry_run=dry_run))
 
 
@@ -108,7 +108,7 @@ def test_a_wheel_that_a_build_takes_up_while_retention_runs_stays(tmp_path):
     [wheel], storage = publish(site, 1)["wheels"], site.service.artifacts.storage
     record = json.dumps({"wheels": [wheel]}).encode()
     storage.write("kept/lock.json", record)
-    time.sleep(0.1)
+    let_files_age()
     collecting = collect_wheels(site.service, dry_run=False)
     assert next(collecting).kind == "wheel"
     storage.write("kept/lock.json", record)
@@ -137,7 +137,7 @@ def test_mirrors_and_caches_go_by_last_use_and_never_while_in_use(tmp_path):
         time.sleep(0.02)
     usage.use(cache / "git/old")
     write(tmp_path, {"data/work/command-1.x/a": "", "data/work/build-1-1.x/a": ""})
-    time.sleep(0.1)
+    let_files_age()
     with usage.running_build(cache):
         usage.use(cache / "layers/shell-1")
         assert [os.path.relpath(removal.name, tmp_path) for removal in collect(site)] == [

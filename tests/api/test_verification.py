@@ -1,9 +1,8 @@
 import json
-import time
 from datetime import timedelta
 
 from support.projects import make_wheel
-from support.service import problem
+from support.service import let_files_age, problem
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.service.builds.follow_ups import follow_up
 from wheelyard.service.database.tables import BuildRow, now
@@ -110,7 +109,7 @@ def test_a_bundle_is_kept_for_a_day(site, tmp_path):
     with (claim := site.claim()).writing() as (_, row):
         sha256 = row.bundle_sha256 = site.service.artifacts.add(b"a bundle").sha256
     claim.finish(None)
-    time.sleep(0.1)  # what was written this instant counts as in use
+    let_files_age()
     list(collect_wheels(site.service, dry_run=False))
     assert site.admin.get(site.build(build)["bundle_url"]).content == b"a bundle"
     with site.service.db.writing() as session:

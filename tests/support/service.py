@@ -4,6 +4,7 @@ import re
 import socket
 import tempfile
 import threading
+import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
@@ -152,3 +153,8 @@ def listening(site):
         finally:
             server.should_exit = True
             thread.join(10)
+
+
+def let_files_age():
+    """Retention takes what was written this instant to be in use."""
+    time.sleep(0.1)
