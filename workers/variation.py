@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +26,11 @@ class Variation:
         (folder / "online").write_text(f"0-{self.processors - 1}\n")
         (folder / "online").chmod(0o644)
         return Mount(folder / "online", "/sys/devices/system/cpu/online")
+
+    def clocks(self) -> tuple[float, ...]:
+        """The real one always shows somewhere."""
+        now = time.time()
+        return (now, now + CLOCK_SHIFT_SECONDS) if self.shifts_clock else (now,)
 
     def clock_variables(self, layer: Layer) -> dict[str, str]:
         """The times of files stay true, as they are on another machine, and so do time-outs."""

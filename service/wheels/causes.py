@@ -40,7 +40,8 @@ _DATE = re.compile(
     rf"|[0-2]?[0-9]:[0-5][0-9](?::[0-5][0-9])?"
     rf"|[2-9][0-9](?:0[1-9]|1[0-2])[0-3][0-9](?![0-9]))|\b(?:{_MONTHS})[a-z]*\b|\b(?:{_DAYS})(?:[a-z]*day)?\b"
 )
-_YEAR_SECONDS = 365 * 86400
+_DAY_SECONDS = 86400
+_YEAR_SECONDS = 365 * _DAY_SECONDS
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Circumstances:
     hostnames: tuple[str, str] | None = None
     # Of jobs and of processors, each in the first build and in the second.
     counts: frozenset[tuple[int, int]] = frozenset()
+    # What the second build's clocks showed. Without this, one random number in thirty looks like a time.
+    clocks: tuple[float, ...] = ()
 
 
 def cause_of_texts(first: str, second: str, known: Circumstances) -> Cause:
@@ -86,7 +89,9 @@ def cause_of_numbers(first: int, second: int, known: Circumstances) -> Cause | N
         return Cause.JOBS
     now = time.time()
     for per_second in (1, 10**3, 10**6, 10**9):
-        if all(abs(number / per_second - now) < 2 * _YEAR_SECONDS for number in (first, second)):
+        recent = all(abs(number / per_second - now) < 2 * _YEAR_SECONDS for number in (first, second))
+        shown = any(abs(second / per_second - clock) < 2 * _DAY_SECONDS for clock in known.clocks)
+        if recent and (shown or not known.clocks):
             return Cause.CLOCK
     this_year = time.gmtime(now).tm_year
     return Cause.CLOCK if all(abs(number - this_year) <= 2 for number in (first, second)) else None

@@ -1,4 +1,5 @@
 import json
+import time
 import zipfile
 
 import pytest
@@ -18,6 +19,7 @@ from wheelyard.service.wheels.causes import Circumstances
 from wheelyard.service.wheels.differences import MOST_FILES, compare_wheels
 from wheelyard.workers.lock import REVISION, REVISIONS, GitSource, Lock, LockFile, Submodule, WheelPin
 from wheelyard.workers.reproducing.untrusted import Allowances, read_lock
+from wheelyard.workers.variation import Variation
 
 SOURCE = {
     "url": "https://example.test/a.git",
@@ -101,6 +103,17 @@ def test_exactly_the_files_that_differ_are_named(tmp_path_factory, first, second
     assert [each.path for each in found] == (
         [name for name in "abc" if first.get(name) != second.get(name)] or ["the zip itself"]
     )
+
+
+@pytest.mark.parametrize(("days_later", "cause"), [(0, "clock"), (398, "clock"), (200, "random"), (-300, "random")])
+def test_a_number_is_a_time_only_if_the_second_build_could_have_seen_it(tmp_path, days_later, cause):
+    now = int(time.time())
+    wheels = [
+        wheel_of(tmp_path / name, {"a": b"\0" + number.to_bytes(4, "little") + rest})
+        for name, number, rest in (("1", now - 5000, b"\1" * 4), ("2", now + days_later * 86400, b"\2" * 4))
+    ]
+    known = Circumstances(clocks=Variation(jobs=1, shifts_clock=True, processors=1).clocks())
+    assert [each.cause for each in compare_wheels(*wheels, tmp_path, known)] == [cause]
 
 
 def test_the_report_is_bounded(tmp_path):

@@ -1,5 +1,6 @@
 """The way of a rebuild, from a lock's address to a verdict."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -66,7 +67,7 @@ def run_rebuild(
                 wheel: None if wheel.sha256 in same else _original(wheel, address, workshop, space)
                 for wheel in lock_file.wheels
             }
-            differences = compare(space, originals, made, Circumstances())
+            differences = compare(space, originals, made, Circumstances(clocks=(time.time(),)))
             recorder.note(verdict=Verdict.DIFFERS if differences else Verdict.REPRODUCIBLE, differences=differences)
             deliver(made)
 

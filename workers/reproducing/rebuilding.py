@@ -142,7 +142,7 @@ def _verify(
         "the machine": origin is not None and origin.machine in first.other_machines,
     }
     counts = {(origin.jobs, jobs), (origin.processors, processors), (os.cpu_count() or 0, processors)} if origin else ()
-    known = Circumstances((HOSTNAME, variation.hostname), frozenset(counts))
+    known = Circumstances((HOSTNAME, variation.hostname), frozenset(counts), variation.clocks())
     varied = [name for name, done in changes.items() if done]
     result = Verification(Verdict.DIFFERS, [], varied, [name for name in changes if name not in varied])
     try:
