@@ -1,5 +1,6 @@
 """Makes the development environment from the hashed requirements, with nothing but Python installed."""
 
+import compileall
 import importlib.util
 import subprocess
 import sys
@@ -25,13 +26,15 @@ def main() -> None:
     if sys.version_info[:2] < (3, 11):
         sys.exit("Wheelyard needs Python 3.11 or newer. Name one, as in: make up PYTHON=python3.12")
     print("Installing Wheelyard and its dependencies", flush=True)
-    install = [*pip_for(Path(sys.argv[1])), "install", "--quiet", "--disable-pip-version-check"]
+    install = [*pip_for(Path(sys.argv[1])), "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
     for arguments in (
         ["--require-hashes", "-r", str(ROOT / "requirements/dev.txt")],
         ["--no-deps", "--no-build-isolation", "--editable", str(ROOT)],
     ):
         if subprocess.run([*install, *arguments]).returncode != 0:
             sys.exit("pip failed; its message is above.")
+    # pip would use one core for this.
+    compileall.compile_dir(Path(sys.argv[1], "lib"), quiet=2, workers=0)
 
 
 if __name__ == "__main__":

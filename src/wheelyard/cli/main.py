@@ -1,4 +1,4 @@
-"""The entry point, and the one place where an error becomes text and an exit code.
+"""The commands, and the one place where an error becomes text and an exit code.
 
 Each command imports what it needs when it runs, so that `--help` and the client commands start quickly.
 """
