@@ -44,7 +44,7 @@ def test_a_stream_that_is_cut_and_resumed_loses_and_repeats_no_line(site):
     def write_while_it_is_read():
         for start in range(0, len(lines), 300):
             site.say(claim, *lines[start : start + 300])
-            wait_for(lambda: len(received) >= start - 300, seconds=60)  # noqa: B023
+            wait_for(lambda: len(received) >= start - 300)  # noqa: B023
         claim.finish(None)
 
     writer = threading.Thread(target=write_while_it_is_read)

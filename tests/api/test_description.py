@@ -50,6 +50,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
             "--checks=not_a_server_error,response_schema_conformance",
             "--phases=examples,coverage,fuzzing",
             "--no-color",
+            "--suppress-health-check=too_slow",
         ]
         # Its stream of a running build would never end; the one build that it is given has.
         command += [f"--header=Authorization: Bearer {TOKEN}", "--generation-database=none", "--request-timeout=20"]

@@ -127,7 +127,7 @@ def test_a_shell_on_a_terminal_has_one_of_its_own(wheelyard, tmp_path):
     ours, theirs = pty.openpty()
     os.write(ours, b"test -t 0 && exit $((6 * 7))\n")
     command = [*wheelyard.program, "shell", str(project)]
-    ended = subprocess.run(command, env=wheelyard.environment(), stdin=theirs, stdout=theirs, timeout=200)
+    ended = subprocess.run(command, env=wheelyard.environment(), stdin=theirs, stdout=theirs)
     os.close(ours)
     os.close(theirs)
     assert ended.returncode == 42

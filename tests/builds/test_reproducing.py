@@ -181,7 +181,7 @@ def test_the_cuda_example_verifies_with_the_clock_shifted(wheelyard):
 def test_a_second_build_that_runs_out_of_time_costs_only_the_verdict(wheelyard, tmp_path):
     project = scripted_project(tmp_path / "app", "time.sleep(600 * (os.uname().nodename != 'wheelyard'))")
     wheelyard.build(project).wheel.unlink()
-    outcome = wheelyard.build(project, "--verify", timeout_seconds=6)
+    outcome = wheelyard.build(project, "--verify", timeout_seconds=15)
     assert (outcome.wheel.exists(), outcome.build["verdict"]) == (True, "unverified")
     assert "past its limit" in outcome.build["differences"][0]["place"]
 

@@ -97,7 +97,7 @@ def test_the_time_limit_ends_a_build(wheelyard, tmp_path, each_sandbox):
 def test_ctrl_c_ends_the_sandbox_and_leaves_nothing(wheelyard, tmp_path, each_sandbox):
     with start_waiting_build(wheelyard, tmp_path, sandbox=each_sandbox) as process:
         process.send_signal(signal.SIGINT)
-        [build] = json.loads(process.communicate(timeout=60)[0])["builds"]
+        [build] = json.loads(process.communicate()[0])["builds"]
     assert (process.returncode, build["status"]) == (1, "cancelled")
     assert engine.containers_of(wheelyard.data) == []
     assert list((wheelyard.data / "work").iterdir()) == []

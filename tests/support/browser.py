@@ -7,7 +7,9 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-expect.set_options(timeout=90_000)
+from support.commands import PATIENCE_SECONDS
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 @contextmanager
@@ -25,6 +27,7 @@ def chromium():
 def watched_page(browser, **options):
     """Open it after its server, so that it closes first: a live page notes an error once the server is gone."""
     page, errors = browser.new_context(**options).new_page(), []
+    page.set_default_timeout(PATIENCE_SECONDS * 1000)
     page.on("console", lambda message: message.type == "error" and errors.append(f"{message.text} {message.location}"))
     page.on("pageerror", lambda error: errors.append(str(error)))
     try:

@@ -6,7 +6,7 @@ import subprocess
 import redis
 
 from support import engine
-from support.commands import Wheelyard, wait_for
+from support.commands import PATIENCE_SECONDS, Wheelyard, wait_for
 from support.servers import free_port
 from support.stack import TOKEN, Api
 from wheelyard.core.progress import Progress
@@ -34,7 +34,7 @@ class Cluster(Api):
             self.parts[name].send_signal(signal.SIGCONT)
             self.parts[name].terminate()
             try:
-                self.parts[name].wait(30)
+                self.parts[name].wait(PATIENCE_SECONDS)
             finally:
                 self.kill(name)
             print(f"--- {name}\n{self.output(name)[-4000:]}")

@@ -13,6 +13,8 @@ from urllib.parse import unquote, urlsplit
 
 HOST_PYTHON = "{}.{}".format(*sys.version_info)
 ROOT = Path(__file__).parents[2]
+# Only a hang should outlast this. Any test may be the first, and wait for images on a slow and busy machine.
+PATIENCE_SECONDS = 600
 
 
 @dataclass
@@ -135,10 +137,11 @@ def uv(*arguments, **options):
     return run(sys.executable, "-m", "uv", *arguments, **options)
 
 
-def wait_for(condition, seconds=180):
-    """Poll until `condition` gives something true, and return that."""
-    deadline = time.monotonic() + seconds
+def wait_for(condition, account=str):
+    """Poll until `condition` gives something true, and return that. If it never does, show `account`."""
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {condition}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < PATIENCE_SECONDS, f"gave up waiting for {condition}\n{account()}"
+        time.sleep(min(0.02 + waited / 8, 1))  # each look takes processor time from what is awaited
     return value

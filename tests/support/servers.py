@@ -1,18 +1,29 @@
 """A file server on loopback. Its folder listings make it a package index; it also serves git's plain HTTP."""
 
 import base64
+import itertools
+import os
+import random
 import socket
 import threading
+from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from support.projects import git, make_wheel
 
+# Below those that the system gives to connections, one of which could take a port before its server has started.
+# Each of pytest's processes has a thousand of its own.
+_FIRST_PORT = 20_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw11").removeprefix("gw")) % 12)
+_PORTS = itertools.cycle(random.sample(range(_FIRST_PORT, _FIRST_PORT + 1000), 1000))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in itertools.islice(_PORTS, 1000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError(f"no port from {_FIRST_PORT} on is free")
 
 
 class _Handler(SimpleHTTPRequestHandler):

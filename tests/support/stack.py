@@ -1,11 +1,12 @@
 """A running `wheelyard up`."""
 
 import signal
+from functools import partial
 from pathlib import Path
 
 import httpx
 
-from support.commands import wait_for
+from support.commands import PATIENCE_SECONDS, wait_for
 from support.servers import free_port
 
 TOKEN = "test-admin-token"
@@ -17,7 +18,8 @@ class Api:
     def __init__(self):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=240)
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=PATIENCE_SECONDS)
 
     def answers(self):
         try:
@@ -47,11 +49,12 @@ class Api:
         return self.http.get(f"/api/v1/builds/{build_id}/log").text
 
     def wait_for_line(self, build_id, text, count=1):
-        wait_for(lambda: self.log(build_id).count(text) >= count or self.build(build_id)["finished_at"])
-        assert self.log(build_id).count(text) >= count, self.log(build_id)
+        log = partial(self.log, build_id)
+        wait_for(lambda: log().count(text) >= count or self.build(build_id)["finished_at"], log)
+        assert log().count(text) >= count, log()
 
     def ended(self, build_id, status="succeeded"):
-        wait_for(lambda: self.build(build_id)["finished_at"])
+        wait_for(lambda: self.build(build_id)["finished_at"], partial(self.log, build_id))
         build = self.build(build_id)
         assert build["status"] == status, self.log(build_id)
         return build
@@ -79,7 +82,7 @@ class Stack(Api):
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
-        return self.process.wait(60)
+        return self.process.wait(PATIENCE_SECONDS)
 
     def close(self):
         self.http.close()
@@ -101,11 +104,11 @@ class Stack(Api):
             (tree / "released").touch()
 
 
-# For a project's script: holds the build until the test calls `release`, and two minutes at most.
-WAIT_FOR_RELEASE = """
+# For a project's script: holds the build until the test calls `release`, or has run out of patience.
+WAIT_FOR_RELEASE = f"""
 import os, time
 print("waiting to be released", flush=True)
-for _ in range(1200):
+for _ in range({PATIENCE_SECONDS * 10}):
     if os.path.exists("released"):
         break
     time.sleep(0.1)

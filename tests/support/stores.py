@@ -12,7 +12,7 @@ import boto3
 import httpx
 import psycopg
 
-from support.commands import run, wait_for
+from support.commands import PATIENCE_SECONDS, run, wait_for
 from support.servers import free_port
 from wheelyard.core.progress import Progress
 from wheelyard.service.recipes.plans import Plan
@@ -46,11 +46,11 @@ class Postgres:
             [self.programs() / "postgres", *options], stderr=subprocess.DEVNULL, **self._as
         )
         ready = [self.programs() / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port)]
-        wait_for(lambda: subprocess.run(ready).returncode == 0, 60)
+        wait_for(lambda: subprocess.run(ready).returncode == 0)
 
     def stop(self):
         self._process.send_signal(2)
-        self._process.wait(60)
+        self._process.wait(PATIENCE_SECONDS)
 
     def __exit__(self, *_):
         self.stop()
@@ -101,7 +101,7 @@ class S3Server:
             ],
             env=env | {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "MINIO_CI_CD": "on"},
         )
-        wait_for(self._is_ready, 60)
+        wait_for(self._is_ready)
 
     def stop(self):
         self._process.kill()

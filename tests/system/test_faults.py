@@ -72,7 +72,7 @@ def test_a_request_wakes_the_workers_through_redis(cluster, tmp_path, quickest_s
         listener.psubscribe("*")
         cluster.add_project(scripted_project(tmp_path / "app"))
         build_id = cluster.queue()
-        assert b"wheelyard.wake" in wait_for(listener.get_message, 20)["data"]
+        assert b"wheelyard.wake" in wait_for(listener.get_message)["data"]
     cluster.ended(build_id)
     assert "No wake-up came" not in cluster.output("worker")
 
@@ -124,7 +124,7 @@ def test_an_engine_that_stops_answering_gives_the_build_back(cluster, tmp_path):
         cluster.start({"worker": {}}, sandbox="docker", engine_timeout_seconds=4, lease_seconds=6)
         build_id = waiting_build(cluster, tmp_path)
         relay.flowing.clear()
-        wait_for(lambda: "Docker does not answer" in (cluster.build(build_id)["waiting_reason"] or ""), 60)
+        wait_for(lambda: "Docker does not answer" in (cluster.build(build_id)["waiting_reason"] or ""))
         assert "Docker stopped answering" in cluster.log(build_id)
         scripted_project(tmp_path / "app")
         relay.flowing.set()
