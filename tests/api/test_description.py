@@ -27,7 +27,11 @@ def test_the_reference_page_shows_every_route_and_loads_nothing_from_elsewhere(s
 
 
 @pytest.mark.slow
-def test_schemathesis_finds_no_server_error(tmp_path):
+@pytest.mark.parametrize(
+    ("phases", "examples"),
+    [("examples,fuzzing", 10), pytest.param("examples,coverage,fuzzing", 25, marks=pytest.mark.long)],
+)
+def test_schemathesis_finds_no_server_error(tmp_path, phases, examples):
     # Every git URL that it makes up is rewritten to a path that does not exist, and no worker runs.
     site = Site(tmp_path, git_mirrors={"": f"{tmp_path}/nowhere/"})
     site.add_project()
@@ -44,11 +48,11 @@ def test_schemathesis_finds_no_server_error(tmp_path):
             "run",
             f"{url}/openapi.json",
             "--seed=20",
-            "--max-examples=25",
+            f"--max-examples={examples}",
         ]
         command += [
             "--checks=not_a_server_error,response_schema_conformance",
-            "--phases=examples,coverage,fuzzing",
+            f"--phases={phases}",
             "--no-color",
             "--suppress-health-check=too_slow",
         ]
@@ -56,4 +60,4 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         command += [f"--header=Authorization: Bearer {TOKEN}", "--generation-database=none", "--request-timeout=20"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr
-    assert int(re.search(r"(\d+) generated", result.stdout)[1]) > 500
+    assert int(re.search(r"(\d+) generated", result.stdout)[1]) > 20 * examples

@@ -15,9 +15,8 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "scheme"),
     [
-        (1280, "light"),
         (375, "dark"),
-        *(pytest.param(*rest, marks=pytest.mark.long) for rest in [(1280, "dark"), (375, "light")]),
+        *(pytest.param(*rest, marks=pytest.mark.long) for rest in [(1280, "light"), (1280, "dark"), (375, "light")]),
     ],
 )
 def test_every_page_is_accessible_and_fits(browser, tmp_path, scheme, width):

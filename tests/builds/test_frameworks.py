@@ -75,6 +75,7 @@ def test_paddle_1_2_builds_for_the_pythons_of_its_time(wheelyard, tmp_path, pyth
     assert_true_tags(outcome, tags, "manylinux2014_x86_64")
 
 
+@pytest.mark.long
 def test_the_paddle_stand_in_refuses_a_default_that_follows_the_host(wheelyard, tmp_path):
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(wheelyard.run("recipe", "show", "paddlepaddle").stdout.replace("WITH_AVX = true", ""))

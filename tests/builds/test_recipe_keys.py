@@ -154,6 +154,7 @@ def test_only_an_admin_grants_the_network_and_a_fault_there_is_retried(
 
 
 @pytest.mark.docker
+@pytest.mark.long
 def test_an_admins_own_image_is_used_and_recorded_by_its_id(wheelyard, tmp_path):
     base = wheelyard.run("image", "build", "--python", "3.11", sandbox="docker").stdout.split()[0]
     project = c_project(tmp_path / "app", before="import os; assert os.environ['FROM_THE_IMAGE']")

@@ -154,6 +154,7 @@ def test_a_bundle_rebuilds_with_every_download_refused(wheelyard, tmp_path, serv
     assert (again.code, sha256_of(again.wheel), server.requests) == (0, first.sha256, [])
 
 
+@pytest.mark.long
 def test_a_tag_that_came_after_the_mirror_is_fetched_and_one_that_is_gone_is_named(wheelyard, tmp_path, cache):
     commit(project := scripted_project(tmp_path / "app"))
     (tmp_path / "far").mkdir()

@@ -116,6 +116,7 @@ def test_extensions_that_the_project_builds_in_parallel_each_get_their_files(whe
     assert sum(name.endswith(".so") for name in outcome.members) == 4
 
 
+@pytest.mark.long
 def test_another_toolchain_shares_nothing(wheelyard, printing):
     wheelyard.build(printing)
     assert cache_use(wheelyard.build(write(printing, {"wheelyard.toml": 'glibc = "2.17"'}))) == (0, 2)
@@ -161,7 +162,8 @@ _MODULES = {"scikit-build-core": "scikit_build_core.build", "meson-python": "mes
 
 
 @pytest.mark.parametrize(
-    "backend", ["setuptools", "scikit-build-core", pytest.param("meson-python", marks=pytest.mark.long)]
+    "backend",
+    ["setuptools", *(pytest.param(name, marks=pytest.mark.long) for name in ("scikit-build-core", "meson-python"))],
 )
 def test_a_wheel_from_a_warm_cache_equals_one_from_none(wheelyard, tmp_path, backend):
     project = write(tmp_path / "demo", _LIBRARY | _BACKENDS[backend] | {"part.c": "int part(void) { return 1; }"})
@@ -236,6 +238,7 @@ def test_an_abi3_wheel_is_built_once_and_tested_on_each_python(wheelyard, tmp_pa
     assert "tried on 13" in outcome.log
 
 
+@pytest.mark.long
 def test_machines_share_a_cache_through_their_bucket(wheelyard, printing, bucket, tmp_path):
     wheelyard.settings |= bucket.settings
     wheelyard.variables |= bucket.variables

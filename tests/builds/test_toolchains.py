@@ -18,7 +18,7 @@ def sample(values, in_ci):
 
 
 @pytest.mark.parametrize("glibc", GLIBCS)
-@pytest.mark.parametrize("python", sample(PYTHONS, {"2.7", "3.14t"}))
+@pytest.mark.parametrize("python", sample(PYTHONS, {"2.7"}))
 def test_a_c_extension_builds_and_imports(wheelyard, tmp_path, python, glibc):
     check = f"""
         import demo, os, sys
@@ -77,6 +77,7 @@ def test_cuda_13_with_cudnn(wheelyard, tmp_path):
     assert "driver 580" in outcome.findings["info gpu-architectures"]
 
 
+@pytest.mark.long
 def test_a_library_that_cannot_be_bundled_is_explained(wheelyard, tmp_path):
     script = """
         compile("libgone.so.3", "int unused;", "-Wl,-soname,libgone.so.3")

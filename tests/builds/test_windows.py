@@ -64,6 +64,7 @@ def test_a_real_project_passes_its_own_tests_and_is_reproducible(wheelyard, tmp_
     assert " passed" in outcome.log
 
 
+@long
 def test_the_cmake_example_is_reproducible_and_rebuilds_from_its_lock(wheelyard):
     outcome = wheelyard.build(ROOT / "examples/saxpy", *WINDOWS, "--verify")
     assert (outcome.warnings, outcome.build["verdict"]) == ([], "reproducible")
@@ -140,6 +141,7 @@ def test_a_command_with_an_override_gets_its_dlls_bundled(wheelyard, tmp_path):
     assert b"yaml.dll: yaml" in outcome.member("demo-1.0.dist-info/licenses/bundled/LIBRARIES.txt")
 
 
+@long
 def test_an_abi3_wheel_built_for_one_python_loads_on_another(wheelyard, tmp_path):
     options = 'py_limited_api=True, define_macros=[("Py_LIMITED_API", "0x030a0000")]'
     project = write(

@@ -87,7 +87,7 @@ def small_disk(tmp_path):
     run("umount", "--lazy", folder)
 
 
-@pytest.mark.parametrize("reserve", ["0", "32MiB"])
+@pytest.mark.parametrize("reserve", [pytest.param("0", marks=pytest.mark.long), "32MiB"])
 def test_a_full_disk_ends_the_build_cleanly_and_publishes_nothing(
     small_disk, cluster, tmp_path, quickest_sandbox, reserve
 ):
@@ -201,6 +201,7 @@ def test_gc_removes_our_unused_and_nameless_images_and_no_others(wheelyard, tmp_
                     client.images.remove(image.id, force=True)
 
 
+@pytest.mark.long
 def test_a_worker_collects_garbage_by_itself(cluster, tmp_path, quickest_sandbox):
     cluster.start({"worker": {}}, sandbox=quickest_sandbox, gc_hours=1, keep_wheels=0, lease_seconds=4)
     cluster.add_project(scripted_project(tmp_path / "app"))

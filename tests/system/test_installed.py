@@ -92,7 +92,8 @@ def test_the_wheel_holds_one_package_with_its_data(wheel):
     assert names >= {f"wheelyard/{name}" for name in data}
 
 
-@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_up_and_build_work_when_installed_elsewhere(install, wheel, repository, tmp_path, host_venv, origin):
     program = install(str(wheel) if origin == "wheel" else f"wheelyard @ git+{repository.as_uri()}")
     wheelyard = Wheelyard(tmp_path, "auto", [program])

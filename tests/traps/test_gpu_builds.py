@@ -10,6 +10,7 @@ pytestmark = pytest.mark.sandbox
 ONE_GPU = "[gpu]\narchitectures = '80'\n"
 
 
+@pytest.mark.long
 def test_a_gpu_build_without_device_code_is_refused_unless_accepted(wheelyard, tmp_path):
     script = f"""
         if os.environ.get(SWITCH) == "1":
@@ -29,6 +30,7 @@ def test_a_gpu_build_without_device_code_is_refused_unless_accepted(wheelyard, t
     assert (accepted.warnings, accepted.build["reused"]) == ([], True)
 
 
+@pytest.mark.long
 def test_architectures_never_come_from_the_builder(wheelyard, tmp_path):
     lists = """
         cmake_minimum_required(VERSION 3.24)

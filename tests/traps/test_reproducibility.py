@@ -64,12 +64,14 @@ def test_a_backends_temporary_folder_does_not_vary_the_debug_information(wheelya
     assert outcome.findings == {}
 
 
+@pytest.mark.long
 def test_an_unsorted_glob_gives_one_link_order_on_one_file_system(wheelyard, tmp_path):
     project = compiling_project(tmp_path / "app", "import glob; compile('libdemo.so', '', *glob.glob('src/*.c'))")
     write(project, {f"src/{name}.c": f"int {name}(void) {{ return 1; }}" for name in ("one", "two", "three", "four")})
     assert b"three" in built_twice(wheelyard, project).member("libdemo.so")
 
 
+@pytest.mark.long
 def test_nvcc_gives_the_same_bytes_in_parallel_and_alone(wheelyard, tmp_path):
     makefile = "libdemo.so: a.o b.o\n\tnvcc -shared $^ -o $@\n%.o: %.cu\n\tnvcc -c -Xcompiler=-fPIC $< -o $@\n"
     script = "subprocess.run(['make'], check=True); files['libdemo.so'] = open('libdemo.so', 'rb').read()"

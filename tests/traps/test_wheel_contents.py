@@ -74,6 +74,7 @@ def abi3_project(folder, **code):
     return write(project, {"setup.cfg": "[bdist_wheel]\npy_limited_api = cp39"})
 
 
+@pytest.mark.long
 def test_abi3_wheels_of_two_pythons_share_a_name_and_both_survive(wheelyard, tmp_path):
     project = abi3_project(tmp_path / "app", answer="PY_MINOR_VERSION")
     outcome = wheelyard.build(make_sdist(project, tmp_path), "--python", "3.11,3.12", "--no-cache")
@@ -103,7 +104,7 @@ def test_a_chain_of_links_that_became_copies_is_reported(wheelyard, tmp_path):
     assert "libdemo.so, libdemo.so.1, libdemo.so.1.2 are" in outcome.findings["warning duplicate-libraries"]
 
 
-@pytest.mark.parametrize("python", ["2.7", "3.12"])
+@pytest.mark.parametrize("python", [pytest.param("2.7", marks=pytest.mark.long), "3.12"])
 def test_the_source_tree_cannot_stand_in_for_the_wheel(wheelyard, tmp_path, python):
     files = {
         "pkg/__init__.py": "",
