@@ -1,8 +1,12 @@
-from hypothesis import given
+import io
+import struct
+
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wheelyard.cli.output import print_log_line
 from wheelyard.workers.lines import LONGEST_LINE, LineSplitter, as_lines
+from wheelyard.workers.sandbox.frames import unframed
 
 
 def split(chunks):
@@ -18,6 +22,13 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
     lines = split(chunks)
     assert lines == split([b"".join(chunks)])
     assert not set("".join(lines)) & set("\r\n\0")
+
+
+@settings(max_examples=30)
+@given(st.lists(st.binary(max_size=300), max_size=8), st.lists(st.integers(1, 200), max_size=5))
+def test_the_engines_frames_give_their_contents_wherever_a_read_ends(pieces, sizes):
+    stream = io.BytesIO(b"".join(struct.pack(">BxxxL", 1 + n % 2, len(each)) + each for n, each in enumerate(pieces)))
+    assert b"".join(unframed(lambda most: stream.read(sizes.pop() if sizes else most))) == b"".join(pieces)
 
 
 def test_a_progress_bar_keeps_its_last_state():

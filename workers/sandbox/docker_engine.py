@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import docker
 import docker.errors
 import docker.types
+import docker.utils.socket
 
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.files import write_atomically
@@ -23,6 +24,7 @@ from wheelyard.images.layers import FILE_TIME, Image, Layer, OwnImage, Role
 from wheelyard.images.store import LayerStore
 from wheelyard.service.settings import Settings
 from wheelyard.workers.machine import Share, whole_machine
+from wheelyard.workers.sandbox.frames import unframed
 from wheelyard.workers.sandbox.interface import Exit, Job, Mount
 
 INSTALLATION_LABEL = "dev.wheelyard.installation"
@@ -136,7 +138,7 @@ class DockerSandbox:
             # An auto-removed container takes its output and its exit code with it, so listen before starting.
             # `since` replays what happens while the engine is still setting the subscription up.
             with _engine_errors("Docker did not start the container"):
-                stream = self._api.attach(container, stream=True)
+                stream = self._attach(container)
                 events = self._api.events(since=1, filters={"container": container}, decode=True)
 
             def let_go() -> None:
@@ -184,6 +186,11 @@ class DockerSandbox:
         for container in orphans:
             self._remove(container["Id"])
         return len(orphans)
+
+    def _attach(self, container: str) -> "docker.types.CancellableStream[bytes]":
+        connection: Any = self._api.attach_socket(container)
+        pieces = unframed(partial(docker.utils.socket.read, connection))
+        return docker.types.CancellableStream(pieces, connection._response)
 
     @contextmanager
     def _watching_engine(self, let_go: Callable[[], None]) -> Iterator[None]:
