@@ -2,12 +2,16 @@
 
 import compileall
 import importlib.util
+import re
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+REQUIREMENTS = ROOT / "requirements/dev.txt"
+INSTALL = ["install", "--quiet", "--disable-pip-version-check", "--no-compile"]
 
 
 def pip_for(folder: Path) -> list[str]:
@@ -22,19 +26,30 @@ def pip_for(folder: Path) -> list[str]:
     sys.exit(f"{sys.executable} was installed without pip. On Debian or Ubuntu: apt install python3-venv")
 
 
+def installed_with_uv(pip: list[str], folder: Path) -> bool:
+    """It is ten times as fast, but would ignore an index or a proxy that pip was given."""
+    configured = subprocess.run([*pip, "config", "list"], capture_output=True, text=True)
+    if configured.returncode != 0 or re.search(r"(?m)^[^=]*(?:index|proxy)", configured.stdout):
+        return False
+    [pin] = re.findall(r"(?m)^uv==(?:.*\\\n)*.*", REQUIREMENTS.read_text())
+    with tempfile.TemporaryDirectory() as scratch:
+        (alone := Path(scratch, "uv.txt")).write_text(pin)
+        uv = [str(folder / "bin/uv"), "pip", "install", "--quiet", "--no-config", "--python", str(folder)]
+        commands = ([*pip, *INSTALL, "--require-hashes", "-r", alone], [*uv, "--require-hashes", "-r", REQUIREMENTS])
+        return all(subprocess.run(command, capture_output=True).returncode == 0 for command in commands)
+
+
 def main() -> None:
     if sys.version_info[:2] < (3, 11):
         sys.exit("Wheelyard needs Python 3.11 or newer. Name one, as in: make up PYTHON=python3.12")
     print("Installing Wheelyard and its dependencies", flush=True)
-    install = [*pip_for(Path(sys.argv[1])), "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
-    for arguments in (
-        ["--require-hashes", "-r", str(ROOT / "requirements/dev.txt")],
-        ["--no-deps", "--no-build-isolation", "--editable", str(ROOT)],
-    ):
-        if subprocess.run([*install, *arguments]).returncode != 0:
+    pip = pip_for(folder := Path(sys.argv[1]).absolute())
+    steps = [] if installed_with_uv(pip, folder) else [["--require-hashes", "-r", str(REQUIREMENTS)]]
+    for arguments in (*steps, ["--no-deps", "--no-build-isolation", "--editable", str(ROOT)]):
+        if subprocess.run([*pip, *INSTALL, *arguments]).returncode != 0:
             sys.exit("pip failed; its message is above.")
     # pip would use one core for this.
-    compileall.compile_dir(Path(sys.argv[1], "lib"), quiet=2, workers=0)
+    compileall.compile_dir(folder / "lib", quiet=2, workers=0)
 
 
 if __name__ == "__main__":
