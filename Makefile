@@ -7,7 +7,7 @@ up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
 
 test: .venv/installed  ## Every test but the long ones
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-quick: .venv/installed  ## The quick tests, none of which runs a build
 	$(BIN)/pytest -n 2 --dist worksteal -m "not sandbox and not slow and not long" $(ARGS)

@@ -24,6 +24,8 @@ from wheelyard.workers.workshop import Workshop
 hypothesis_settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 hypothesis_settings.load_profile("seeded")
 
+# The builds assemble the images that the tests of faults count on. Short files come last, and keep every process busy.
+_TURNS = {"builds": 0, "system": 1, "browser": 2, "traps": 3}
 # A developer's mirrors and cache apply to the tests; their other settings must not.
 _INHERITED = {"WHEELYARD_CACHE", "WHEELYARD_CONDA_CHANNEL", "WHEELYARD_PYTHON_INDEX", "WHEELYARD_CA_BUNDLE"}
 for _name in [name for name in os.environ if name.startswith("WHEELYARD_") and name not in _INHERITED]:
@@ -41,6 +43,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "wheelyard" in item.fixturenames:  # each start of the command takes a second or more
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: _TURNS.get(item.path.parent.name, len(_TURNS)))
 
 
 def pytest_runtest_setup(item):

@@ -109,6 +109,7 @@ def test_a_dependency_that_pip_leaves_beside_the_wheel_is_not_published(wheelyar
     assert outcome.wheel.name.startswith("demo-")
 
 
+@pytest.mark.long
 def test_a_command_gets_placeholders_exports_and_overrides(wheelyard, tmp_path):
     recipe = """
         before-build = "export MADE=before"

@@ -222,6 +222,7 @@ def test_a_backend_that_asks_for_something_new_gets_it(wheelyard, tmp_path, serv
     assert [pin["name"] for pin in outcome.lock["inputs"]["requirements"]] == ["helper"]
 
 
+@pytest.mark.long
 def test_an_abi3_wheel_is_built_once_and_tested_on_each_python(wheelyard, tmp_path):
     project = c_project(
         tmp_path / "demo", options='py_limited_api=True, define_macros=[("Py_LIMITED_API", "0x030c0000")]'

@@ -21,10 +21,11 @@ def checking(code):
     return asserting(ON_WINDOWS + textwrap.dedent(code))
 
 
-def test_from_a_request_to_pip_download(stack, tmp_path):
-    """On Docker, where an engine answers."""
+@pytest.mark.parametrize("sandbox", ["quickest", pytest.param("docker", marks=[long, pytest.mark.docker])])
+def test_from_a_request_to_pip_download(stack, tmp_path, sandbox, quickest_sandbox):
     release = "markupsafe==3.0.4"
-    stack.start().add_project(f"pypi:{release}", recipe=checking(CHECKS[release]))
+    stack.start(sandbox=quickest_sandbox if sandbox == "quickest" else sandbox)
+    stack.add_project(f"pypi:{release}", recipe=checking(CHECKS[release]))
 
     build = stack.ended(stack.queue(platform="win_amd64", verify=True))
 

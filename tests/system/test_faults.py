@@ -109,6 +109,7 @@ def test_a_full_disk_ends_the_build_cleanly_and_publishes_nothing(
 
 
 @pytest.mark.docker
+@pytest.mark.long
 def test_running_out_of_memory_is_named_and_the_worker_goes_on(cluster, tmp_path):
     cluster.start({"worker": {}}, sandbox="docker", memory_limit="200MiB")
     cluster.add_project(scripted_project(tmp_path / "a", "hoard = b'x' * (600 << 20)"))
@@ -133,6 +134,7 @@ def test_an_engine_that_stops_answering_gives_the_build_back(cluster, tmp_path):
 
 
 @pytest.mark.docker
+@pytest.mark.long
 def test_a_dead_workers_container_goes_and_another_installations_stays(cluster, stack, tmp_path):
     other = stack.wheelyard.settings["data"] = stack.wheelyard.data = tmp_path / "other"
     stack.start().add_project(scripted_project(tmp_path / "theirs", WAIT_FOR_RELEASE))

@@ -10,6 +10,7 @@ from support.projects import c_project, commit, git
 pytestmark = pytest.mark.sandbox
 
 
+@pytest.mark.long
 def test_one_commit_gives_a_cpu_and_a_cuda_wheel_on_separate_indexes(stack, tmp_path, host_venv, quickest_sandbox):
     project = shutil.copytree(ROOT / "examples/saxpy", tmp_path / "saxpy")
     head = commit(project)
