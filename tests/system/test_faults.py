@@ -119,6 +119,7 @@ def test_running_out_of_memory_is_named_and_the_worker_goes_on(cluster, tmp_path
 
 
 @pytest.mark.docker
+@pytest.mark.long
 def test_an_engine_that_stops_answering_gives_the_build_back(cluster, tmp_path):
     with FreezingEngine() as relay:
         cluster.wheelyard.variables["DOCKER_HOST"] = relay.url

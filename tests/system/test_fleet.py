@@ -4,6 +4,7 @@ import time
 import httpx
 import pytest
 
+from support import engine
 from support.commands import HOST_PYTHON, Wheelyard, pip, run, wait_for
 from support.projects import c_project, commit, git, scripted_project
 from support.stack import WAIT_FOR_RELEASE, Stack
@@ -11,13 +12,11 @@ from support.stack import WAIT_FOR_RELEASE, Stack
 pytestmark = pytest.mark.sandbox
 
 
-@pytest.mark.parametrize("own_caches", [False, pytest.param(True, marks=pytest.mark.long)])
-def test_two_workers_share_nothing_but_postgresql_and_a_bucket(
-    cluster, postgres, bucket, tmp_path, host_venv, own_caches
-):
+@pytest.mark.long
+def test_two_workers_share_nothing_but_postgresql_and_a_bucket(cluster, postgres, bucket, tmp_path, host_venv):
     cluster.wheelyard.variables |= bucket.variables
     folders = {name: {"data": tmp_path / name, "cache": tmp_path / f"{name}-cache"} for name in ("left", "right")}
-    if not own_caches:  # in which every layer is assembled again
+    if not engine.answers():  # bubblewrap would assemble every layer twice more
         folders = {name: {"data": own["data"]} for name, own in folders.items()}
     cluster.start(folders, database_url=postgres.database_for(tmp_path), **bucket.settings)
     repository = c_project(tmp_path / "app")

@@ -39,6 +39,7 @@ def test_one_commit_gives_a_cpu_and_a_cuda_wheel_on_separate_indexes(stack, tmp_
     assert "imported, not run on a GPU" in stack.http.get(f"/builds/{gpu['id']}").text
 
 
+@pytest.mark.long
 def test_a_wheel_that_fails_its_test_is_kept_and_a_mended_test_compiles_nothing(stack, tmp_path, quickest_sandbox):
     stack.start(sandbox=quickest_sandbox).add_project(c_project(tmp_path / "app"), recipe="test.command = 'false'")
     failed = stack.ended(stack.queue(), "failed")

@@ -115,9 +115,8 @@ def test_a_part_that_dies_is_started_again_and_the_build_goes_on(stack, tmp_path
     assert not set(stack.parts().values()) & set(first_parts.values())
 
 
-@pytest.mark.parametrize(
-    "number", [pytest.param(signal.SIGINT, marks=pytest.mark.long), signal.SIGTERM], ids=lambda number: number.name
-)
+@pytest.mark.long
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_stopping_leaves_nothing_behind_and_loses_no_build(stack, tmp_path, number):
     stack.start().add_project(scripted_project(tmp_path / "app", WAIT_FOR_RELEASE))
     build_id = stack.queue()

@@ -54,6 +54,7 @@ def test_the_compilers_date_and_time_are_the_commits(wheelyard, tmp_path):
     ],
     ids=["meson", "scikit-build-core"],
 )
+@pytest.mark.long
 def test_a_backends_temporary_folder_does_not_vary_the_debug_information(wheelyard, tmp_path, backend, files):
     pyproject = f'[project]\nname = "demo"\nversion = "1.0"\n[build-system]\nrequires = {backend}'
     source = C_MODULE.format(name="demo", answer=1, extra="")
