@@ -10,7 +10,7 @@ _GATHERING_SECONDS = 0.004
 
 
 def unframed(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    """Many pieces at a time. The SDK takes them one by one, which costs more than a flooding build's printing."""
+    """Many pieces at a time. The SDK takes them one by one, which is costly when a build floods its log."""
     pending = b""
     while received := read(_LARGEST_READ):
         pending, start, pieces = pending + received, 0, []
