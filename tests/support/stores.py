@@ -13,13 +13,8 @@ import httpx
 import psycopg
 
 from support.commands import PATIENCE_SECONDS, run, wait_for
+from support.programs import installed
 from support.servers import free_port
-from wheelyard.core.progress import Progress
-from wheelyard.core.settings import Settings
-from wheelyard.recipes.plans import Plan
-from wheelyard.workers.builder.packages import PackageSolver
-from wheelyard.workers.runtime.context import BuildContext
-from wheelyard.workers.runtime.resources import WorkerResources
 
 
 class Postgres:
@@ -86,15 +81,11 @@ class S3Server:
         return self
 
     def start(self):
-        context = BuildContext.create(
-            WorkerResources(Settings(data=self._folder)), self._folder, "test", Progress(print)
-        )
-        layer = PackageSolver(context.settings, context.progress).standalone_layer(Plan(), ["minio-server"])
         user, password = self.variables["AWS_ACCESS_KEY_ID"], self.variables["AWS_SECRET_ACCESS_KEY"]
         env = {"MINIO_ROOT_USER": user, "MINIO_ROOT_PASSWORD": password, "HOME": self._folder}
         self._process = subprocess.Popen(
             [
-                context.runner.mount_of(layer).source / "bin/minio",
+                installed("minio-server") / "bin/minio",
                 "server",
                 "--quiet",
                 "--address",

@@ -15,8 +15,9 @@ from wheelyard.workers.lock.model import Source
 from wheelyard.workers.runtime.budget import JobBudget
 from wheelyard.workers.runtime.failure import FailureContext
 from wheelyard.workers.runtime.folders import BuildFolders
-from wheelyard.workers.runtime.job_runner import JobRunner, StandardMounts
+from wheelyard.workers.runtime.job_runner import JobRunner
 from wheelyard.workers.runtime.resources import WorkerResources
+from wheelyard.workers.runtime.standard_mounts import StandardMounts
 from wheelyard.workers.runtime.variation import Variation
 from wheelyard.workers.runtime.watchdog import Watchdog
 from wheelyard.workers.sandbox.machine import Share, share_of

@@ -1,24 +1,21 @@
 """Runs a task's sandbox jobs, logs their output, and turns their failures into errors."""
 
-import os
-import shutil
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelyard.core.errors import NO_SPACE, BuildFailedError, CancelledError, WheelyardError, disk_full
-from wheelyard.core.files import normalise_tree, walk
 from wheelyard.core.progress import Progress
-from wheelyard.images.layers import FILE_TIME, Image, Layer
-from wheelyard.images.skeleton import USER_NAME, account_files
-from wheelyard.workers.lock.revisions import CURRENT_REVISION, REVISIONS
+from wheelyard.images.layers import Image, Layer
+from wheelyard.images.skeleton import USER_NAME
+from wheelyard.workers.lock.revisions import CURRENT_REVISION
 from wheelyard.workers.runtime.budget import JobBudget
 from wheelyard.workers.runtime.folders import BuildFolders
 from wheelyard.workers.runtime.lines import LineSplitter
-from wheelyard.workers.runtime.paths import SCRIPT_PACKAGE, SCRIPTS
+from wheelyard.workers.runtime.paths import SCRIPTS
 from wheelyard.workers.runtime.resources import WorkerResources
-from wheelyard.workers.sandbox.interface import HOSTNAME, Job, Limits, Mount, User
+from wheelyard.workers.runtime.standard_mounts import StandardMounts
+from wheelyard.workers.sandbox.interface import HOSTNAME, Job, Limits, Mount
 from wheelyard.workers.sandbox.machine import disk_trouble
 
 _BASE_ENVIRONMENT = {
@@ -36,33 +33,6 @@ _BASE_ENVIRONMENT = {
 
 # Makes the error of a job from its exit code.
 Failure = Callable[[int], BuildFailedError]
-
-
-class StandardMounts:
-    """Our scripts and the account files, which every job gets. They are written once for each task."""
-
-    def __init__(self, folders: BuildFolders) -> None:
-        self.user = User.for_sandboxes()
-        self._folders = folders
-        self._by_revision: dict[int, list[Mount]] = {}
-        self._writing = threading.Lock()
-
-    def of(self, revision: int) -> list[Mount]:
-        with self._writing:
-            if revision not in self._by_revision:
-                self._by_revision[revision] = self._write(revision)
-            return self._by_revision[revision]
-
-    def _write(self, revision: int) -> list[Mount]:
-        accounts, scripts = self._folders.new("etc"), self._folders.new("scripts")
-        for name, text in account_files(self.user.uid, self.user.gid).items():
-            (accounts / name).write_text(text)
-        package = scripts.joinpath(*SCRIPT_PACKAGE.split("."))
-        for folder in REVISIONS[revision].script_folders:
-            shutil.copytree(folder, package, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
-        normalise_tree(accounts, FILE_TIME)
-        normalise_tree(scripts, FILE_TIME)
-        return [Mount(scripts, SCRIPTS), *(Mount(file, f"/etc/{file.name}") for file in accounts.iterdir())]
 
 
 @dataclass
@@ -113,7 +83,7 @@ class JobRunner:
             image=image,
             command=command,
             env={**(image.base.env if image.base else {}), **_BASE_ENVIRONMENT, "PATH": image.path, **(env or {})},
-            mounts=self._all_mounts(mounts, temporary or self.folders.new("tmp")),
+            mounts=self.standard_mounts.added_to(mounts, self.revision, temporary or self.folders.new("tmp")),
             workdir=workdir,
             user=self.standard_mounts.user,
             limits=Limits(self.budget.memory, settings.process_limit, settings.timeout_seconds),
@@ -144,17 +114,6 @@ class JobRunner:
         if ending.code != 0:
             full = disk_trouble(settings) or (disk_full("A tool found no space left.") if no_space else None)
             raise full or failure(ending.code)
-
-    def _all_mounts(self, given: Sequence[Mount], temporary: Path) -> list[Mount]:
-        if not os.path.lexists(temporary / "home"):
-            (temporary / "home").mkdir()
-        mounts = [*self.standard_mounts.of(self.revision), Mount(temporary, "/tmp", writable=True), *given]
-        user = self.standard_mounts.user
-        for folder in (mount.source for mount in mounts if mount.writable):
-            if folder.stat().st_uid != user.uid:
-                for path in (folder, *walk(folder)):
-                    os.chown(path, user.uid, user.gid, follow_symlinks=False)
-        return mounts
 
     def _out_of_memory(self) -> BuildFailedError:
         budget = self.budget
