@@ -41,7 +41,7 @@ class HttpProblem:
             413,
             "request-too-large",
             detail,
-            "Send a smaller request; docs/api.md lists the limits.",
+            "Send a smaller request; docs/limits.md lists the limits.",
             {"Connection": "close"},
         )
 

@@ -1,7 +1,15 @@
-"""Size limits of API requests. docs/api.md lists them."""
+"""The limits on what users and other servers send. Each has a row in docs/limits.md, which a test compares with it."""
 
+# Requests
 LARGEST_BODY = 1 << 20
 LARGEST_PUSH_BODY = 8 << 20
-LARGEST_RECIPE = 64 << 10
 LARGEST_MATRIX = 64
 LARGEST_ID = 2**31 - 1
+
+# Recipes and project files
+LARGEST_RECIPE = 64 << 10
+
+# Archives and wheels
+MOST_MEMBERS = 1_000_000
+LARGEST_EXPANSION = 100
+ALWAYS_UNPACKED = 512 << 20
