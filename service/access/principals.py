@@ -32,17 +32,17 @@ class Principal:
     # Both are None for a caller with no token.
     name: str | None = None
     role: Role | None = None
-    # The project that the token is limited to, or None for all projects.
-    project_id: int | None = None
+    # The projects that the token is limited to, or None for all projects.
+    project_ids: frozenset[int] | None = None
     # Whether this request could read without a token.
     reads_open: bool = False
     # Set only for a dashboard session.
     csrf_token: str | None = None
 
     @property
-    def readable_project(self) -> int | None:
-        """The only project that may be read, or None for all."""
-        return None if self.reads_open else self.project_id
+    def readable_projects(self) -> frozenset[int] | None:
+        """The only projects that may be read, or None for all."""
+        return None if self.reads_open else self.project_ids
 
     def has(self, role: Role) -> bool:
         """Return whether the caller has `role` on at least one project."""
@@ -50,8 +50,8 @@ class Principal:
 
     def may(self, role: Role, project_id: int | None) -> bool:
         """Return whether the caller has `role` on this project or, if `project_id` is None, on the whole service."""
-        own = self.readable_project if role is Role.READ else self.project_id
-        return self.has(role) and own in (None, project_id)
+        own = self.readable_projects if role is Role.READ else self.project_ids
+        return self.has(role) and (own is None or project_id in own)
 
     def require(self, role: Role, project_id: int | None) -> None:
         if not self.may(role, project_id):
@@ -68,7 +68,7 @@ class Principal:
         if self.has(role):
             return ForbiddenError(
                 "other-project",
-                f"The token {self.name!r} is limited to one project, and this request goes beyond it.",
+                f"The token {self.name!r} is limited to certain projects, and this request goes beyond them.",
                 "Use a token for the project in question, or one for all projects.",
             )
         return ForbiddenError(

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import secrets
 from datetime import datetime, timedelta
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 from sqlmodel import Session, col, select
@@ -22,14 +23,17 @@ ADMIN_NAME = "admin"
 class NewToken(BaseModel, extra="forbid"):
     name: str
     role: Role
-    project: str | None = Field(default=None, description="Limit the token to this project.")
+    project: str | Annotated[list[str], Field(min_length=1)] | None = Field(
+        default=None, description="Limit the token to this project, or to a list of them."
+    )
     expires_in_days: float | None = Field(default=None, gt=0, le=3650)
 
 
 class Token(BaseModel, frozen=True):
     name: str
     role: Role
-    project: str | None
+    project: str | None = Field(description="The first of `projects`.")
+    projects: list[str] | None = Field(description="The projects that the token is limited to, or null for all.")
     active: bool
     expires_at: datetime | None
     revoked_at: datetime | None
@@ -46,7 +50,8 @@ def hash_secret(secret: str) -> str:
 
 def issue_token(session: Session, who: Principal, new: NewToken) -> IssuedToken:
     check_name(new.name, "token")
-    project = find_requested_project(session, who, new.project, Role.ADMIN) if new.project is not None else None
+    names = dict.fromkeys([new.project] if isinstance(new.project, str) else new.project or [])
+    project_ids = [find_requested_project(session, who, name, Role.ADMIN).id for name in names]
     if new.name == ADMIN_NAME or session.exec(select(TokenRow).where(TokenRow.name == new.name)).first():
         raise ConflictError(
             "token-exists",
@@ -58,7 +63,7 @@ def issue_token(session: Session, who: Principal, new: NewToken) -> IssuedToken:
         name=new.name,
         sha256=hash_secret(secret),
         role=new.role,
-        project_id=project.id if project else None,
+        project_ids=project_ids or None,
         expires_at=now() + timedelta(days=new.expires_in_days) if new.expires_in_days else None,
     )
     session.add(row)
@@ -85,7 +90,9 @@ def principal_for_token(session: Session, settings: Settings, token_sha256: str)
     if hmac.compare_digest(token_sha256, hash_secret(admin_token(settings))):
         return Principal(ADMIN_NAME, Role.ADMIN)
     row = session.exec(select(TokenRow).where(TokenRow.sha256 == token_sha256)).first()
-    return Principal(row.name, Role(row.role), row.project_id) if row and _is_active(row) else None
+    if row is None or not _is_active(row):
+        return None
+    return Principal(row.name, Role(row.role), None if row.project_ids is None else frozenset(row.project_ids))
 
 
 def _is_active(row: TokenRow) -> bool:
@@ -93,5 +100,6 @@ def _is_active(row: TokenRow) -> bool:
 
 
 def _describe(session: Session, row: TokenRow) -> Token:
-    project = session.get_one(ProjectRow, row.project_id).name if row.project_id else None
-    return Token.model_validate({**row.model_dump(), "project": project, "active": _is_active(row)})
+    names = [session.get_one(ProjectRow, project_id).name for project_id in row.project_ids or []]
+    scope = {"project": names[0] if names else None, "projects": names or None}
+    return Token.model_validate({**row.model_dump(), **scope, "active": _is_active(row)})

@@ -69,7 +69,14 @@ _PROJECT = _NEW_PROJECT | {
     "created_at": _TIME,
 }
 _NEW_TOKEN = {"name": "ci", "role": "build", "project": "mylib"}
-_TOKEN = _NEW_TOKEN | {"active": True, "expires_at": None, "revoked_at": None, "created_at": _TIME}
+_TOKEN = {
+    **_NEW_TOKEN,
+    "projects": ["mylib"],
+    "active": True,
+    "expires_at": None,
+    "revoked_at": None,
+    "created_at": _TIME,
+}
 
 _WORKER = {
     "name": "yard-1-7",

@@ -44,7 +44,7 @@ def receive_push(
     if isinstance(push, pushes.Ignored):
         response.status_code = 200
         return PushAnswer(builds=[], ignored=push.reason)
-    sender = Principal(f"{forge} push", Role.BUILD, project.id)
+    sender = Principal(f"{forge} push", Role.BUILD, frozenset({project.id}))
     wanted = requests.BuildRequest(
         project=name, ref=push.ref, python=project.pythons, gpu=project.gpu, platform=project.platforms
     )

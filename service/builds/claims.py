@@ -183,7 +183,7 @@ def claim_next(service: Service, worker: str) -> Claim | None:
                 worker=worker,
                 started_at=now(),
                 lease_expires_at=now() + timedelta(seconds=service.settings.lease_seconds),
-                commit=None,
+                commit=BuildRow.wanted_commit,
                 commit_subject=None,
                 image=None,
                 lock_digest=None,

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt, WithJsonSchema
 from sqlmodel import Session
 
 from wheelyard.core import targets
-from wheelyard.core.addresses import parse_ref, split_ref
+from wheelyard.core.addresses import parse_commit, parse_ref, split_ref
 from wheelyard.core.errors import CancelledError, ConflictError, InputError
 from wheelyard.core.limits import LARGEST_MATRIX
 from wheelyard.core.records import Status, Task
@@ -30,6 +30,10 @@ class BuildRequest(BaseModel, extra="forbid"):
     project: str
     branch: str | None = Field(default=None, description="A branch, tag or commit; by default, the default branch.")
     ref: str | None = Field(default=None, description="The same as `branch`.")
+    commit: str | None = Field(
+        default=None,
+        description="The full hash of the commit to build under the name of `ref`, even if `ref` has moved.",
+    )
     python: _Pythons = Field(description="A version as a string, or a list of them.")
     gpu: StrictBool | list[StrictBool] = False
     platform: str | list[str] | None = Field(default=None, description=f"{' or '.join(targets.PLATFORMS)}, or a list.")
@@ -74,13 +78,15 @@ def _as_list(value: Any) -> list[Any]:
 def queue_builds(session: Session, who: Principal, request: BuildRequest) -> list[BuildRow]:
     ref, matrix = request.wanted_ref(), request.matrix()
     project = find_requested_project(session, who, request.project, Role.ADMIN if request.priority > 0 else Role.BUILD)
-    namespace, name = split_ref(ref) if ref else (None, None)
+    commit = None if request.commit is None else parse_commit(request.commit)
+    namespace, name = split_ref(ref) if ref else (None, commit)
     rows = [
         BuildRow(project_id=project.id, ref=name, ref_namespace=namespace, requested_by=who.name, **asdict(target))
         for target in matrix
     ]
     for row in rows:
         row.priority, row.verify = request.priority, request.verify
+        row.wanted_commit = row.commit = commit
         row.task = Task.PREFLIGHT if request.dry_run else Task.BUILD
         estimate_needs(project, row)
     session.add_all(rows)
@@ -103,7 +109,7 @@ def cancel_build(session: Session, settings: Settings, who: Principal, build_id:
 
 
 def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
-    """Queue another attempt, which resolves the ref and reads the project's recipe again."""
+    """Queue another attempt, which reads the project's recipe again and, unless it has a wanted commit, the ref."""
     row = find_build(session, who, build_id, Role.BUILD)
     if not Status(row.status).ended:
         raise ConflictError("build-not-ended", f"Build {row.id} is still {row.status}.", "Wait for it, or cancel it.")

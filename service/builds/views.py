@@ -55,8 +55,8 @@ def list_builds(session: Session, who: Principal, wanted: BuildFilter) -> tuple[
     """Return a page of builds, newest first, and the next page's `before`. New builds do not shift the pages."""
     limit = wanted.limit
     query = select(BuildRow).order_by(col(BuildRow.id).desc()).limit(limit + 1)
-    if who.readable_project is not None:
-        query = query.where(BuildRow.project_id == who.readable_project)
+    if who.readable_projects is not None:
+        query = query.where(col(BuildRow.project_id).in_(who.readable_projects))
     if wanted.project:
         project_id = select(ProjectRow.id).where(ProjectRow.name == wanted.project).scalar_subquery()
         query = query.where(BuildRow.project_id == project_id)

@@ -43,9 +43,9 @@ class WheelFilter:
 
 def readable_wheels(who: Principal) -> SelectOfScalar[WheelRow]:
     query = select(WheelRow)
-    if who.readable_project is None:
+    if who.readable_projects is None:
         return query
-    own = select(BuildRow.id).where(BuildRow.project_id == who.readable_project)
+    own = select(BuildRow.id).where(col(BuildRow.project_id).in_(who.readable_projects))
     return query.where(col(WheelRow.build_id).in_(own))
 
 

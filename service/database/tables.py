@@ -73,6 +73,8 @@ class BuildRow(SQLModel, table=True):
     ref: str | None = None
     # `refs/heads/` or `refs/tags/`, if the request named one: a branch and a tag can share a name.
     ref_namespace: str | None = None
+    # The commit that the request named, or that its matrix found first. Every attempt builds it, wherever `ref` is.
+    wanted_commit: str | None = None
     python: str
     variant: str
     platform: str
@@ -247,7 +249,8 @@ class TokenRow(SQLModel, table=True):
     name: str = Field(unique=True)
     sha256: str = Field(unique=True)
     role: str
-    project_id: int | None = Field(default=None, foreign_key="project.id")
+    # None stands for every project.
+    project_ids: list[int] | None = Field(default=None, sa_type=JSON)
     expires_at: datetime | None = None
     revoked_at: datetime | None = None
     created_at: datetime = Field(default_factory=now)

@@ -264,3 +264,23 @@ def test_a_blocked_address_is_allowed_again_after_the_window():
         throttle.check("a")
     clock[0] += WINDOW_SECONDS
     assert throttle.check("a") is None
+
+
+def test_a_token_for_several_projects_reaches_those_and_no_other(tmp_path):
+    site = Site(tmp_path, host="0.0.0.0")
+    for name in "abc":
+        site.add_project(name)
+        site.queue(name)
+    holder = site.client(site.token("ci", "build", project=["c", "a", "c"]))
+    answers = [holder.post("/api/v1/builds", json={"project": name, "python": "3.12"}).status_code for name in "abc"]
+    assert answers == [202, 422, 202]
+    assert {build["project"] for build in holder.get("/api/v1/builds").json()["builds"]} == {"a", "c"}
+    assert [project["name"] for project in holder.get("/api/v1/projects").json()["projects"]] == ["a", "c"]
+    problem(holder.get("/metrics"), 403)
+    for projects in ([], ["a", ""], ["a", "typo"]):
+        problem(site.admin.post("/api/v1/tokens", json={"name": "x", "role": "read", "project": projects}), 422)
+
+    browser = site.browser()
+    browser.post("/tokens", data={"name": "typed", "role": "read", "project": "a, b", "csrf": browser.csrf})
+    listed = site.admin.get("/api/v1/tokens").json()["tokens"]
+    assert [(token["project"], token["projects"]) for token in listed] == [("c", ["c", "a"]), ("a", ["a", "b"])]

@@ -162,6 +162,8 @@ def _commands(command, name, found, required):
         spellings = [f"argument {arguments.index(parameter) + 1}"] if is_argument else parameter.opts
         kind = parameter.type_descriptor.annotation
         facts = ["flag" if getattr(parameter, "is_flag", False) else f"takes {kind.__name__}"]
+        # A flag that became repeatable still takes what it did.
+        facts += [f"takes {each.__name__}" for each in typing.get_args(kind)]
         facts += [] if parameter.required else [f"default {_shown(parameter.default)}"]
         facts += ["repeatable"] if parameter.multiple or parameter.nargs == -1 else []
         facts += [f"variable {parameter.envvar}"] if parameter.envvar else []

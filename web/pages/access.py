@@ -9,12 +9,10 @@ from sqlmodel import Session
 
 from wheelyard.core.errors import InputError
 from wheelyard.service.access import sign_ins, tokens
-from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Anyone, Owner, client_address, cookie_name
 from wheelyard.service.access.throttle import Throttle
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.context import Service
-from wheelyard.service.projects.registration import list_projects
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.rendering import redirect, render
 
@@ -82,7 +80,7 @@ def _start_session(
 
 @router.get("/tokens")
 def show_tokens(request: Request, who: Owner, service: ServiceDep) -> Response:
-    return _tokens_page(request, who, service, Form(), Refusal(), None)
+    return _tokens_page(request, service, Form(), Refusal(), None)
 
 
 @router.post("/tokens")
@@ -90,9 +88,11 @@ def create_token(request: Request, who: Owner, form: FormDep, service: ServiceDe
     issued = None
     with catching_refusal() as refusal:
         given = {name: value for name in tokens.NewToken.model_fields if (value := form.text(name).strip())}
+        projects = " ".join(form.all("project")).replace(",", " ").split()
+        new = tokens.NewToken.model_validate({**given, "project": projects or None})
         with service.db.writing() as session:
-            issued = tokens.issue_token(session, who, tokens.NewToken.model_validate(given))
-    return _tokens_page(request, who, service, Form() if issued else form, refusal, issued)
+            issued = tokens.issue_token(session, who, new)
+    return _tokens_page(request, service, Form() if issued else form, refusal, issued)
 
 
 @router.post("/tokens/{name}/revoke")
@@ -103,10 +103,10 @@ def revoke_token(request: Request, name: str, who: Owner, service: ServiceDep) -
 
 
 def _tokens_page(
-    request: Request, who: Principal, service: Service, form: Form, refusal: Refusal, issued: tokens.IssuedToken | None
+    request: Request, service: Service, form: Form, refusal: Refusal, issued: tokens.IssuedToken | None
 ) -> Response:
     with service.db.reading() as session:
-        known, projects = tokens.list_tokens(session), [project.name for project in list_projects(session, who)]
+        known = tokens.list_tokens(session)
     return render(
         request,
         "tokens.html",
@@ -115,5 +115,4 @@ def _tokens_page(
         form=form,
         issued=issued,
         tokens=known,
-        projects=projects,
     )

@@ -88,23 +88,31 @@ def list_projects(as_json: AsJson = False, url: Url = None, token: Token = None)
 def create_token(
     name: str,
     role: Annotated[str, typer.Option(help="read, build or admin.")] = "build",
-    project: Annotated[str | None, typer.Option(help="Limit the token to this project.")] = None,
+    project: Annotated[list[str] | None, typer.Option(help="Limit the token to this project; repeatable.")] = None,
     days: Annotated[float | None, typer.Option(help="Days until it expires.", show_default="never")] = None,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    body = {"name": name, "role": role, "project": project, "expires_in_days": days}
+    names = [each for text in project or [] for each in text.split(",")]
+    # One name is sent as a string, which earlier servers need.
+    body = {
+        "name": name,
+        "role": role,
+        "project": names[0] if len(names) == 1 else names or None,
+        "expires_in_days": days,
+    }
     issued = administer(url, token).call("POST", "/tokens", body)
     _show(issued, as_json, issued["token"])
 
 
 @token.command("list")
 def list_tokens(as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
-    """Print each token's name, role, project and expiry."""
+    """Print each token's name, role, projects and expiry."""
     answer = administer(url, token).call("GET", "/tokens")
-    _show(answer, as_json, _table(answer["tokens"], ("name", "role", "project", "active", "expires_at")))
+    shown = [each | {"project": ",".join(each.get("projects") or []) or each["project"]} for each in answer["tokens"]]
+    _show(answer, as_json, _table(shown, ("name", "role", "project", "active", "expires_at")))
 
 
 @token.command("revoke")

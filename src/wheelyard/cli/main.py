@@ -25,9 +25,10 @@ from wheelyard.cli import (
     upkeep,
 )
 from wheelyard.cli.output import print_json, print_problem
+from wheelyard.cli.repeated_flags import CheckedGroup
 from wheelyard.core.errors import as_wheelyard_error
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=CheckedGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     server.up,
     server.serve,

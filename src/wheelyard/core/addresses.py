@@ -11,6 +11,8 @@ from packaging.version import InvalidVersion, Version
 from wheelyard.core.errors import InputError
 
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+# The pattern of a git object's full hash: SHA-256 or SHA-1, as its repository chose.
+OBJECT_ID = r"(?:[0-9a-f]{64}|[0-9a-f]{40})"
 
 _SOURCE_FORMS = "Give a git URL (https, ssh or git), a folder, an sdist file, or pypi:NAME==VERSION."
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -104,6 +106,17 @@ def parse_ref(text: str) -> str:
             "Give the name as `git branch` or `git tag` prints it, or a commit's hash.",
         )
     return ref
+
+
+def parse_commit(text: str) -> str:
+    commit = text.strip().lower()
+    if not re.fullmatch(OBJECT_ID, commit):
+        raise InputError(
+            "bad-commit",
+            f"{text[:80]!r} is not a commit's full hash.",
+            "Give all 40 or 64 hex digits, as `git rev-parse HEAD` prints them.",
+        )
+    return commit
 
 
 def split_ref(ref: str) -> tuple[str, str]:
