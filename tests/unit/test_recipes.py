@@ -15,9 +15,9 @@ from wheelyard.recipes import model
 from wheelyard.recipes.plans import Plan, make_plan
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.recipes.ready import ready_recipe, ready_recipes
-from wheelyard.workers.builder.setup import conflicts_in
 from wheelyard.workers.lock.model import plan_identity
 from wheelyard.workers.sources.project_files import read_requirements
+from wheelyard.workers.toolchains.conflicts import conflicts_in
 
 WHOLE = """
 package-dir = "python"

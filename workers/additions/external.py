@@ -86,5 +86,5 @@ def _packages_of(entry: object, markers: dict[str, str], *, is_tool: bool) -> tu
 def _holds(marker: str, markers: dict[str, str]) -> bool:
     try:
         return Marker(marker.strip()).evaluate(markers)
-    except (ValueError, RecursionError, KeyError):
+    except (ValueError, SyntaxError, RecursionError, KeyError):
         raise ValueError("its marker, after the semicolon, is not valid") from None

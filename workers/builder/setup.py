@@ -1,6 +1,6 @@
 """Chooses the builder image that a plan calls for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +8,7 @@ from wheelyard.core.platforms import NATIVE
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import Image, Layer, builder_image
 from wheelyard.recipes.model import Recipe
-from wheelyard.recipes.plans import Plan, ToolchainConflict, make_plan, target_conflicts
+from wheelyard.recipes.plans import Plan, make_plan
 from wheelyard.workers.builder.packages import PackageSolver, toolchain_layers
 from wheelyard.workers.platforms.interface import Platform
 from wheelyard.workers.platforms.interpreter import Interpreter
@@ -56,12 +56,6 @@ def default_builder_image(target: Target, added: Sequence[Layer] = ()) -> Image:
     """Return the image of a build that has no recipe."""
     plan = make_plan(Recipe(), target, None)
     return builder_image(target, plan.glibc, [*toolchain_layers(plan).values(), *added])
-
-
-def conflicts_in(plan: Plan, target: Target) -> Iterator[ToolchainConflict]:
-    yield from target_conflicts(plan, target)
-    for toolchain in TOOLCHAINS:
-        yield from toolchain.conflicts(plan)
 
 
 def choose_job_count(context: BuildContext, plan: Plan) -> None:

@@ -1,7 +1,6 @@
 """Finds the switches with which a project turns its compiled modules on. Its build files are read, never run."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,8 +10,10 @@ from typing import Literal
 
 from packaging.utils import canonicalize_name
 
+from wheelyard.core.errors import InputError
 from wheelyard.core.files import is_inside
 from wheelyard.recipes.plans import Plan
+from wheelyard.recipes.reading import parse_toml
 
 _LARGEST_FILE = 256 << 10
 _MAX_FILES_OF_A_KIND = 40
@@ -176,8 +177,8 @@ def _optional_imports(scripts: Mapping[str, str], installed: set[str]) -> Iterat
 def _hatch_hooks(files: Mapping[str, str]) -> Iterator[Switch]:
     """Hatchling has a variable for each build hook that is off by default."""
     for path, text in files.items():
-        with suppress(tomllib.TOMLDecodeError, AttributeError, RecursionError):
-            document = tomllib.loads(text)
+        with suppress(InputError, AttributeError):
+            document = parse_toml(text, path)
             build = document.get("tool", {}).get("hatch", document).get("build", {})
             for table in (build, build.get("targets", {}).get("wheel", {})):
                 for name, hook in table.get("hooks", {}).items():

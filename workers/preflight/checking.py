@@ -13,7 +13,7 @@ from wheelyard.recipes.plans import Plan
 from wheelyard.workers.builder.building import Builder
 from wheelyard.workers.builder.planning import with_requirement_files
 from wheelyard.workers.builder.preparing import PlannedSource, prepare_tree
-from wheelyard.workers.builder.setup import BuilderSetup, choose_job_count, choose_setup, conflicts_in
+from wheelyard.workers.builder.setup import BuilderSetup, choose_job_count, choose_setup
 from wheelyard.workers.lock.model import Pin, WheelPin
 from wheelyard.workers.preflight.inventory import Inventory
 from wheelyard.workers.preflight.problems import PreflightProblem
@@ -21,6 +21,7 @@ from wheelyard.workers.preflight.project_checks import ProjectChecks
 from wheelyard.workers.requirements.supplier import RequirementSupplier
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
+from wheelyard.workers.toolchains.conflicts import conflicts_in
 
 _LEAST_DISK = 1 << 30
 _ASK_THE_IMAGE = """

@@ -6,7 +6,7 @@ from pathlib import Path
 from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
 from wheelyard.recipes.model import Keys, Recipe
-from wheelyard.recipes.reading import IN_PYPROJECT, parse_recipe, parse_toml
+from wheelyard.recipes.reading import parse_recipe, parse_toml, recipe_table_in
 from wheelyard.workers.cibuildwheel.translation import translate
 from wheelyard.workers.sources.project_files import read_text
 
@@ -23,13 +23,15 @@ def find_recipe(
 
     `leave_out` and `admins` are for the translation of [tool.cibuildwheel].
     """
-    if (text := read_text(tree, "wheelyard.toml")) is not None:
-        return parse_recipe(text, "wheelyard.toml"), "wheelyard.toml"
+    # In any letter case, since Windows and macOS do not tell them apart. Lower case sorts last, and so wins.
+    name = max((path.name for path in tree.iterdir() if path.name.lower() == "wheelyard.toml"), default=None)
+    if name and (text := read_text(tree, name)) is not None:
+        return parse_recipe(text, name), name
     text = read_text(tree, "pyproject.toml") or ""
     pyproject = parse_toml(text, "pyproject.toml")
     tools = pyproject["tool"] if isinstance(pyproject.get("tool"), dict) else {}
-    if "wheelyard" in tools:
-        return parse_recipe(text, "pyproject.toml", IN_PYPROJECT), "[tool.wheelyard] in pyproject.toml"
+    if within := recipe_table_in(pyproject):
+        return parse_recipe(text, "pyproject.toml", within), "[tool.wheelyard] in pyproject.toml"
     if "cibuildwheel" in tools:
         recipe = translate(pyproject, target, tree, report, leave_out=leave_out, admins=admins)
         return recipe, "[tool.cibuildwheel] in pyproject.toml"

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import LARGEST_TEXT_FILE
 
 
 def check_out_folder(folder: Path) -> None:
@@ -15,8 +16,13 @@ def check_out_folder(folder: Path) -> None:
 
 def read_text_file(path: Path) -> str:
     try:
-        return path.read_text("utf-8")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_TEXT_FILE + 1)
     except OSError as error:
         raise InputError("unreadable-file", f"{path} cannot be read: {error.strerror}.", "Check the path.") from None
     except UnicodeDecodeError:
-        raise InputError("unreadable-file", f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
+        hint = "Save it as UTF-8. In Windows PowerShell, `>` writes UTF-16; use `Out-File -Encoding utf8`."
+        raise InputError("unreadable-file", f"{path} is not UTF-8 text.", hint) from None
+    if len(text) > LARGEST_TEXT_FILE:
+        raise InputError("unreadable-file", f"{path} is larger than {LARGEST_TEXT_FILE >> 20} MiB.", "Check the path.")
+    return text

@@ -39,10 +39,12 @@ def show(name: str) -> None:
 @app.command()
 def check(file: Annotated[Path, typer.Argument()] = Path("wheelyard.toml")) -> None:
     """Check a recipe, and print each error with its line number."""
-    from wheelyard.recipes.reading import parse_recipe
+    from wheelyard.workers.preflight.recipe_checks import check_recipe
 
-    parse_recipe(recipe_text(file), str(file))
+    notes = check_recipe(recipe_text(file), str(file), in_pyproject=file.name.lower() == "pyproject.toml")
     typer.echo(f"{file} is a valid recipe.")
+    for note in notes:
+        typer.echo(f"note: {note}")
 
 
 @app.command()

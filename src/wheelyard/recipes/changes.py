@@ -11,7 +11,7 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.targets import Target
 from wheelyard.recipes.model import Recipe
 from wheelyard.recipes.plans import Plan, make_plan, merge_tables, subject_of
-from wheelyard.recipes.reading import parse_recipe
+from wheelyard.recipes.reading import parse_recipe, plain_text, recipe_table_in
 from wheelyard.recipes.values import split_flags
 
 _PLACEHOLDER_HASH = "0" * 64
@@ -72,9 +72,11 @@ def apply_change(recipe: str | None, change: str, target: Target | None = None, 
 
 
 def _merged(recipe: str | None, change: Mapping[str, Any]) -> str:
-    document = tomlkit.parse((recipe or "inherit = true").removeprefix("\ufeff").rstrip() + "\n")
-    tool = document.get("tool")
-    _merge_into(tool["wheelyard"] if isinstance(tool, dict) else document, change)
+    document = tomlkit.parse(plain_text(recipe or "inherit = true").rstrip() + "\n")
+    table: Any = document
+    for key in recipe_table_in(document):
+        table = table[key]
+    _merge_into(table, change)
     text = document.as_string()
     try:
         parse_recipe(text)

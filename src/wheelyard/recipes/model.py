@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from wheelyard.core.limits import MOST_OVERRIDES
 from wheelyard.core.toolchains import DEFAULT_GCC, DEFAULT_GLIBC
 from wheelyard.recipes import values
 from wheelyard.recipes.values import Flags, InnerPath, Many, Text
@@ -155,7 +156,7 @@ class Keys(Table):
     downloads: Annotated[tuple[Download, ...], BeforeValidator(values.as_list)] = ()
     repair: Repair = Repair()
     test: WheelTest = WheelTest()
-    accept: Many[values.Name] = ()
+    accept: Many[values.FindingCode] = ()
     """Finding codes to accept, so that they neither warn nor fail the build."""
     auto_fix: StrictBool = True
     """Add the conda-forge packages that the project turns out to need, instead of only naming them."""
@@ -171,7 +172,7 @@ class Keys(Table):
     @classmethod
     def _reject_self_reference(cls, env: dict[str, str]) -> dict[str, str]:
         for name, value in env.items():
-            if re.search(rf"\$\{{?{name}\b", value):
+            if name in re.findall(r"\$\{?(\w+)", value):
                 raise ValueError(f'no shell expands ${name} here; write before-build = "export {name}=..." instead')
         return env
 
@@ -216,6 +217,13 @@ class Recipe(Keys):
     """In an admin's recipe: extend the source's own recipe instead of replacing it."""
     gpu: Gpu = Gpu()
     overrides: Annotated[tuple[Override, ...], BeforeValidator(values.as_list)] = ()
+
+    @field_validator("overrides", mode="before")
+    @classmethod
+    def _within_limit(cls, overrides: object) -> object:
+        if isinstance(overrides, list) and len(overrides) > MOST_OVERRIDES:
+            raise ValueError(f"a recipe may have at most {MOST_OVERRIDES}")
+        return overrides
 
     def tables(self) -> Iterator[Keys]:
         outer: list[Recipe | Override] = [self, *self.overrides]

@@ -52,7 +52,7 @@ def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: R
     tables: list[Keys] = []
     for each in filter(None, (inherited, recipe)):
         chosen: list[Recipe | Override] = [each]
-        chosen += [override for override in each.overrides if _matches(override, target, ref_name)]
+        chosen += [override for override in each.overrides if matches(override, target, ref_name)]
         tables += [*chosen, *(table.gpu for table in chosen if target.gpu)]
     merged: dict[str, Any] = {"cuda": DEFAULT_CUDA} if target.gpu else {}
     for table in tables:
@@ -97,7 +97,7 @@ def _selects(selector: str, target: Target) -> bool:
     return selector == target.python if selector[0].isdigit() else target.version in SpecifierSet(selector)
 
 
-def _matches(override: Override, target: Target, ref_name: str | None) -> bool:
+def matches(override: Override, target: Target, ref_name: str | None) -> bool:
     on_python = any(_selects(selector, target) for selector in override.python)
     on_branch = ref_name is not None and any(fnmatchcase(ref_name, glob) for glob in override.branch)
     on_platform = target.platform in override.platform or not override.platform

@@ -5,12 +5,12 @@ import shlex
 from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from wheelyard.core.addresses import hide_credentials, host_of, local_path_of
 from wheelyard.core.errors import InputError
+from wheelyard.core.requirements import read_requirement
 from wheelyard.core.targets import PLATFORMS, parse_platform, parse_python
 from wheelyard.core.toolchains import CUDAS, GCCS, GLIBCS
 
@@ -83,10 +83,9 @@ def requirement(text: str) -> str:
     if found := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S.*)", text):
         return f"-r {inner_path(found[1])}"
     try:
-        Requirement(text)
-    except InvalidRequirement as error:
-        reason = str(error).splitlines()[0]
-        raise ValueError(f"{hide_credentials(text)!r} is not one requirement: {reason}") from None
+        read_requirement(text)
+    except ValueError as error:
+        raise ValueError(f"{hide_credentials(text)[:100]!r} is not one requirement: {error}") from None
     return text
 
 
@@ -174,6 +173,7 @@ NewPath = Annotated[InnerPath, AfterValidator(_new_path)]
 VariableName = Annotated[str, _matching(r"[A-Za-z_]\w*", "a variable's name")]
 DefineName = Annotated[str, _matching(r"\w[\w.+:-]*", "a CMake variable's name; leave out the -D")]
 Name = Annotated[Text, _matching(r"\w[\w.+/-]*", "a name")]
+FindingCode = Annotated[Name, AfterValidator(lambda code: code.lower().replace("_", "-"))]
 FileName = Annotated[Text, _matching(r"(?!.*\.\.)\w[\w.+/-]{0,200}", "a plain name")]
 LibraryPattern = Annotated[Text, _matching(r"[\w*][\w.+*?\[\]-]*", "a library's name, as in libfoo.so.1 or libfoo*")]
 ImageName = Annotated[Text, _matching(r"[a-z0-9][\w.:/@-]{0,400}", "an image's name")]
