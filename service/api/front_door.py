@@ -7,12 +7,12 @@ from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wheelyard.core.limits import LARGEST_BODY, LARGEST_PUSH_BODY
+from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.core.settings import Settings
-from wheelyard.service.api.problems import HttpProblem
+from wheelyard.service.api.problems import BodyError, HttpProblem
 
 _HOST = re.compile(r"(?P<name>[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 _PREFIX = re.compile(r"(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)+")
@@ -50,8 +50,11 @@ class FrontDoor:
         limit = LARGEST_PUSH_BODY if _PUSH_PATH.search(scope["path"]) else LARGEST_BODY
         if problem := self._apply_proxy_headers(scope) or _check_length(scope, limit):
             await problem.response()(scope, receive, send_with_headers)
-        else:
-            await self._app(scope, _limit_body(receive, limit), send_with_headers)
+            return
+        receive = _limit_body(receive, limit)
+        if limit == LARGEST_BODY and "json" in Headers(scope=scope).get("content-type", "json").lower():
+            receive = _limit_nesting(receive)
+        await self._app(scope, receive, send_with_headers)
 
     def _apply_proxy_headers(self, scope: Scope) -> HttpProblem | None:
         """Set the request's host, scheme, prefix and client to what the client used, so that links are correct.
@@ -133,7 +136,24 @@ def _limit_body(receive: Receive, limit: int) -> Receive:
         message = await receive()
         received += len(message.get("body", b""))
         if received > limit:
-            raise HTTPException(413, str(limit))
+            raise BodyError(HttpProblem.too_large(limit))
+        return message
+
+    return receive_within_limit
+
+
+def _limit_nesting(receive: Receive) -> Receive:
+    body = bytearray()
+
+    async def receive_within_limit() -> Message:
+        message = await receive()
+        body.extend(message.get("body", b""))
+        if message["type"] == "http.request" and not message.get("more_body"):
+            try:
+                check_json_nesting(bytes(body))
+            except TooDeepError as error:
+                detail, hint = f"The body is refused: {error}.", "/docs describes each field."
+                raise BodyError(HttpProblem(422, "malformed-request", detail, hint)) from None
         return message
 
     return receive_within_limit

@@ -54,6 +54,14 @@ class HttpProblem:
         return Response(json.dumps(body.model_dump()), self.status, self.headers, "application/problem+json")
 
 
+class BodyError(HTTPException):
+    """Raised while a body is read. FastAPI turns any other kind of exception there into a bare 400."""
+
+    def __init__(self, problem: HttpProblem) -> None:
+        super().__init__(problem.status)
+        self.problem = problem
+
+
 def problem_of(error: Exception) -> HttpProblem:
     if isinstance(error, WheelyardError):
         # Basic, so that pip and browsers know to ask for credentials.
@@ -72,8 +80,8 @@ def problem_of(error: Exception) -> HttpProblem:
         return HttpProblem(
             422, "malformed-request", describe_validation_errors(error.errors()), "/docs describes each field."
         )
-    if isinstance(error, HTTPException) and error.status_code == 413 and error.detail.isdecimal():
-        return HttpProblem.too_large(int(error.detail))
+    if isinstance(error, BodyError):
+        return error.problem
     if isinstance(error, HTTPException):
         code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "-")
         return HttpProblem(error.status_code, code, f"{error.detail}.", "/docs lists every route.", error.headers or {})

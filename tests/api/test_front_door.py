@@ -7,7 +7,7 @@ import pytest
 from support.projects import make_wheel
 from support.service import Site, problem
 from support.stack import TOKEN
-from wheelyard.core.limits import LARGEST_BODY, LARGEST_MATRIX, LARGEST_RECIPE
+from wheelyard.core.limits import DEEPEST_JSON, LARGEST_BODY, LARGEST_MATRIX, LARGEST_RECIPE
 
 pytestmark = pytest.mark.slow
 
@@ -125,6 +125,18 @@ def test_body_recipe_and_matrix_size_limits_are_exact(site):
     problem(site.admin.patch("/api/v1/projects/demo", json={"recipe": "#" * (LARGEST_RECIPE + 1)}), 413)
     huge = {"project": "demo", "python": ["3.12"] * (LARGEST_MATRIX + 1)}
     assert problem(site.admin.post("/api/v1/builds", json=huge), 422)["code"] == "matrix-too-large"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_nesting_of_a_body_is_limited(site, encoding):
+    def detail(depth):
+        body = f'{{"project": "demo", "ref": "\\"{"]" * 9}", "python": {"[" * (depth - 1)}{"]" * (depth - 1)}}}'
+        kind = {"Content-Type": "application/json"}
+        return problem(site.admin.post("/api/v1/builds", content=body.encode(encoding), headers=kind), 422)["detail"]
+
+    assert "must be text" in detail(DEEPEST_JSON)
+    for depth in (DEEPEST_JSON + 1, 980, 100_000):
+        assert "nested more than 100 levels deep" in detail(depth)
 
 
 def test_a_post_repeated_with_its_idempotency_key_runs_once(site):

@@ -5,14 +5,17 @@ import sys
 import pytest
 
 from support.projects import write
-from wheelyard.core.errors import InputError
+from wheelyard.core.errors import BuildFailedError, InputError
 from wheelyard.core.limits import DEEPEST_NESTING, MOST_OVERRIDES
 from wheelyard.core.targets import Target
 from wheelyard.recipes.changes import apply_change
+from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.reading import parse_recipe, parse_toml
 from wheelyard.recipes.ready import ready_recipe, ready_recipes
 from wheelyard.workers.preflight.recipe_checks import check_recipe
+from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.sources.own_recipe import find_recipe
+from wheelyard.workers.sources.project_files import read_build_system
 
 NESTED = {
     "key": lambda depth: ".".join(["a"] * depth) + " = 1",
@@ -47,6 +50,8 @@ def test_a_marker_is_read_up_to_the_limit_of_nesting_and_refused_past_it():
         said = refusal(parse_recipe, recipe(depth))
         assert "its brackets are nested more than 32 levels deep" in said
         assert len(said) < 300
+        with pytest.raises(BuildFailedError, match="nested more than 32 levels deep"):
+            parse_requirement(parse_toml(recipe(depth), "it")["requires"])
 
 
 def test_the_number_of_overrides_is_limited():
@@ -81,6 +86,11 @@ def test_a_recipe_that_was_saved_wrongly_is_refused_with_the_cause(text, said):
 def test_a_sources_recipe_is_found_in_any_letter_case(tmp_path, files):
     found, _ = find_recipe(write(tmp_path, files), Target("3.12"), print)
     assert found == parse_recipe("gcc = 9\naccept = ['not-hermetic']")
+
+
+def test_a_build_file_in_another_letter_case_is_named(tmp_path):
+    tree = write(tmp_path, {"PyProject.toml": ""})
+    assert "Rename PyProject.toml to pyproject.toml" in refusal(read_build_system, tree, Plan())
 
 
 def test_a_fix_is_merged_into_a_recipe_however_it_was_saved():

@@ -30,9 +30,7 @@ def check_recipe(text: str, origin: str, *, in_pyproject: bool = False) -> list[
         hints = list(dict.fromkeys(refusal.conflict.error.hint for refusal in total))
         hints += ["Only GPU builds are affected."] * all(refusal.example.gpu for refusal in distinct.values())
         raise RecipeError("bad-recipe", origin, faults, " ".join(hints))
-    if faults := [
-        Fault(_line_with(spec, text), f"{spec!r} is not a conda spec") for spec in _bad_specs(recipe)
-    ]:
+    if faults := [Fault(_line_with(spec, text), f"{spec!r} is not a conda spec") for spec in _bad_specs(recipe)]:
         raise RecipeError("bad-recipe", origin, faults, 'Write it as in "cmake<4" or "cmake>=3.20,<4".')
     notes = [_note(refusal) for refusal in distinct.values()]
     if any(table.image or table.network for table in recipe.tables()):

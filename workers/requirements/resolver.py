@@ -17,6 +17,7 @@ from packaging.version import Version
 from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import BuildFailedError, list_choices
 from wheelyard.core.progress import Progress
+from wheelyard.core.requirements import read_requirement
 from wheelyard.wheels.artifacts import WheelMetadata
 from wheelyard.workers.lock.model import Pin
 from wheelyard.workers.platforms.interpreter import Interpreter
@@ -38,13 +39,13 @@ class Supplier(Protocol):
 
 def parse_requirement(text: str) -> Requirement:
     try:
-        requirement = Requirement(text)
+        requirement = read_requirement(text)
         urlsplit(requirement.url or "")
         return requirement
     except ValueError as error:
         raise BuildFailedError(
             "bad-requirement",
-            f"{hide_credentials(text)!r} is not a valid requirement: {str(error).splitlines()[0]}.",
+            f"{hide_credentials(text)[:200]!r} is not a valid requirement: {error}.",
             "Write it in PEP 508 form, such as numpy>=2.",
         ) from None
 

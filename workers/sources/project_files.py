@@ -10,10 +10,10 @@ from typing import Any
 
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.files import is_inside
+from wheelyard.core.limits import LARGEST_TEXT_FILE
 from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.reading import parse_toml
 
-_LARGEST_FILE = 1 << 20
 _MAX_INCLUDE_DEPTH = 8
 _BUILD_FILES = ("pyproject.toml", "setup.py")
 
@@ -81,6 +81,10 @@ def _nothing_to_build(tree: Path, package_dir: str, names: tuple[str, ...]) -> I
         if elsewhere
         else "Give the folder or repository that holds one of those files."
     )
+    folder, wanted = tree / package_dir, {name.lower(): name for name in names}
+    for path in folder.iterdir() if is_inside(tree, folder) and folder.is_dir() else ():
+        if (name := wanted.get(path.name.lower(), path.name)) != path.name:
+            hint = f"Rename {path.name} to {name}: on Linux, the letter case matters."
     if names == _BUILD_FILES and (tree / "CMakeLists.txt").exists():
         hint += " For a project that CMake builds, write [cmake] in a recipe."
     lack = "has no " + " and no ".join(names) if names else "does not exist"
@@ -107,8 +111,10 @@ def read_text(tree: Path, name: str) -> str | None:
         )
     if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
         return None
-    if path.stat().st_size > _LARGEST_FILE:
-        raise InputError("bad-toml", f"{path.name} is larger than 1 MiB.", "Keep data out of it.")
+    if path.stat().st_size > LARGEST_TEXT_FILE:
+        raise InputError(
+            "bad-toml", f"{path.name} is larger than {LARGEST_TEXT_FILE >> 20} MiB.", "Keep data out of it."
+        )
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:

@@ -1,6 +1,9 @@
 """Measures the nesting of a text before a parser sees it: parsers recurse, and tomllib is quadratic in a dotted key."""
 
+import json
 import re
+from itertools import accumulate
+from operator import indexOf
 
 from wheelyard.core.limits import DEEPEST_JSON, DEEPEST_NESTING
 
@@ -13,7 +16,8 @@ _TOML_TEXT = re.compile(
 _JSON_TEXT = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _MARKER_TEXT = re.compile(r""""[^"]*+"|'[^']*+'""")
 _LONG_KEY = re.compile(rf"(?:\.[^.\n=,\]]*+){{{DEEPEST_NESTING}}}")
-_BRACKET = re.compile(r"([(\[{])|[)\]}]")
+_STEPS = {**dict.fromkeys("([{", 1), **dict.fromkeys(")]}", -1), "\n": 0}
+_NO_STEP = re.compile(r"[^()\[\]{}\n]+")
 
 
 class TooDeepError(ValueError):
@@ -30,7 +34,8 @@ def check_toml_nesting(text: str) -> None:
 
 
 def check_json_nesting(content: bytes) -> None:
-    _check_brackets(_JSON_TEXT.sub("", content.decode(errors="replace")), "its lists or objects are", DEEPEST_JSON)
+    text = content.decode(json.detect_encoding(content), "replace")
+    _check_brackets(_JSON_TEXT.sub("", text), "its lists or objects are", DEEPEST_JSON)
 
 
 def check_marker_nesting(requirement: str) -> None:
@@ -38,8 +43,9 @@ def check_marker_nesting(requirement: str) -> None:
 
 
 def _check_brackets(bare: str, what: str, limit: int) -> None:
-    depth = 0
-    for bracket in _BRACKET.finditer(bare):
-        depth = depth + 1 if bracket[1] else max(depth - 1, 0)
-        if depth > limit:
-            raise TooDeepError(what, limit, bare.count("\n", 0, bracket.start()) + 1)
+    steps = _NO_STEP.sub("", bare)
+    try:
+        position = indexOf(accumulate(map(_STEPS.__getitem__, steps)), limit + 1)
+    except ValueError:
+        return
+    raise TooDeepError(what, limit, steps.count("\n", 0, position) + 1)
