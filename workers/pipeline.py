@@ -20,6 +20,7 @@ from wheelyard.workers.steps.inspect import inspect_wheels
 from wheelyard.workers.steps.lock import lock_inputs
 from wheelyard.workers.steps.preflight import CheckedSource, check_source
 from wheelyard.workers.steps.publish import keeping_rejected_wheels, publish_wheels
+from wheelyard.workers.steps.recovering import restart_after_damage
 from wheelyard.workers.steps.repair import repair_wheels
 from wheelyard.workers.steps.request import BuildHost, BuildRun, Request
 from wheelyard.workers.steps.task_context import task_context
@@ -31,12 +32,15 @@ from wheelyard.workers.steps.verify import verify_wheels
 def run_build(
     request: Request, host: BuildHost, resources: WorkerResources, recorder: Recorder, progress: Progress
 ) -> None:
-    with task_context(resources, request.owner, recorder, progress, request.transport, request.share) as context:
-        context.budget.learned_memory = host.learned_memory
-        run = BuildRun(request, host, context, recorder)
+    def build() -> None:
+        with task_context(resources, request.owner, recorder, progress, request.transport, request.share) as context:
+            context.budget.learned_memory = host.learned_memory
+            run = BuildRun(request, host, context, recorder)
 
-        fetched = fetch_source(run)
-        run_until_mended(run, fetched, partial(_check_build_and_publish, run))
+            fetched = fetch_source(run)
+            run_until_mended(run, fetched, partial(_check_build_and_publish, run))
+
+    restart_after_damage(recorder, build)
 
 
 def _check_build_and_publish(run: BuildRun, fetched: FetchResult) -> None:

@@ -34,15 +34,16 @@ def download_bundle(request: Request, build_id: int, who: Builder, service: Serv
     with service.db.reading() as session:
         build = views.find_build(session, who, build_id, Role.BUILD)
         task = follow_ups.latest_follow_up(session, build.of_build or build.id, Task.BUNDLE)
+    filename = f"build-{build_id}.bundle.tar"
     sha256 = task.bundle_sha256 if task and follow_ups.has_bundle(task) else None
-    if sha256 is None or (size := service.artifacts.size(sha256)) is None:
+    if sha256 is None or (intact := service.artifacts.intact(sha256, filename)) is None:
         raise NotFoundError(
             "no-bundle",
-            f"Build {build_id} has no bundle, or its bundle has expired.",
+            f"Build {build_id} has no bundle, or its bundle has expired or was damaged.",
             "Make one on the build's page, or with a POST to this URL.",
         )
     headers = {"ETag": f'"{sha256}"', "Content-Type": _TAR}
-    return file_response(request, service.artifacts, sha256, size, headers, f"build-{build_id}.bundle.tar")
+    return file_response(request, service.artifacts, intact, headers, filename)
 
 
 @router.get("/compare/{other_id}")

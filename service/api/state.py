@@ -49,7 +49,7 @@ def get_overview(who: Reader, service: ServiceDep) -> Overview:
 def read_metrics(who: Monitor, service: ServiceDep) -> Response:
     """Get metrics in Prometheus's text format."""
     with service.db.reading() as session:
-        return Response(render_metrics(session), media_type=CONTENT_TYPE_LATEST)
+        return Response(render_metrics(session, service.artifacts), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/api/v1/signing-key", response_class=PlainTextResponse)

@@ -18,6 +18,7 @@ from sqlmodel import Session, SQLModel, col, select, update
 
 from wheelyard import __version__
 from wheelyard.core.blobs import is_sha256
+from wheelyard.core.damage import DamagedError
 from wheelyard.core.errors import ConflictError, InputError
 from wheelyard.core.files import CHUNK, add_to_tar, atomic_file, scratch_folder, sha256_of, write_atomically
 from wheelyard.core.records import Status
@@ -209,14 +210,12 @@ def _count_builds(session: Session) -> int:
 
 def _add_stored(archive: tarfile.TarFile, service: Service, sha256: str, folder: Path) -> bool:
     """Add a stored file to the archive. Return False if it is missing or damaged."""
-    path = service.artifacts.own_path(sha256) or folder / "member"
     try:
-        if service.artifacts.own_path(sha256) is None:
-            with path.open("wb") as file:
-                file.writelines(service.artifacts.read(sha256))
-        if sha256_of(path) != sha256:
-            return False
-        add_to_tar(archive, key_of(sha256), path)
-    except FileNotFoundError:
+        # A copy, since the stored file could change between its check and its reading.
+        with (path := folder / "member").open("wb") as file:
+            service.artifacts.distrust(sha256)
+            file.writelines(service.artifacts.read(sha256))
+    except DamagedError:
         return False
+    add_to_tar(archive, key_of(sha256), path)
     return True

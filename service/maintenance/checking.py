@@ -1,6 +1,5 @@
 """Checks the store against the database."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ from sqlmodel import Session, col, func, select
 
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, LogChunkRow, WheelRow
+from wheelyard.service.maintenance.mending import replace_companion
 
 
 @dataclass
@@ -30,33 +30,34 @@ def describe_files(wheels: Iterable[WheelRow]) -> dict[str, str]:
     return names
 
 
-def hash_chunks(chunks: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()
-
-
 def check_store(service: Service, *, quick: bool) -> Report:
-    """Report missing or damaged files and incomplete logs. `quick` checks that files exist without hashing them."""
+    """Report missing or damaged files and incomplete logs. `quick` checks that files exist without hashing them.
+
+    Damaged files are set aside, and the companion files that can be replaced are.
+    """
     with service.db.reading() as session:
         names, report = describe_files(live_wheels(session)), Report(faults=_broken_logs(session))
-    faults = {}
-    for sha256 in names:
-        try:
-            if not quick and hash_chunks(service.artifacts.read(sha256)) != sha256:
-                faults[sha256] = "Damaged"
-            elif quick and sha256 not in service.artifacts:
-                faults[sha256] = "Missing"
-        except FileNotFoundError:
-            faults[sha256] = "Missing"
+    faults = {sha256: fault for sha256, name in names.items() if (fault := _fault_of(service, sha256, name, quick))}
     with service.db.reading() as session:
-        still_needed = describe_files(live_wheels(session))  # retention may have run meanwhile
+        wheels = live_wheels(session)  # retention may have run meanwhile
+    still_needed, lost = describe_files(wheels), set[str]()
+    for wheel in wheels:
+        lost.update(wheel.inputs)
+        for suffix, sha256 in wheel.companions.items():
+            if sha256 in faults and not replace_companion(service, wheel, suffix):
+                lost.add(sha256)
     report.files = len(names)
-    report.faults += [
-        f"{fault}: {names[sha256]} ({sha256})" for sha256, fault in faults.items() if sha256 in still_needed
-    ]
+    for sha256 in (sha256 for sha256 in faults if sha256 in still_needed):
+        outcome = "" if sha256 in lost else ", now replaced"
+        report.faults.append(f"{faults[sha256]}: {names[sha256]} ({sha256}){outcome}")
     return report
+
+
+def _fault_of(service: Service, sha256: str, name: str, quick: bool) -> str | None:
+    if service.artifacts.size(sha256) is None:
+        return "Missing"
+    service.artifacts.distrust(sha256)
+    return None if quick or service.artifacts.intact(sha256, name) else "Damaged"
 
 
 def _broken_logs(session: Session) -> list[str]:

@@ -44,4 +44,4 @@ def mark_releases(storage: Storage, wheels: Iterable[WheelRow]) -> None:
 
 
 def released_files(storage: Storage) -> set[str]:
-    return {entry.key.rpartition("/")[2] for entry in storage.entries(_RELEASED)}
+    return {entry.name for entry in storage.entries(_RELEASED)}

@@ -21,6 +21,7 @@ from wheelyard.storage.interface import Entry
 from wheelyard.storage.kept_records import kept_records
 
 _BATCH = 50
+_DAMAGED_SECONDS = 7 * 86400
 _ACTIVE = (Status.QUEUED, Status.RUNNING)
 _REMOVABLE = (~col(BuildRow.pinned), col(BuildRow.status).not_in(_ACTIVE))
 
@@ -100,13 +101,16 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
             for entry in entries:
                 storage.delete(entry.key)
 
-    unneeded = [
-        entry for entry in service.artifacts.entries() if _sha256_of(entry) not in needed and entry.written_at < since
-    ]
+    unneeded = [entry for entry in service.artifacts.entries() if entry.name not in needed and entry.written_at < since]
     for entry in (
         unneeded if dry_run else _delete_files(service, unneeded, since, max((row.id for row in rows), default=0))
     ):
-        if _sha256_of(entry) not in wheel_files:
+        if entry.name not in wheel_files:
+            yield Removal("leftover", entry.key, entry.size)
+    for entry in service.artifacts.set_aside():
+        if entry.written_at < min(since, time.time() - _DAMAGED_SECONDS):
+            if not dry_run:
+                storage.delete(entry.key)
             yield Removal("leftover", entry.key, entry.size)
 
 
@@ -154,12 +158,12 @@ def _delete_files(service: Service, entries: Iterable[Entry], since: float, newe
         # A build that started after the first scan may have reused one of these files.
         records = (files for _, files in kept_records(service.artifacts.storage, since) if files)
         reused = {sha256 for files in records for sha256 in files.hashes}
-        batch = [entry for entry in batch if _sha256_of(entry) not in reused and _is_older(service, entry, since)]
+        batch = [entry for entry in batch if entry.name not in reused and _is_older(service, entry, since)]
         with service.db.writing() as session:
             published = {
                 sha256 for row in session.exec(select(WheelRow).where(WheelRow.id > newest_row)) for sha256 in row.files
             }
-            deletable = [entry for entry in batch if _sha256_of(entry) not in published]
+            deletable = [entry for entry in batch if entry.name not in published]
             for entry in deletable:
                 service.artifacts.storage.delete(entry.key)
                 session.exec(select(1))  # PostgreSQL ends a transaction that stays idle
@@ -180,7 +184,3 @@ def _busy_since(service: Service) -> float:
 
 def _written_at(entries: Iterable[Entry]) -> float:
     return max((entry.written_at for entry in entries), default=0)
-
-
-def _sha256_of(entry: Entry) -> str:
-    return entry.key.rpartition("/")[2]

@@ -1,16 +1,19 @@
 """Prometheus metrics. They come from the database, so any API process reports on all workers."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
 from sqlmodel import Session, col, func, select
 
+from wheelyard.core.errors import ServiceError
 from wheelyard.core.records import Status, Task
 from wheelyard.service.catalogue.total import size_of_wheels
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
 from wheelyard.service.fleet.heartbeats import describe_workers
+from wheelyard.storage.store import ArtifactStore
 
 _OF_EACH_WORKER = {
     "slots": ("slots", "Builds that the worker can run at once"),
@@ -71,8 +74,19 @@ class _FromDatabase(Collector):
             yield gauge
 
 
-def render_metrics(session: Session) -> bytes:
+class _FromStore(Collector):
+    def __init__(self, store: ArtifactStore) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        with suppress(ServiceError):  # the workers report a bucket that does not answer
+            count = sum(1 for _ in self._store.set_aside())
+            yield GaugeMetricFamily("wheelyard_damaged_files", "Stored files lately found damaged or missing", count)
+
+
+def render_metrics(session: Session, store: ArtifactStore) -> bytes:
     registry = CollectorRegistry()
+    registry.register(_FromStore(store))
     registry.register(_FromDatabase(session))
     ProcessCollector(registry=registry)
     return generate_latest(registry)

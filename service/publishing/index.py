@@ -6,6 +6,7 @@ from packaging.utils import parse_wheel_filename
 from sqlmodel import Session, col, select
 
 from wheelyard.core.channels import RELEASE
+from wheelyard.core.damage import DamagedError
 from wheelyard.core.envelopes import sign
 from wheelyard.core.errors import BuildFailedError, CancelledError, ServiceError
 from wheelyard.service.builds.claims import Claim
@@ -47,6 +48,8 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
         if delivery.describe and not delivery.rejection:
             statement, sbom = delivery.describe(wheel)
             row.provenance_sha256, row.sbom_sha256 = store.add(sign(statement, key)).sha256, store.add(sbom).sha256
+    if not all(sha256 in store for row in rows for sha256 in row.files):
+        raise DamagedError("A stored file was damaged or removed as it was being published.")
     claim_store(store.storage, own_id)
     mark_releases(store.storage, rows)
     with claim.writing() as (session, build):
@@ -56,7 +59,7 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
             return list(earlier)
         if build.cancel_requested:
             raise CancelledError
-        if not all(sha256 in store for row in rows for sha256 in row.files):
+        if any(store.size(sha256) is None for row in rows for sha256 in row.files):
             raise ServiceError(
                 "input-missing", "Retention removed a file as it was being published.", "Retry the build."
             )

@@ -4,6 +4,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,9 +81,11 @@ def test_a_request_whose_answer_was_lost_queues_once(site):
 
 def test_a_wheel_with_the_wrong_hash_is_not_kept(site, tmp_path):
     wheel = Wheel(**site.publish(make_wheel(tmp_path, "demo", "1.0"))["wheels"][0])
-    site.service.artifacts.path(wheel.sha256).write_bytes(b"damaged")
-    with listening(site) as url, pytest.raises(ServiceError, match="arrived with the SHA-256"):
-        connect(url).download(wheel, tmp_path / "out")
+    proxy = httpx.MockTransport(lambda _: httpx.Response(200, content=b"changed on the way"))
+    with pytest.raises(ServiceError, match="arrived with the SHA-256"):
+        Client("http://localhost", None, patience_seconds=0, warn=print, transport=proxy).download(
+            wheel, tmp_path / "out"
+        )
     assert list((tmp_path / "out").iterdir()) == []
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from wheelyard.core.files import digest_of
 from wheelyard.core.records import Addition
+from wheelyard.core.seals import seal
 from wheelyard.recipes.plans import Plan
 from wheelyard.storage.interface import Storage
-from wheelyard.storage.kept_records import read_record
+from wheelyard.storage.kept_records import read_value
 
 _ADDITIONS = TypeAdapter(list[Addition])
 
@@ -21,11 +22,8 @@ class AdditionMemory:
         self._key = f"additions/{digest_of([project, plan.platform, plan.variant, is_release])[:32]}.json"
 
     def recall(self) -> list[Addition]:
-        try:
-            return _ADDITIONS.validate_json(read_record(self._storage, self._key) or b"[]")
-        except ValidationError:
-            return []
+        return read_value(self._storage, self._key, _ADDITIONS) or []
 
     def remember(self, additions: Sequence[Addition]) -> None:
         if list(additions) != self.recall():
-            self._storage.write(self._key, _ADDITIONS.dump_json(list(additions)))
+            self._storage.write(self._key, seal(_ADDITIONS, list(additions)))

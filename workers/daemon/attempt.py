@@ -27,7 +27,7 @@ from wheelyard.workers.tasks.follow_ups import FOLLOW_UPS, FollowUpRun
 
 _FLUSH_SECONDS = 0.25
 # After these errors the build is queued again, since another attempt or another worker may succeed.
-_TEMPORARY_ERRORS = ("docker-failed", "database-down", "storage-failed", "input-missing")
+_TEMPORARY_ERRORS = ("docker-failed", "database-down", "storage-failed", "input-missing", "store-damaged")
 _log = logging.getLogger(__name__)
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
+from wheelyard.core.damage import report_damage, require_no_damage
 from wheelyard.core.files import digest_of
-from wheelyard.storage.kept_records import FOLDER, KeptFiles, read_record, record_key
+from wheelyard.core.seals import seal
+from wheelyard.storage.kept_records import FOLDER, KeptFiles, read_value, record_key
 from wheelyard.storage.store import ArtifactStore
 from wheelyard.wheels.artifacts import Artifact
 from wheelyard.workers.inspection.survey import Survey
@@ -26,22 +28,31 @@ class CachedBuild(KeptFiles, frozen=True):
     origin: Origin | None = None
 
 
+_BUILD = TypeAdapter(CachedBuild)
+_TEST = TypeAdapter(PassedTest)
+
+
 class BuildCache:
     def __init__(self, store: ArtifactStore) -> None:
         self._store = store
 
     def of(self, lock: Lock) -> CachedBuild | None:
-        """Return the lock's wheels, or None if it was never built or one of its files has been removed."""
-        if (record := read_record(self._store.storage, record_key(lock.digest))) is None:
-            return None
-        self._store.storage.write(record_key(lock.digest), record)  # a new time, so that retention spares its files
-        cached = CachedBuild.model_validate_json(record)
-        return cached if all(wheel.sha256 in self._store for wheel in cached.wheels) else None
+        """Return the lock's wheels, or None if it was never built or one of its files is damaged or gone."""
+        cached = read_value(self._store.storage, record_key(lock.digest), _BUILD, renew=True)
+        return cached if cached and all(map(self._is_intact, cached.wheels)) else None
+
+    def _is_intact(self, wheel: Artifact) -> bool:
+        if self._store.size(wheel.sha256) is None:
+            fate = "was found damaged or missing" if self._store.was_lost(wheel.sha256) else "is missing"
+            report_damage(f"The stored file {wheel.filename} {fate}.")
+            return False
+        return self._store.intact(wheel.sha256, wheel.filename) is not None
 
     def keep(
         self, lock: Lock, files: Sequence[Path], survey: Survey, inputs: Iterable[str], origin: Origin
     ) -> CachedBuild:
         """Store the files. If the lock already has wheels, it keeps those, since they may have been published."""
+        require_no_damage()
         blobs = [self._store.add(file, keep_copy=True) for file in files]
         wheels = tuple(
             Artifact(filename=file.name, sha256=blob.sha256, size=blob.size)
@@ -49,8 +60,9 @@ class BuildCache:
         )
         cached = CachedBuild(wheels=wheels, inputs=tuple(sorted(inputs)), survey=survey, origin=origin)
         key = record_key(lock.digest)
-        broken = self._store.storage.entry(key) is not None and self.of(lock) is None
-        self._store.storage.write(key, cached.model_dump_json().encode(), only_new=not broken)
+        earlier = read_value(self._store.storage, key, _BUILD, renew=True)
+        broken = earlier is not None and not all(wheel.sha256 in self._store for wheel in earlier.wheels)
+        self._store.storage.write(key, seal(_BUILD, cached), only_new=not broken)
         return cached
 
     def forget(self, lock: Lock) -> None:
@@ -58,11 +70,11 @@ class BuildCache:
 
     def passed(self, lock: Lock, cached: CachedBuild, python: str, *, on_gpu: bool) -> PassedTest | None:
         """Return the record that these wheels passed the lock's test on `python`, which need not be the lock's."""
-        record = read_record(self._store.storage, _test_key(lock, cached, python, on_gpu))
-        return PassedTest.model_validate_json(record) if record else None
+        return read_value(self._store.storage, _test_key(lock, cached, python, on_gpu), _TEST)
 
     def record_pass(self, lock: Lock, cached: CachedBuild, python: str, passed: PassedTest) -> None:
-        self._store.storage.write(_test_key(lock, cached, python, passed.on_gpu), passed.model_dump_json().encode())
+        require_no_damage()
+        self._store.storage.write(_test_key(lock, cached, python, passed.on_gpu), seal(_TEST, passed))
 
 
 def _test_key(lock: Lock, cached: CachedBuild, python: str, on_gpu: bool) -> str:

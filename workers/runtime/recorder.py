@@ -51,6 +51,7 @@ class Recorder(ABC):
         self._cap = cap
         self.steps = {name: Step(name=name) for name in StepName}
         self._findings: list[Finding] = []
+        self._lasting: list[Finding] = []
         self._line_count = lines_before
         self._writing = threading.RLock()
         self.error_line: int | None = None
@@ -98,13 +99,18 @@ class Recorder(ABC):
             self.say(f"{finding.severity} [{finding.code}]: {finding.message}")
             self.note(findings=[found.model_dump(mode="json") for found in self._findings])
 
+    def report_lasting(self, finding: Finding) -> None:
+        """Report a finding that no restart withdraws."""
+        self._lasting.append(finding)
+        self.report(finding)
+
     @property
     def findings(self) -> tuple[Finding, ...]:
         return tuple(self._findings)
 
     def go_back(self, first: StepName, findings: Iterable[Finding]) -> None:
         """Make the steps from `first` on pending again, and withdraw all but these findings."""
-        self._findings = list(findings)
+        self._findings = list(dict.fromkeys([*self._lasting, *findings]))
         self.note(findings=[found.model_dump(mode="json") for found in self._findings], reused=False)
         for name in itertools.dropwhile(lambda name: name is not first, StepName):
             self._set(Step(name=name))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from wheelyard.core.damage import require_no_damage
 from wheelyard.core.errors import BuildFailedError, list_choices
 from wheelyard.core.records import Addition, Finding, StepName, StepStatus
 from wheelyard.recipes.additions import additions_missing_from, change_of
@@ -87,6 +88,7 @@ def fixing_failures(run: BuildRun, fetched: FetchResult) -> Iterator[None]:
     try:
         yield
     except BuildFailedError as error:
+        require_no_damage()
         failure = run.context.failure
         if not fetched.planned.plan.auto_fix or (lock := failure.lock) is None:
             raise

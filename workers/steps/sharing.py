@@ -6,10 +6,11 @@ from packaging.utils import parse_wheel_filename
 from pydantic import BaseModel, TypeAdapter
 
 from wheelyard.core.files import digest_of
+from wheelyard.core.seals import seal
 from wheelyard.core.tags import is_for_several_pythons
 from wheelyard.images.layers import PYTHON_ROLES
 from wheelyard.storage.interface import Storage
-from wheelyard.storage.kept_records import FOLDER, read_record
+from wheelyard.storage.kept_records import FOLDER, read_value
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.platforms.interpreter import Interpreter
 from wheelyard.workers.runtime.build_cache import BuildCache, CachedBuild
@@ -32,7 +33,7 @@ def family_of(lock: Lock) -> str:
 def offer(storage: Storage, lock: Lock, cached: CachedBuild) -> None:
     if all(is_for_several_pythons(wheel.filename) for wheel in cached.wheels):
         others = [each for each in _offers(storage, lock) if each.lock.python != lock.python]
-        storage.write(_key(lock), _OFFERS.dump_json([*others, _Offer(lock=lock, made_at=time.time())]))
+        storage.write(_key(lock), seal(_OFFERS, [*others, _Offer(lock=lock, made_at=time.time())]))
 
 
 def find_shared(
@@ -47,7 +48,7 @@ def find_shared(
 
 
 def _offers(storage: Storage, lock: Lock) -> list[_Offer]:
-    return _OFFERS.validate_json(read_record(storage, _key(lock)) or b"[]")
+    return read_value(storage, _key(lock), _OFFERS) or []
 
 
 def _key(lock: Lock) -> str:

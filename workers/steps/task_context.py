@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from wheelyard.core.damage import require_no_damage, watching_for_damage
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error
 from wheelyard.core.files import scratch_folder
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import Status
+from wheelyard.core.records import Finding, Status
 from wheelyard.core.remotes import Transport
 from wheelyard.core.usage import running_build
 from wheelyard.workers.diagnosis.failures import diagnose
@@ -28,12 +29,18 @@ def task_context(
 ) -> Iterator[BuildContext]:
     settings = resources.settings
     try:
-        with running_build(settings.data, settings.cache), scratch_folder(settings.data / "work", f"{owner}.") as root:
+        with (
+            watching_for_damage(lambda message: recorder.report_lasting(Finding.warning("store-damaged", message))),
+            running_build(settings.data, settings.cache),
+            scratch_folder(settings.data / "work", f"{owner}.") as root,
+        ):
             context = BuildContext.create(resources, root, owner, progress, transport, share)
             try:
                 with context.watchdog.watching(progress), context.cleanups:
                     yield context
             except Exception as exception:
+                if not progress.is_stopped:
+                    require_no_damage()
                 with suppress(WheelyardError, OSError):  # the first error is the one to report
                     _record_failure(as_wheelyard_error(exception), context, recorder)
                 raise

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelyard.core.addresses import AllowedAddresses
+from wheelyard.core.damage import require_no_damage
 from wheelyard.core.errors import WheelyardError
 from wheelyard.core.files import remove_tree
 from wheelyard.core.records import Difference, StepName, Verdict
@@ -125,4 +126,6 @@ class SecondBuild:
             place = f"the second build failed: {error.message}"
             failure = Difference(path=next(iter(self.wheels)).filename, cause=Cause.UNKNOWN, place=place)
             return replace(result, verdict=Verdict.UNVERIFIED, differences=[failure], error=error)
+        finally:
+            require_no_damage()
         return replace(result, verdict=Verdict.DIFFERS, differences=differences) if differences else result

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wheelyard.core.addresses import hide_credentials, host_of, local_path_of
+from wheelyard.core.damage import require_no_damage
 from wheelyard.core.errors import InputError, WheelyardError
 from wheelyard.core.files import sha256_of
 from wheelyard.core.progress import Progress
@@ -19,6 +20,7 @@ from wheelyard.workers.lock.validation import Permissions, validate_lock
 from wheelyard.workers.runtime.recorder import Recorder
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.steps.rebuilding import build_again, compare, gather_inputs
+from wheelyard.workers.steps.recovering import restart_after_damage
 from wheelyard.workers.steps.task_context import task_context
 from wheelyard.workers.tasks.bundles import lock_in, supply_from
 
@@ -55,24 +57,29 @@ def run_rebuild(
     recorder.note(lock_digest=lock.digest, hermetic=lock.recipe.hermetic)
     if isinstance(source, GitSource):
         recorder.note(commit=source.commit, ref=source.branch)
-    with task_context(resources, owner, recorder, progress) as context:
-        allowed = context.sources.allowed_for(source)
-        with recorder.step(StepName.FETCH):
-            if bundle:
-                supply_from(bundle, context, lock)
-            gather_inputs(context.sources, lock, allowed)
-        with recorder.step(StepName.BUILD):
-            choose_job_count(context, lock.recipe)
-            made = build_again(context, lock, allowed, allowed)
-        with recorder.step(StepName.VERIFY):
-            same = {sha256_of(path) for path in made}
-            originals = {
-                wheel: None if wheel.sha256 in same else _original(wheel, address, resources, progress)
-                for wheel in lock_file.wheels
-            }
-            differences = compare(context.folders, originals, made, Circumstances(clocks=(time.time(),)))
-            recorder.note(verdict=Verdict.DIFFERS if differences else Verdict.REPRODUCIBLE, differences=differences)
-            deliver(made)
+
+    def rebuild() -> None:
+        with task_context(resources, owner, recorder, progress) as context:
+            allowed = context.sources.allowed_for(source)
+            with recorder.step(StepName.FETCH):
+                if bundle:
+                    supply_from(bundle, context, lock)
+                gather_inputs(context.sources, lock, allowed)
+            with recorder.step(StepName.BUILD):
+                choose_job_count(context, lock.recipe)
+                made = build_again(context, lock, allowed, allowed)
+                require_no_damage()
+            with recorder.step(StepName.VERIFY):
+                same = {sha256_of(path) for path in made}
+                originals = {
+                    wheel: None if wheel.sha256 in same else _original(wheel, address, resources, progress)
+                    for wheel in lock_file.wheels
+                }
+                differences = compare(context.folders, originals, made, Circumstances(clocks=(time.time(),)))
+                recorder.note(verdict=Verdict.DIFFERS if differences else Verdict.REPRODUCIBLE, differences=differences)
+                deliver(made)
+
+    restart_after_damage(recorder, rebuild)
 
 
 def _original(wheel: Artifact, address: str, resources: WorkerResources, progress: Progress) -> Path | None:

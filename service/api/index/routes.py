@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from sqlmodel import col, select
 
 from wheelyard.core.channels import RELEASE, channel_from_path, index_path
+from wheelyard.core.damage import DamagedError
 from wheelyard.core.errors import InputError, NotFoundError
 from wheelyard.core.targets import CPU
 from wheelyard.service.access.rules import Reader
@@ -20,6 +21,7 @@ from wheelyard.service.api.index import pages
 from wheelyard.service.api.index.files import file_response
 from wheelyard.service.catalogue import catalogue
 from wheelyard.service.database.tables import ListingRow, WheelRow
+from wheelyard.service.maintenance.mending import replace_companion
 
 router = APIRouter(include_in_schema=False)
 
@@ -110,16 +112,22 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
             f"Retention removed {wheel.filename} on {wheel.removed_at:%Y-%m-%d}.",
             "Build it again, and pin the build to keep it.",
         )
-    stored = wheel.companions.get(companion) if wheel else None
-    if stored is None or (size := service.artifacts.size(stored)) is None:
+    if wheel is None or (stored := wheel.companions.get(companion)) is None:
         raise NotFoundError(
             "unknown-file", f"There is no file {filename[:200]!r} here.", "The Artifacts page lists the files."
         )
-    headers = {"ETag": f'"{stored}"', "Cache-Control": "private, max-age=31536000, immutable"}
+    if (intact := service.artifacts.intact(stored, filename)) is None:
+        service.artifacts.note_missing(stored, filename)
+        if (intact := replace_companion(service, wheel, companion)) is None:
+            raise DamagedError(
+                f"The stored file {filename} is damaged or missing, so it is not served.",
+                f"Ask for build {wheel.build_id} again. If that gives other bytes, restore the file from a backup.",
+            )
+    headers = {"ETag": f'"{intact.name}"', "Cache-Control": "private, max-age=31536000, immutable"}
     if _matches_etag(request, headers["ETag"]):
         return Response(status_code=304, headers=headers)
     headers["Content-Type"] = _MEDIA_TYPES.get(companion, "application/json")
-    return file_response(request, service.artifacts, stored, size, headers, None if companion else filename)
+    return file_response(request, service.artifacts, intact, headers, None if companion else filename)
 
 
 def _page(request: Request, text: str, media_type: str) -> Response:

@@ -1,14 +1,16 @@
 """The side of the pipeline that `wheelyard build` supplies: there is no queue, and wheels go into a folder."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
+
+from pydantic import NonNegativeInt, TypeAdapter
 
 from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.channels import install_command
 from wheelyard.core.errors import InputError
-from wheelyard.core.files import atomic_file, digest_of, write_atomically
+from wheelyard.core.files import atomic_file, digest_of
 from wheelyard.core.records import Verdict, Wheel
+from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.targets import Target
 from wheelyard.core.usage import use
 from wheelyard.recipes.plans import Plan
@@ -16,6 +18,8 @@ from wheelyard.wheels.artifacts import Artifact, Delivery
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sources.folders import LOCK_SUFFIX
+
+_BYTES = TypeAdapter(NonNegativeInt)
 
 
 class OutputFolder:
@@ -48,10 +52,10 @@ class FolderHost:
 
     @property
     def learned_memory(self) -> int:
-        return int(self._memory_file.read_text()) if use(self._memory_file) else 0
+        return (read_sealed(self._memory_file, _BYTES) or 0) if use(self._memory_file) else 0
 
     def remember_memory(self, per_job: int) -> None:
-        write_atomically(self._memory_file, str(per_job))
+        write_sealed(self._memory_file, _BYTES, per_job)
 
     def check_plan(self, plan: Plan) -> None:
         self._recorder.planned(plan)
@@ -72,10 +76,9 @@ class FolderHost:
             else:
                 path = self._out.place_for(wheel, delivery.variant, self._target)
             lock_path = path.with_name(path.name + LOCK_SUFFIX)
-            with atomic_file(lock_path) as file:
-                file.write(delivery.lock_file)
-            with self._resources.artifacts.path(wheel.sha256).open("rb") as stored, atomic_file(path) as file:
-                shutil.copyfileobj(stored, file)
+            with atomic_file(path) as file, atomic_file(lock_path) as lock_file:
+                file.writelines(self._resources.artifacts.read(wheel.sha256))
+                lock_file.write(delivery.lock_file)
             self._recorder.say(f"Kept {path}, for you to look into" if delivery.rejection else f"Wrote {path}")
             self._recorder.wheels.append(
                 Wheel(

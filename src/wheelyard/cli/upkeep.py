@@ -88,7 +88,8 @@ def check(
     if as_json:
         print_json(asdict(report))
     elif report.faults:
-        typer.echo("\n".join([*report.faults, "Restore each file from a backup, in which it is named by its hash."]))
+        advice = "Ask for each build again. If that gives other bytes, copy the file from a backup, by its hash."
+        typer.echo("\n".join([*report.faults, advice]))
     else:
         typer.echo(f"All {report.files} files are {'present' if quick else 'intact'}, and no log has a gap.")
     raise typer.Exit(3 if report.faults else 0)

@@ -28,6 +28,10 @@ class Progress:
             for callback in list(self._callbacks):
                 callback()
 
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped.is_set()
+
     def check(self) -> None:
         if self._reason is not None:
             raise self._reason

@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from wheelyard.core.damage import fingerprint, wait_until_settled
 from wheelyard.core.files import CHUNK, staged_file
-from wheelyard.storage.interface import Entry
+from wheelyard.storage.interface import ChangedError, Entry
 
 
 class FolderStorage:
@@ -20,10 +21,10 @@ class FolderStorage:
             status = (self._root / key).stat()
         except FileNotFoundError:
             return None
-        return Entry(key, status.st_size, status.st_mtime)
+        return Entry(key, status.st_size, status.st_mtime, fingerprint(status))
 
-    def read(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        return _chunks((self._root / key).open("rb"), start, end)
+    def read(self, key: str, start: int = 0, end: int | None = None, version: str | None = None) -> Iterator[bytes]:
+        return _chunks((self._root / key).open("rb"), start, end, version)
 
     def write(self, key: str, content: Path | bytes, *, only_new: bool = False) -> None:
         path = self._root / key
@@ -52,6 +53,14 @@ class FolderStorage:
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
 
+    def move(self, entry: Entry, key: str) -> None:
+        source, target = self._root / entry.key, self._root / key
+        target.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):
+            if fingerprint(source.stat()) == entry.version:
+                source.replace(target)
+                os.utime(target)
+
     def entries(self, folder: str) -> Iterator[Entry]:
         for parent, _, names in os.walk(self._root / folder):
             yield from filter(
@@ -62,8 +71,16 @@ class FolderStorage:
         return self._root / key
 
 
-def _chunks(file: BinaryIO, start: int, end: int | None) -> Iterator[bytes]:
+def _chunks(file: BinaryIO, start: int, end: int | None, version: str | None) -> Iterator[bytes]:
     with file:
+        if version:
+            wait_until_settled(os.fstat(file.fileno()).st_ctime_ns)
         file.seek(start)
-        while chunk := file.read(CHUNK if end is None else min(CHUNK, end - file.tell())):
+        while True:
+            chunk = file.read(CHUNK if end is None else min(CHUNK, end - file.tell()))
+            # Checked after the read: a write changes the ctime before it changes the content.
+            if version and fingerprint(os.fstat(file.fileno())) != version:
+                raise ChangedError
+            if not chunk:
+                return
             yield chunk

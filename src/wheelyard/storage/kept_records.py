@@ -1,12 +1,16 @@
 """The build cache's records of which wheels each lock produced, with only the fields that retention needs."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
+from wheelyard.core.damage import report_damage
+from wheelyard.core.seals import unseal
 from wheelyard.storage.interface import Entry, Storage
 from wheelyard.wheels.artifacts import Artifact
+
+T = TypeVar("T")
 
 FOLDER = "kept"
 
@@ -21,6 +25,9 @@ class KeptFiles(BaseModel, frozen=True):
         return {*(wheel.sha256 for wheel in self.wheels), *self.inputs}
 
 
+_FILES = TypeAdapter(KeptFiles)
+
+
 def record_key(digest: str) -> str:
     return f"{FOLDER}/{digest}.json"
 
@@ -32,6 +39,18 @@ def read_record(storage: Storage, key: str) -> bytes | None:
         return None
 
 
+def read_value(storage: Storage, key: str, kind: TypeAdapter[T], *, renew: bool = False) -> T | None:
+    """Return None if the record is missing or damaged. With `renew` it gets a new time, and retention spares it."""
+    if (record := read_record(storage, key)) is None:
+        return None
+    if (value := unseal(kind, record)) is None:
+        storage.delete(key)
+        report_damage(f"The record {key} was damaged, and has been removed.")
+    elif renew:
+        storage.write(key, record)
+    return value
+
+
 def kept_records(storage: Storage, since: float = 0) -> Iterator[tuple[list[Entry], KeptFiles | None]]:
     """For each lock used after `since`, yield its record and test entries, and the files that it lists."""
     groups: dict[str, list[Entry]] = {}
@@ -40,7 +59,4 @@ def kept_records(storage: Storage, since: float = 0) -> Iterator[tuple[list[Entr
     for digest, entries in groups.items():
         if all(entry.written_at < since for entry in entries):
             continue
-        files = None
-        with suppress(ValidationError):
-            files = KeptFiles.model_validate_json(read_record(storage, record_key(digest)) or b"")
-        yield entries, files
+        yield entries, unseal(_FILES, read_record(storage, record_key(digest)) or b"")

@@ -1,9 +1,10 @@
 """Storage in an S3 bucket. Credentials and the region come from AWS's usual variables and files."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import boto3
 from boto3.exceptions import Boto3Error
@@ -17,7 +18,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import CHUNK
 from wheelyard.core.settings import Settings
-from wheelyard.storage.interface import Entry
+from wheelyard.storage.interface import ChangedError, Entry
 
 _CONFIG = Config(
     connect_timeout=5,
@@ -49,15 +50,15 @@ class S3Storage:
                 found = self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)
         except FileNotFoundError:
             return None
-        return _entry(key, found["ContentLength"], found["LastModified"])
+        return _entry(key, found["ContentLength"], found["LastModified"], found["ETag"])
 
-    def read(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    def read(self, key: str, start: int = 0, end: int | None = None, version: str | None = None) -> Iterator[bytes]:
+        span: dict[str, Any] = {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
         with self._errors():
-            if start or end is not None:
-                span = f"bytes={start}-{'' if end is None else end - 1}"
-                found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key, Range=span)
-            else:
-                found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
+            found = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key, **span)
+        if version not in (None, found["ETag"]):
+            found["Body"].close()
+            raise ChangedError
         return self._chunks(found["Body"])
 
     def write(self, key: str, content: Path | bytes, *, only_new: bool = False) -> None:
@@ -83,12 +84,21 @@ class S3Storage:
         with self._errors():
             self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
 
+    def move(self, entry: Entry, key: str) -> None:
+        with suppress(FileNotFoundError), self._errors():
+            self._client.copy(
+                {"Bucket": self._bucket, "Key": self._prefix + entry.key}, self._bucket, self._prefix + key
+            )
+        if (current := self.entry(entry.key)) and current.version == entry.version:
+            self.delete(entry.key)
+
     def entries(self, folder: str) -> Iterator[Entry]:
         pages = self._client.get_paginator("list_objects_v2")
         with self._errors():
             for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/"):
                 for found in page.get("Contents", ()):
-                    yield _entry(found["Key"].removeprefix(self._prefix), found["Size"], found["LastModified"])
+                    key = found["Key"].removeprefix(self._prefix)
+                    yield _entry(key, found["Size"], found["LastModified"], found["ETag"])
 
     def local_path(self, key: str) -> None:
         return None
@@ -104,6 +114,8 @@ class S3Storage:
         except (BotoCoreError, Boto3Error, ClientError, ValueError) as error:
             if isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") in ("404", "NoSuchKey"):
                 raise FileNotFoundError(self._url) from error
+            if isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") == "InvalidRange":
+                raise ChangedError from error
             raise ServiceError(
                 "storage-failed",
                 f"The storage at {self._url} failed: {error}",
@@ -111,5 +123,5 @@ class S3Storage:
             ) from error
 
 
-def _entry(key: str, size: int, written_at: datetime) -> Entry:
-    return Entry(key, size, written_at.timestamp() + 1)  # S3 rounds times down to whole seconds
+def _entry(key: str, size: int, written_at: datetime, etag: str) -> Entry:
+    return Entry(key, size, written_at.timestamp() + 1, etag)  # S3 rounds times down to whole seconds

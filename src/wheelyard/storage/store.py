@@ -1,18 +1,28 @@
-"""The artifact store: wheels, their companion files and copies of local sources, each named by its SHA-256."""
+"""The artifact store: wheels, their companion files and copies of local sources, each named by its SHA-256.
+
+A process hashes a file before it first uses it, and again whenever the storage shows another version of it.
+"""
 
 import hashlib
+import threading
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from wheelyard.core.blobs import Blob, BlobStore, is_sha256
+from wheelyard.core.damage import DamagedError, rely_on, report_damage
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import sha256_of
 from wheelyard.core.settings import Settings
 from wheelyard.storage.folder import FolderStorage
-from wheelyard.storage.interface import Entry, Storage
+from wheelyard.storage.interface import ChangedError, Entry, Storage
 
 FOLDER = "artifacts"
+DAMAGED_FOLDER = "damaged"
+
+_MOST_REMEMBERED = 100_000
 
 
 def key_of(sha256: str) -> str:
@@ -25,6 +35,9 @@ class ArtifactStore:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._copies = BlobStore(settings.cache / "downloads")
+        self._intact_versions: dict[str, str] = {}
+        # Requests that arrive together for one file wait for a single hashing of it.
+        self._hashing = [threading.Lock() for _ in range(256)]
 
     @cached_property
     def storage(self) -> Storage:
@@ -35,9 +48,52 @@ class ArtifactStore:
         return S3Storage(self._settings.storage_url, self._settings)
 
     def __contains__(self, sha256: str) -> bool:
-        return self.size(sha256) is not None
+        return self.intact(sha256) is not None
+
+    def intact(self, sha256: str, name: str = "") -> Entry | None:
+        """Return the file's entry if it has the right bytes. A damaged file is reported as `name`, and set aside."""
+        while (entry := self.storage.entry(key_of(sha256))) and self._intact_versions.get(sha256) != entry.version:
+            with self._hashing[int(sha256[:2], 16)], suppress(ChangedError, FileNotFoundError):
+                if self._intact_versions.get(sha256) != entry.version and not self._check(entry, name):
+                    return None
+        return entry
+
+    def _check(self, entry: Entry, name: str) -> bool:
+        digest = hashlib.sha256()
+        for chunk in self.storage.read(entry.key, version=entry.version):
+            digest.update(chunk)
+        if digest.hexdigest() == entry.name:
+            self._remember(entry)
+            return True
+        try:
+            self.storage.move(entry, aside := f"{DAMAGED_FOLDER}/{entry.name}")
+            report_damage(f"The stored file {name or entry.name} was damaged, and has been moved to {aside}.")
+        except (OSError, ServiceError) as error:
+            report_damage(f"The stored file {name or entry.name} is damaged, and could not be set aside: {error}")
+        return False
+
+    def _remember(self, entry: Entry) -> None:
+        if len(self._intact_versions) >= _MOST_REMEMBERED:
+            self._intact_versions.clear()
+        self._intact_versions[entry.name] = entry.version
+
+    def distrust(self, sha256: str) -> None:
+        """Have the next use hash the file. A failing disk changes its bytes and not its version."""
+        self._intact_versions.pop(sha256, None)
+
+    def note_missing(self, sha256: str, name: str) -> None:
+        """Report, once, that a file which should be stored is not."""
+        if not self.was_lost(sha256):
+            report_damage(f"The stored file {name} is missing.")
+            with suppress(OSError, ServiceError):
+                self.storage.write(f"{DAMAGED_FOLDER}/{sha256}", b"", only_new=True)
+
+    def was_lost(self, sha256: str, since: float = 0) -> bool:
+        aside = self.storage.entry(f"{DAMAGED_FOLDER}/{sha256}")
+        return aside is not None and aside.written_at >= since
 
     def size(self, sha256: str) -> int | None:
+        """Return the size of what is stored, without checking it."""
         return entry.size if (entry := self.storage.entry(key_of(sha256))) else None
 
     def trouble(self) -> ServiceError | None:
@@ -54,23 +110,53 @@ class ArtifactStore:
         else:
             blob = Blob(sha256_of(content), content.stat().st_size)
         self.storage.write(key_of(blob.sha256), content)
+        # The bucket checked the upload's checksum, which saves downloading the file to check it.
+        if self._settings.storage_url and (entry := self.storage.entry(key_of(blob.sha256))):
+            self._remember(entry)
         if keep_copy and isinstance(content, Path) and self._settings.storage_url:
             self._copies.add_file(content)
         return blob
 
     def read(self, sha256: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        return self.storage.read(key_of(sha256), start, end)
+        return self.read_entry(self._require(sha256), start, end)
+
+    def read_entry(self, intact: Entry, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        """Yield the bytes of a file that was found intact. Raise DamagedError before any byte that is wrong."""
+        end = intact.size if end is None else end
+        while start < end:
+            try:
+                for chunk in self.storage.read(intact.key, start, end, intact.version):
+                    start += len(chunk)
+                    yield chunk
+                return
+            except (ChangedError, FileNotFoundError):
+                intact = self._require(intact.name)  # a build may have stored the same bytes again
 
     def own_path(self, sha256: str) -> Path | None:
+        """Return where the file would be if the storage is a local folder, without checking it."""
         return self.storage.local_path(key_of(sha256))
 
     def path(self, sha256: str) -> Path:
-        """Return a local path to the file, downloading it into the cache if the storage is a bucket."""
+        """Return a local path to the checked file, downloading it into the cache if the storage is a bucket."""
         if path := self.own_path(sha256):
+            used_at = time.time()
+            self._require(sha256)
+            rely_on(path, lambda: sha256 in self and not self.was_lost(sha256, used_at))
             return path
         if sha256 not in self._copies and self._copies.add(self.read(sha256)).sha256 != sha256:
-            raise ServiceError("store-damaged", f"The stored file {sha256} is damaged.", "Run `wheelyard check`.")
+            self.distrust(sha256)
+            raise DamagedError(f"The stored file {sha256} arrived damaged from the bucket.")
         return self._copies.path(sha256)
+
+    def _require(self, sha256: str) -> Entry:
+        if entry := self.intact(sha256):
+            return entry
+        self.note_missing(sha256, sha256)
+        raise DamagedError(f"The stored file {sha256} is damaged or missing.")
+
+    def set_aside(self) -> Iterator[Entry]:
+        """Yield the files that were found damaged, and an empty one for each that was found missing."""
+        return self.storage.entries(DAMAGED_FOLDER)
 
     def entries(self) -> Iterator[Entry]:
         return self.storage.entries(FOLDER)
