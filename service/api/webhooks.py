@@ -46,7 +46,12 @@ def receive_push(
         return PushAnswer(builds=[], ignored=push.reason)
     sender = Principal(f"{forge} push", Role.BUILD, frozenset({project.id}))
     wanted = requests.BuildRequest(
-        project=name, ref=push.ref, python=project.pythons, gpu=project.gpu, platform=project.platforms
+        project=name,
+        ref=push.ref,
+        commit=push.commit,
+        python=project.pythons,
+        gpu=project.gpu,
+        platform=project.platforms,
     )
 
     def queue(session: Session) -> PushAnswer:

@@ -2,19 +2,24 @@
 
 import hmac
 import json
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from fnmatch import fnmatchcase
-from urllib.parse import parse_qs
+from typing import Any
+from urllib.parse import unquote_to_bytes
 
+from wheelyard.core.addresses import parse_commit
 from wheelyard.core.errors import InputError
 from wheelyard.core.signatures import standard_signature
 from wheelyard.service.access.principals import UnauthorisedError
 from wheelyard.service.database.tables import ProjectRow
 
 _OLDEST_SIGNATURE_SECONDS = 300
+# About 64 KiB, ending before a percent sign so that no escape is cut.
+_FORM_PIECE = re.compile(rb".{1,65536}[^%]*", re.DOTALL)
 
 
 class Forge(StrEnum):
@@ -24,6 +29,7 @@ class Forge(StrEnum):
 
 
 _PUSH_EVENTS = {Forge.GITHUB: ("push",), Forge.GITEA: ("push",), Forge.GITLAB: ("Push Hook", "Tag Push Hook")}
+_SIGNATURE_HEADERS = {Forge.GITHUB: "x-hub-signature-256", Forge.GITEA: "x-gitea-signature"}
 _DELIVERY_HEADERS = {
     Forge.GITHUB: "x-github-delivery",
     Forge.GITEA: "x-gitea-delivery",
@@ -34,6 +40,7 @@ _DELIVERY_HEADERS = {
 @dataclass(frozen=True)
 class Push:
     ref: str
+    commit: str
     # The forge's delivery id, which stays the same when it redelivers this push.
     delivery: str | None
 
@@ -58,11 +65,14 @@ def authenticate(forge: Forge, project: ProjectRow | None, headers: Mapping[str,
 
 
 def _is_signed(forge: Forge, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
-    digest = hmac.digest(secret.encode(), body, "sha256").hex()
-    if forge is Forge.GITHUB:
-        return _same(headers.get("x-hub-signature-256", ""), f"sha256={digest}")
-    if forge is Forge.GITEA:
-        return _same(headers.get("x-gitea-signature", ""), digest)
+    if forge is not Forge.GITLAB:
+        sent = headers.get(_SIGNATURE_HEADERS[forge], "").removeprefix("sha256=")
+
+        def signs(content: bytes) -> bool:
+            return _same(sent, hmac.digest(secret.encode(), content, "sha256").hex())
+
+        # GitHub signs a form as a whole. Gitea and Forgejo sign its payload, also in their copy of GitHub's header.
+        return signs(body) or (len(sent) == 64 and signs(_payload_of(headers, body)))
     if _same(headers.get("x-gitlab-token", ""), secret):
         return True
     stamp = headers.get("webhook-timestamp", "")
@@ -80,8 +90,7 @@ def read_push(forge: Forge, project: ProjectRow, headers: Mapping[str, str], bod
     if event not in _PUSH_EVENTS[forge]:
         return Ignored(f"The event {event[:40]!r} is not a push.")
     try:
-        is_form = headers.get("content-type", "").startswith("application/x-www-form-urlencoded")
-        payload = json.loads(parse_qs(body.decode())["payload"][0] if is_form else body)
+        payload = json.loads(_payload_of(headers, body))
         ref, after = payload["ref"], payload["after"]
         if not isinstance(ref, str) or not isinstance(after, str):
             raise TypeError
@@ -94,5 +103,26 @@ def read_push(forge: Forge, project: ProjectRow, headers: Mapping[str, str], bod
     for prefix, globs in (("refs/heads/", project.push_branches), ("refs/tags/", project.push_tags)):
         name = ref.removeprefix(prefix)
         if ref.startswith(prefix) and any(fnmatchcase(name, glob) for glob in globs):
-            return Push(ref, headers.get(_DELIVERY_HEADERS[forge]))
+            return Push(ref, _pushed_commit(payload), headers.get(_DELIVERY_HEADERS[forge]))
     return Ignored("The ref matches neither push_branches nor push_tags of the project.")
+
+
+def _pushed_commit(payload: dict[str, Any]) -> str:
+    """For an annotated tag, `after` is the hash of the tag itself, and each forge names the commit elsewhere."""
+    head = payload.get("head_commit")
+    tagged = head.get("id") if isinstance(head, dict) else payload.get("checkout_sha")
+    return parse_commit(
+        tagged if payload["ref"].startswith("refs/tags/") and isinstance(tagged, str) else payload["after"]
+    )
+
+
+def _payload_of(headers: Mapping[str, str], body: bytes) -> bytes:
+    """Return the JSON: the body, or the `payload` field of a form.
+
+    This runs before the sender is authenticated. Decoding in pieces keeps its memory near the body's size.
+    """
+    if not headers.get("content-type", "").lower().startswith("application/x-www-form-urlencoded"):
+        return body
+    field = re.search(rb"(?:^|&)payload=([^&]*)", body)
+    pieces = _FORM_PIECE.finditer(field[1].replace(b"+", b" ") if field else b"")
+    return b"".join(unquote_to_bytes(piece[0]) for piece in pieces)

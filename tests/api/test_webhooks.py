@@ -22,11 +22,13 @@ def standard(message_id, stamp, body, key=KEY):
     return "v1," + base64.b64encode(hmac.digest(key, f"{message_id}.{stamp}.".encode() + body, "sha256")).decode()
 
 
-def push(site, style, ref="refs/heads/main", *, secret=SECRET, after="a" * 40, delivery="1", age=0, project="demo"):
-    body, kind = json.dumps({"ref": ref, "after": after}).encode(), "application/json"
-    if style == "github form":
-        body, kind = urlencode({"payload": body}).encode(), "application/x-www-form-urlencoded"
-    digest, stamp = hmac.digest(secret.encode(), body, "sha256").hex(), str(int(time.time()) - age)
+def push(site, style, ref="refs/heads/main", *, secret=SECRET, delivery="1", age=0, project="demo", **fields):
+    body = payload = json.dumps({"ref": ref, "after": "a" * 40, **fields}, ensure_ascii=False).encode()
+    kind = "application/json"
+    if style.endswith(" form"):
+        body, kind = urlencode({"payload": payload}).encode(), "application/x-www-form-urlencoded"
+    digest = hmac.digest(secret.encode(), payload if style == "gitea form" else body, "sha256").hex()
+    stamp = str(int(time.time()) - age)
     gitlab = {"X-Gitlab-Event": "Tag Push Hook" if "tags" in ref else "Push Hook", "Idempotency-Key": delivery}
     signature = standard(delivery, stamp, body, KEY if secret == SECRET else b"other")
     headers = {
@@ -51,7 +53,7 @@ def hooked(site):
     return site
 
 
-@pytest.mark.parametrize("style", ["github", "github form", "gitea", "gitlab", "gitlab signed"])
+@pytest.mark.parametrize("style", ["github", "github form", "gitea", "gitea form", "gitlab", "gitlab signed"])
 def test_a_push_queues_the_default_matrix_once(hooked, style):
     problem(push(hooked, style, secret="wrong"), 401)
     problem(push(hooked, style, project="unknown"), 401)
@@ -65,6 +67,25 @@ def test_a_push_queues_the_default_matrix_once(hooked, style):
         (ref, python) for ref in ("release/1.2", "v1.0") for python in ("3.9", "3.13")
     ]
     assert builds[0]["requested_by"] == f"{style.split()[0]} push"
+
+
+def test_a_push_names_its_commit_in_either_hash_and_behind_an_annotated_tag(hooked):
+    answers = [
+        push(hooked, "gitea", after="b" * 64),
+        push(hooked, "github", "refs/tags/v1", delivery="2", head_commit={"id": "c" * 40}),
+        push(hooked, "gitlab", "refs/tags/v1", delivery="3", checkout_sha="d" * 40),
+    ]
+    commits = [{build["commit"] for build in answer.json()["builds"]} for answer in answers]
+    assert commits == [{"b" * 64}, {"c" * 40}, {"d" * 40}]
+    assert push(hooked, "gitea", delivery="4", after="0" * 64).json()["ignored"] == "The push deleted its ref."
+    assert problem(push(hooked, "gitea", delivery="5", after="--all"), 422)["code"] == "bad-commit"
+
+
+@pytest.mark.parametrize(
+    ("style", "repeats"), [("gitea form", 30_000), pytest.param("github", 2_500_000, marks=pytest.mark.slow)]
+)
+def test_a_large_push_is_accepted(hooked, style, repeats):
+    assert push(hooked, style, commits=[{"message": "é +%41&=/" * repeats}]).status_code == 202
 
 
 def test_a_full_ref_is_built_as_given_and_found_by_its_short_name(hooked):

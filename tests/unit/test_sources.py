@@ -8,8 +8,9 @@ from support.projects import commit, git, link_submodule, make_tar, write
 from support.servers import FileServer, free_port
 from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import InputError, ServiceError
-from wheelyard.core.files import walk
+from wheelyard.core.files import remove_tree, walk
 from wheelyard.core.progress import Progress
+from wheelyard.core.remotes import Transport
 from wheelyard.core.settings import Settings
 from wheelyard.core.targets import Target
 from wheelyard.recipes.plans import Plan
@@ -27,10 +28,11 @@ def fetch(tmp_path_factory):
     """Pin a source and lay it out; returns both."""
     home = tmp_path_factory.mktemp("home")
 
-    def run(source, ref=None, *, as_it_stands=False, **settings):
+    def run(source, ref=None, commit=None, *, as_it_stands=False, token=None, **settings):
         settings = Settings(**{"data": home / "data", "cache": home / "cache", "download_tries": 1, **settings})
-        sources = BuildContext.create(WorkerResources(settings), home, "test", Progress(print)).sources
-        fetched = sources.pin(parse_source(str(source)), ref, as_it_stands=as_it_stands)
+        transport = Transport.of_project(settings, str(source), token and {"token": token})
+        sources = BuildContext.create(WorkerResources(settings), home, "test", Progress(print), transport).sources
+        fetched = sources.pin(parse_source(str(source)), ref, commit, as_it_stands=as_it_stands)
         tree = tmp_path_factory.mktemp("tree")
         sources.lay_out(fetched.source, tree)
         return fetched, tree
@@ -268,3 +270,84 @@ def test_a_branch_cannot_pose_as_a_tag(fetch, repository):
     git(repository, "tag", "v1")
     git(repository, "update-ref", "refs/heads/refs/tags/v1", commit(repository))
     assert fetch(repository, "refs/tags/v1")[0].source.commit == tagged
+
+
+def test_a_named_commit_keeps_its_refs_channel_only_if_the_ref_leads_to_it(fetch, repository):
+    first = git(repository, "rev-parse", "HEAD")
+    git(repository, "tag", "-a", "v1", "-m", "One")
+    second = commit(repository)
+    stray = git(repository, "commit-tree", "-m", "Of a fork", "-p", first, "HEAD^{tree}")
+    git(repository, "update-ref", "refs/pull/1/head", stray)
+
+    def outcome(ref, named):
+        fetched, tree = fetch(repository.as_uri(), ref, named)
+        codes = [finding.code for finding in fetched.findings]
+        return git(tree, "rev-parse", "HEAD"), fetched.ref.channel("v*"), fetched.source.branch, codes
+
+    left = ["commit-not-on-ref"]
+    assert outcome("main", first) == (first, "branch/main", "main", [])
+    assert outcome("v1", git(repository, "rev-parse", "v1")) == (first, "release", None, [])
+    assert outcome("refs/pull/1/head", stray) == (stray, f"commit/{stray}", None, [])
+    assert outcome("v1", second) == (second, f"commit/{second}", None, left)
+    assert outcome("main", stray) == (stray, f"commit/{stray}", "main", left)
+    assert outcome("refs/heads/deleted", second) == (second, f"commit/{second}", "deleted", left)
+    with pytest.raises(InputError, match="does not have the commit aaaa"):
+        outcome("main", "a" * 40)
+
+
+def sha256_repository(folder, files):
+    git(write(folder, files), "init", "--quiet", "--initial-branch=main", "--object-format=sha256")
+    return commit(folder)
+
+
+def test_a_sha256_repository_is_fetched_as_any_other(fetch, server, tmp_path):
+    app, pinned = tmp_path / "app", sha256_repository(tmp_path / "dep", {"b.txt": "dep"})
+    sha256_repository(app, {"a.txt": "one"})
+    assert fetch(app, as_it_stands=True)[0].source.snapshot is None
+    head = link_submodule(app, "dep", "../dep", pinned)
+    git(app, "tag", "-a", "v1", "-m", "One")
+    server.add_repository(tmp_path / "dep", "dep")
+    url = server.add_repository(app, "app")
+    git(server.folder / "dep", "symbolic-ref", "HEAD", "refs/heads/unborn")
+    git(app, "checkout", "--quiet", "--detach")
+    for source, ref in ((url, None), (url, head), (app, head[:45]), (app, None)):
+        fetched, tree = fetch(source, ref)
+        assert fetched.source.commit == head
+        assert git(tree, "describe", "--dirty") == "v1"
+        assert (tree / "dep/b.txt").read_text() == "dep"
+    assert (fetch(write(app, {"a.txt": "edited"}), as_it_stands=True)[1] / "a.txt").read_text() == "edited"
+
+
+def test_the_mirror_follows_a_repository_that_is_made_again_in_the_other_format(fetch, repository):
+    fetch(repository)
+    remove_tree(repository)
+    head = sha256_repository(repository, {"a.txt": "again"})
+    assert fetch(repository)[0].source.commit == head
+
+
+def test_a_private_submodule_gets_the_token_after_a_redirect_or_in_place_of_ssh(fetch, repository, server, tmp_path):
+    pinned = commit(write(tmp_path / "dep", {"b.txt": ""}))
+    server.add_repository(tmp_path / "dep", "dep.git")
+    server.require_login("x-access-token", "secret")
+    server.redirects["/dep/"] = "/dep.git/"
+    link_submodule(repository, "plain", "../dep", pinned)
+    link_submodule(repository, "ssh", f"ssh://git@127.0.0.1:{free_port()}/dep.git", pinned)
+    tree = fetch(server.add_repository(repository, "app.git"), token="secret")[1]
+    assert {"plain/b.txt", "ssh/b.txt"} <= names(tree)
+
+
+def test_a_redirect_takes_no_token_to_another_host_and_cannot_loop(fetch, repository, server, tmp_path):
+    link_submodule(repository, "dep", "../dep", commit(write(tmp_path / "dep", {"b.txt": ""})))
+    source = server.add_repository(repository, "app.git")
+    server.require_login("x-access-token", "secret")
+    with FileServer(tmp_path / "other", "127.0.0.2") as other:
+        other.password = server.password
+        for target, words in (
+            (other.add_repository(tmp_path / "dep", "dep.git") + "/", "could not read Username"),
+            ("/dep/", "no repository is there"),
+            ("/sign-in?next=", "redirects to .*/sign-in, and no repository"),
+        ):
+            server.redirects["/dep/"] = target
+            with pytest.raises(InputError, match=words):
+                fetch(source, token="secret", allowed_hosts="127.0.0.2")
+        assert {headers.get("Authorization") for _, headers in other.requests} == {None}

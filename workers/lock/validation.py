@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from wheelyard.core.addresses import host_of, parse_ref, parse_source
+from wheelyard.core.addresses import OBJECT_ID, host_of, parse_ref, parse_source
 from wheelyard.core.epochs import EARLIEST_EPOCH, LATEST_EPOCH
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.targets import parse_platform, parse_python
@@ -23,7 +23,7 @@ from wheelyard.workers.lock.model import (
 from wheelyard.workers.lock.reading import invalid_lock, is_later, other_version
 from wheelyard.workers.lock.revisions import OPTIONAL_LAYERS, REVISIONS
 
-_OBJECT_ID = re.compile(r"[0-9a-f]{40}")
+_OBJECT_ID = re.compile(OBJECT_ID)
 _WHEEL_NAME = re.compile(r"\w[\w.+!-]*\.whl")
 
 
@@ -125,7 +125,7 @@ def _check_source(source: Source) -> None:
         parse_source(repository.url)
         for object_id in (repository.commit, *repository.tags.values()):
             if not _OBJECT_ID.fullmatch(object_id):
-                raise ValueError(f"{object_id[:80]!r} is not a git hash of 40 hex digits")
+                raise ValueError(f"{object_id[:80]!r} is not a git hash of 40 or 64 hex digits")
         for name in (*repository.tags, *filter(None, [source.branch])):
             if parse_ref(f"refs/{name}") != f"refs/{name}":
                 raise ValueError(f"{name[:80]!r} is not a valid name for a branch or a tag")

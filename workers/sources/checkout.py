@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wheelyard.core.git import git, split_records
+from wheelyard.core.git import git, object_format_of, split_records
 from wheelyard.core.progress import Progress
 
 # The tree changes owner before the build. With these settings, git in the sandbox still sees it as unchanged.
@@ -22,7 +22,8 @@ def check_out(
 ) -> None:
     """Copy the commit's history and the given tags, and nothing else: no other branch, and no remote's address."""
     folder.mkdir(parents=True, exist_ok=True)
-    git(folder, "init", "--quiet", "--template=", "--initial-branch=wheelyard-unborn", progress=progress)
+    options = ("--initial-branch=wheelyard-unborn", f"--object-format={object_format_of(commit)}")
+    git(folder, "init", "--quiet", "--template=", *options, progress=progress)
     with (folder / ".git/config").open("a") as config:
         config.write(_LOCAL_CONFIG)
     wanted = [f"{commit}:refs/heads/{branch}" if branch else commit]

@@ -1,8 +1,9 @@
 """Pins any kind of source to hashes, and checks a pinned source out into a fresh tree."""
 
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import parse_qs, urldefrag
 
@@ -36,7 +37,8 @@ from wheelyard.workers.sources.index import PackageIndex
 from wheelyard.workers.sources.lfs.objects import LfsObjects
 from wheelyard.workers.sources.lfs.pinning import LfsPinner
 from wheelyard.workers.sources.lfs.placing import place_files
-from wheelyard.workers.sources.mirror import GitMirror, PartialCloneError, Remotes
+from wheelyard.workers.sources.mirror import GitMirror, Remotes, Revision
+from wheelyard.workers.sources.remote import PartialCloneError
 from wheelyard.workers.sources.submodules import pin_submodules
 
 
@@ -46,6 +48,9 @@ class Fetched:
     ref: Ref
     allowed: AllowedAddresses
     findings: tuple[Finding, ...] = ()
+    # If the branch has moved on: its later commits, newest first, and a time by which it had left the source's commit.
+    later_commits: tuple[str, ...] = ()
+    moved_on_at: datetime | None = None
 
 
 class Sources:
@@ -66,23 +71,29 @@ class Sources:
         # Hashes of the files that came in a bundle, which are never downloaded.
         self.supplied: set[str] = set()
 
-    def pin(self, address: Address, ref: str | None, *, as_it_stands: bool = False) -> Fetched:
-        """Pin a source. With `as_it_stands` and no ref, a local folder's uncommitted changes are included."""
+    def pin(
+        self, address: Address, ref: str | None, commit: str | None = None, *, as_it_stands: bool = False
+    ) -> Fetched:
+        """Pin a source, at `commit` if one is given.
+
+        With `as_it_stands` and no ref, a local folder's uncommitted changes are included.
+        """
         match address:
             case GitUrl(url):
-                return self.pin_git(url, ref, self._allowed(url))
+                mirror = self.mirror(url)
+                return self._pin_commit(mirror, mirror.resolve(ref, commit), url, self._allowed(url))[0]
             case LocalPath(path) if is_repository(path):
-                return self._pin_repository(path.resolve(), ref, as_it_stands)
+                return self._pin_repository(path.resolve(), ref, commit, as_it_stands)
         if isinstance(address, LocalPath) and not address.path.exists():
             raise InputError(
                 "no-such-source",
                 f"{address.path} does not exist.",
                 "Give a git URL, a folder, an sdist file, or pypi:NAME==VERSION.",
             )
-        if ref is not None:
+        if ref or commit:
             raise InputError(
                 "ref-without-git",
-                f"The ref {ref!r} was asked for, but the source is not a git repository.",
+                f"The ref {ref or commit!r} was asked for, but the source is not a git repository.",
                 "Leave the ref out, or give the repository's URL or top folder as the source.",
             )
         match address:
@@ -97,8 +108,7 @@ class Sources:
 
     def pin_git(self, url: str, ref: str | None, allowed: AllowedAddresses, *, trusted: bool = True) -> Fetched:
         mirror = GitMirror(self._remotes, url, self._progress, None if trusted else allowed)
-        named, commit = mirror.resolve(ref)
-        return self._pin_commit(mirror, named, commit, url, allowed)[0]
+        return self._pin_commit(mirror, mirror.resolve(ref), url, allowed)[0]
 
     def pin_release(self, release: IndexRelease) -> ArchiveSource:
         file = self._index.sdist(release.name, release.version)
@@ -225,27 +235,27 @@ class Sources:
             place_files(folder / submodule.path, submodule.lfs, self.stored_file, self._progress)
         return [folder, *(folder / submodule.path for submodule in source.submodules)]
 
-    def _pin_repository(self, path: Path, ref: str | None, as_it_stands: bool) -> Fetched:
+    def _pin_repository(self, path: Path, ref: str | None, commit: str | None, as_it_stands: bool) -> Fetched:
         folder = self._folder(path)
-        as_it_stands = as_it_stands and ref is None and not is_bare_repository(path)
+        as_it_stands = as_it_stands and not (ref or commit) and not is_bare_repository(path)
         if as_it_stands and not folder.has_commits():
             return self._pin_plain_folder(folder)
         origin = folder.origin()
         allowed = self._allowed(str(path), *([origin] if origin else []))
         mirror = self.mirror(str(path))
         try:
-            named, commit = mirror.resolve(ref)
+            revision = mirror.resolve(ref, commit)
         except PartialCloneError as error:
             if not as_it_stands:
                 raise
             self._progress.say(f"{error.message} Its files are built without their history. {error.hint}")
             return self._pin_plain_folder(folder)
         if not as_it_stands:
-            return self._pin_commit(mirror, named, commit, origin or str(path), allowed)[0]
+            return self._pin_commit(mirror, revision, origin or str(path), allowed)[0]
 
-        tree, files = mirror.tree(commit), folder.files()
+        tree, files = mirror.tree(revision.commit), folder.files()
         present = {name for name, entry in tree.items() if entry.is_submodule and (path / name / ".git").exists()}
-        fetched, smudged = self._pin_commit(mirror, named, commit, origin or str(path), allowed, present, set(files))
+        fetched, smudged = self._pin_commit(mirror, revision, origin or str(path), allowed, present, set(files))
         if not folder.matches(files, tree, smudged):
             self._progress.say("The folder has uncommitted changes, which are included in the build")
             added = tuple(sorted((folder.tracked() - tree.keys()) & set(files)))
@@ -256,19 +266,18 @@ class Sources:
     def _pin_commit(
         self,
         mirror: GitMirror,
-        ref: Ref,
-        commit: str,
+        revision: Revision,
         url: str,
         allowed: AllowedAddresses,
         present: Container[str] = (),
         working_files: Container[str] | None = None,
     ) -> tuple[Fetched, Mapping[str, bytes]]:
         """Also return the committed pointers of those `working_files` that git-lfs has replaced with their files."""
-        lfs = LfsPinner(self._remotes, allowed, self._own_urls, self._progress)
+        commit, lfs = revision.commit, LfsPinner(self._remotes, allowed, self._own_urls, self._progress)
         source = GitSource(
             url=mirror.url,
             commit=commit,
-            branch=ref.name if ref.kind is RefKind.BRANCH else None,
+            branch=revision.branch,
             tags=mirror.visible_tags(commit),
             lfs=lfs.pin(mirror, commit, working_files=working_files),
             submodules=pin_submodules(
@@ -283,7 +292,10 @@ class Sources:
             ),
             epoch=_clamp_epoch(mirror.commit_time(commit)),
         )
-        return Fetched(_require_utf8_names(source), ref, allowed, tuple(lfs.findings())), lfs.smudged
+        findings = (*lfs.findings(), *_ref_findings(revision))
+        return Fetched(
+            _require_utf8_names(source), revision.ref, allowed, findings, revision.later_commits
+        ), lfs.smudged
 
     def _pin_plain_folder(self, folder: Folder) -> Fetched:
         if top := next((parent for parent in folder.root.parents if (parent / ".git").exists()), None):
@@ -318,6 +330,15 @@ class Sources:
 def file_time(source: Source) -> int:
     """Return the mtime for source files. Never one in the future, with which make and ninja would loop forever."""
     return source.epoch if source.epoch <= time.time() else EARLIEST_EPOCH
+
+
+def _ref_findings(revision: Revision) -> Iterator[Finding]:
+    if revision.left_by:
+        yield Finding.warning(
+            "commit-not-on-ref",
+            f"{revision.left_by} does not lead to the commit {revision.commit[:12]}: it is gone, or was moved or "
+            f"rewritten. The commit is built, and its wheels go to its own index, not to that of {revision.left_by}.",
+        )
 
 
 def _require_vacant(tree: Path, path: str) -> None:

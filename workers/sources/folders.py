@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from wheelyard.core.addresses import host_of
-from wheelyard.core.git import GitError, git, split_records
+from wheelyard.core.git import GitError, git, object_format_of, split_records
 from wheelyard.core.progress import Progress
 from wheelyard.workers.sources.mirror import TreeEntry
 
@@ -54,7 +54,8 @@ class Folder:
         """`substitutes` gives the content that git would record for some files, in place of their own."""
         committed = {path: entry for path, entry in tree.items() if not entry.is_submodule}
         return committed.keys() == set(files) and all(
-            _entry_of(self.root / name, substitutes.get(name)) == committed[name] for name in files
+            _entry_of(self.root / name, substitutes.get(name), object_format_of(entry.object_id)) == entry
+            for name, entry in committed.items()
         )
 
     def _list_with_git(self, folder: Path) -> Iterator[Path]:
@@ -102,10 +103,11 @@ def _is_build_output(folder: Path) -> bool:
     return any((folder / sign).exists() for sign in _BUILD_OUTPUT_MARKERS)
 
 
-def _entry_of(path: Path, substitute: bytes | None) -> TreeEntry:
+def _entry_of(path: Path, substitute: bytes | None, object_format: str) -> TreeEntry:
     """Return the mode and object id that git would record for this file."""
     status = path.lstat()
-    digest = hashlib.sha1(b"blob %d\0" % (len(substitute) if substitute else status.st_size), usedforsecurity=False)
+    header = b"blob %d\0" % (len(substitute) if substitute else status.st_size)
+    digest = hashlib.new(object_format, header, usedforsecurity=False)
     if stat.S_ISLNK(status.st_mode):
         digest.update(os.fsencode(path.readlink()))
         return TreeEntry("120000", digest.hexdigest())

@@ -3,35 +3,35 @@
 import re
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wheelyard.core.addresses import AllowedAddresses, hide_credentials, local_path_of
+from wheelyard.core.addresses import OBJECT_ID, AllowedAddresses, hide_credentials, split_ref
 from wheelyard.core.channels import Ref, RefKind
-from wheelyard.core.downloads import Downloader, PassingError, retry
-from wheelyard.core.errors import InputError, ServiceError, list_choices
-from wheelyard.core.files import digest_of, scratch_folder
-from wheelyard.core.git import GitError, git, split_records
+from wheelyard.core.downloads import Downloader
+from wheelyard.core.errors import InputError, list_choices
+from wheelyard.core.files import digest_of, remove_tree, scratch_folder
+from wheelyard.core.git import GitError, git, object_format_of, split_records
 from wheelyard.core.progress import Progress
-from wheelyard.core.remotes import Transport, unreachable
+from wheelyard.core.remotes import Transport
 from wheelyard.core.usage import use
+from wheelyard.workers.sources.remote import Remote
 
-_LS_REMOTE_SECONDS = 30
-_PERMANENT_FAILURE = re.compile(
-    r"not found|does not appear to be a git repository|not a git repository|Authentication failed|could not read "
-    r"(Username|Password)|Permission denied|error: 40[0134]|not exported|certificate|Host key verification"
-    r"|not our ref|unadvertised object|couldn't find remote ref|not valid: is this a git",
-    re.IGNORECASE,
-)
-_REDIRECT = re.compile(r"error: 30[12378]")
-_SERVER_FAULT = re.compile(r"error: (429|5[0-9][0-9])")
-_MISSING_OBJECTS = re.compile(r"lazy fetch|promisor")
-_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+_COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 _ALL_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
-class PartialCloneError(InputError):
-    pass
+@dataclass(frozen=True)
+class Revision:
+    """The commit to build, and the name that it is built under."""
+
+    ref: Ref
+    commit: str
+    branch: str | None = None
+    # The commits that the branch has gained since, newest first.
+    later_commits: tuple[str, ...] = ()
+    # The ref that was asked for, if it does not lead to the commit: it was deleted, moved or rewritten.
+    left_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,22 +72,27 @@ class GitMirror:
         self.folder = remotes.root / digest_of([self.url, remotes.transport.privacy])[:32]
         use(self.folder)
         self._remotes = remotes
-        self._remote_url = remotes.transport.rewritten(url)
-        self._allowed = allowed if self._remote_url == url else None  # a mirror is the admin's choice
+        self._remote = Remote(url, remotes.transport, remotes.downloader, allowed, progress)
         self._progress = progress
 
-    def resolve(self, ref: str | None) -> tuple[Ref, str]:
-        """Bring the mirror up to date, and find the commit that `ref` names; without one, the default branch's."""
-        head = self._remote("ls-remote", ["--symref"], ["HEAD"], timeout=_LS_REMOTE_SECONDS)
+    def resolve(self, ref: str | None, commit: str | None = None) -> Revision:
+        """Bring the mirror up to date, and find the commit that `ref` names; without one, the default branch's.
+
+        A given `commit` is taken instead, wherever the ref is now.
+        """
+        head = self._remote.list_refs("HEAD")
         with self._progress.exclusive(self.folder.with_suffix(".lock"), self.url):
-            self._fetch(*_ALL_REFS)
+            self._update(head)
             refs = self._git("for-each-ref", "--sort=-creatordate", "--format=%(refname)").split("\n")
             branches = [name.removeprefix("refs/heads/") for name in refs if name.startswith("refs/heads/")]
             tags = [name.removeprefix("refs/tags/") for name in refs if name.startswith("refs/tags/")]
             if ref in (None, "HEAD"):
-                found = re.search(r"^ref: (refs/heads/\S+)\tHEAD$|^([0-9a-f]{40})\tHEAD$", head, re.MULTILINE)
+                found = re.search(rf"^ref: (refs/heads/\S+)\tHEAD$|^({OBJECT_ID})\tHEAD$", head, re.MULTILINE)
                 ref = found and (found[1] or found[2])
-            if ref and (named := self._look_up(ref, branches, tags)):
+            named = self._look_up(ref, branches, tags) if ref else None
+            if commit:
+                return self._revision_at(self._obtain(commit), ref or "HEAD", named)
+            if named:
                 return named
         problem = f"has no branch, tag or commit {ref!r}" if ref else "has no default branch"
         raise InputError(
@@ -97,17 +102,33 @@ class GitMirror:
             "Push the branch first, or choose one of those listed.",
         )
 
+    def _revision_at(self, commit: str, ref: str, named: Revision | None) -> Revision:
+        """A commit gets the ref's channel only if the ref leads to it, so that none can pose as a release."""
+        if named and named.commit == commit:
+            return named
+        if named and named.branch:
+            later = self._git("rev-list", "--ancestry-path", f"{commit}..{named.commit}").split()
+            if later:
+                return replace(named, commit=commit, later_commits=tuple(later))
+        prefix, name = split_ref(ref)
+        branch = named.branch if named else name if prefix == "refs/heads/" else None
+        return Revision(Ref(RefKind.COMMIT, commit), commit, branch, left_by=name)
+
+    def _obtain(self, commit: str) -> str:
+        """Return the commit's hash. `commit` may also be the hash of an annotated tag."""
+        if found := self._commit(commit) or self._fetch_unlisted(commit):
+            return found
+        raise InputError(
+            "unknown-commit", f"{self.url} does not have the commit {commit}.", "Push that commit there first."
+        )
+
     def require(self, commit: str, tags: Mapping[str, str] | None = None) -> None:
         """Make sure that the mirror has `commit` and these tags' objects. Fetch only if something is missing."""
         with self._progress.exclusive(self.folder.with_suffix(".lock"), self.url):
             if self.has(commit) and not self._missing_tags(tags or {}):
                 return
-            self._remote("ls-remote", [], ["HEAD"], timeout=_LS_REMOTE_SECONDS)
-            self._fetch(*_ALL_REFS)
-            if not (self._commit(commit) or self._fetch_unlisted(commit)):
-                raise InputError(
-                    "unknown-commit", f"{self.url} does not have the commit {commit}.", "Push that commit there first."
-                )
+            self._update(self._remote.list_refs("HEAD"))
+            self._obtain(commit)
             if gone := self._missing_tags(tags or {}):
                 raise InputError(
                     "unknown-ref",
@@ -136,7 +157,8 @@ class GitMirror:
             shutil.copyfile(self.folder / "shallow", folder / "history.shallow")
 
     def take_pack(self, pack: Path) -> None:
-        self._create()
+        """Add a pack, whose file is named after its commit."""
+        self._create(object_format_of(pack.stem))
         self._git("index-pack", str(shutil.copy(pack, self.folder / "objects/pack" / f"pack-{pack.name}")))
         if (shallow_file := pack.with_suffix(".shallow")).exists():
             shutil.copyfile(shallow_file, self.folder / "shallow")
@@ -180,7 +202,7 @@ class GitMirror:
             if f"{name}.url" in values and values.get(f"{name}.update") != "none"
         }
 
-    def _look_up(self, ref: str, branches: list[str], tags: list[str]) -> tuple[Ref, str] | None:
+    def _look_up(self, ref: str, branches: list[str], tags: list[str]) -> Revision | None:
         if ref in branches and ref in tags:
             raise InputError(
                 "ambiguous-ref",
@@ -195,11 +217,11 @@ class GitMirror:
                 and (name != ref or not ref.startswith("refs/"))
                 and (commit := self._commit(prefix + name))
             ):
-                return Ref(kind, name), commit
+                return Revision(Ref(kind, name), commit, name if kind is RefKind.BRANCH else None)
         commit = self._commit(ref) if _COMMIT.fullmatch(ref) else None
-        if commit is None and (ref.startswith("refs/") or (_COMMIT.fullmatch(ref) and len(ref) == 40)):
+        if commit is None and (ref.startswith("refs/") or re.fullmatch(OBJECT_ID, ref.lower())):
             commit = self._fetch_unlisted(ref)
-        return (Ref(RefKind.COMMIT, commit), commit) if commit else None
+        return Revision(Ref(RefKind.COMMIT, commit), commit) if commit else None
 
     def _fetch_unlisted(self, name: str) -> str | None:
         """Fetch a commit that no branch or tag reaches, such as a pull request's. Return its hash, or None."""
@@ -216,68 +238,31 @@ class GitMirror:
         except GitError:
             return None
 
-    def _create(self) -> None:
+    def _update(self, head: str) -> None:
+        """Fetch every branch and tag. `head` is the remote's listing of HEAD, whose hash tells its object format."""
+        listed = re.search(rf"^({OBJECT_ID})\t", head or self._remote.list_refs(), re.MULTILINE)
+        wanted = object_format_of(listed[1] if listed else "")
+        # The repository was empty when it was first mirrored, or another one has taken its URL.
+        if listed and self.folder.is_dir() and self._git("rev-parse", "--show-object-format").strip() != wanted:
+            remove_tree(self.folder)
+        self._create(wanted)
+        self._fetch(*_ALL_REFS)
+
+    def _create(self, object_format: str) -> None:
         if not self.folder.is_dir():
             with scratch_folder(self._remotes.root) as scratch:
-                git(scratch, "init", "--quiet", "--bare", "--template=", "mirror", progress=self._progress)
+                options = ("--quiet", "--bare", "--template=", f"--object-format={object_format}")
+                git(scratch, "init", *options, "mirror", progress=self._progress)
                 (scratch / "mirror").rename(self.folder)
 
     def _fetch(self, *refspecs: str) -> None:
-        self._create()
         # We hold the mirror's lock, so any git lock file is left over from a killed fetch.
         for stale in [*self.folder.glob("*.lock"), *self.folder.glob("refs/**/*.lock")]:
             stale.unlink()
         options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head"]
         if (self.folder / "shallow").exists():
             options.append("--unshallow")  # the remote may have gained its history since
-        self._remote("fetch", options, list(refspecs))
+        self._remote.fetch(self.folder, options, list(refspecs))
 
     def _git(self, *arguments: str) -> str:
         return git(self.folder, "--git-dir=.", *arguments, progress=self._progress)
-
-    def _remote(self, command: str, options: list[str], refs: list[str], timeout: float | None = None) -> str:
-        def attempt() -> str:
-            try:
-                return self._remotes.transport.run(
-                    self.folder,
-                    [command, *options],
-                    self._remote_url,
-                    refs,
-                    progress=self._progress,
-                    follow_redirects=self._allowed is None,
-                    timeout=timeout,
-                )
-            except GitError as error:
-                if _REDIRECT.search(error.reason) and self._follow_redirect():
-                    return attempt()
-                if local_path_of(self._remote_url) and _MISSING_OBJECTS.search(error.reason):
-                    raise PartialCloneError(
-                        "partial-clone",
-                        f"{self.url} is a partial clone, which lacks some of its history's files.",
-                        "Clone it without --filter, or give its URL as the source.",
-                    ) from error
-                if _PERMANENT_FAILURE.search(error.reason):
-                    raise unreachable(self.url, error.reason) from error
-                if "No space left" in error.reason:
-                    raise
-                raise PassingError(error.reason) from error
-
-        try:
-            return retry(
-                attempt, f"Fetching {self.url}", self._remotes.transport.settings.download_tries, self._progress
-            )
-        except PassingError as error:
-            if _SERVER_FAULT.search(str(error)):
-                raise ServiceError(
-                    "git-host-down", f"The host of {self.url} returned a server error: {error}", "Retry later."
-                ) from error
-            raise unreachable(self.url, str(error)) from error
-
-    def _follow_redirect(self) -> bool:
-        """Follow the remote's redirects, checking each host, which git cannot do. Return whether the URL changed."""
-        discovery_path = "/info/refs?service=git-upload-pack"
-        response = self._remotes.downloader.read(
-            self._remote_url.rstrip("/") + discovery_path, self._progress, allowed=self._allowed
-        )
-        earlier, self._remote_url = self._remote_url, str(response.url).removesuffix(discovery_path)
-        return self._remote_url != earlier

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from wheelyard.core.addresses import AllowedAddresses
+from wheelyard.core.addresses import OBJECT_ID, AllowedAddresses
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import add_to_tar
 from wheelyard.images.layers import Layer, LayerRole, locked_layer
@@ -18,7 +18,7 @@ from wheelyard.workers.steps.rebuilding import gather_inputs
 from wheelyard.workers.toolchains.registry import TOOLCHAINS
 
 _FILE = re.compile(r"files/([0-9a-f]{64})")
-_PACK = re.compile(r"git/([0-9a-f]{40})\.(pack|shallow)")
+_PACK = re.compile(rf"git/({OBJECT_ID})\.(pack|shallow)")
 
 
 def write_bundle(

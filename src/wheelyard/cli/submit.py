@@ -19,6 +19,9 @@ _EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
 def submit(
     project: Annotated[str, typer.Argument(help="A project on the server.")],
     ref: Annotated[str | None, typer.Option("--ref", "--branch", help="A branch, tag or commit.")] = None,
+    commit: Annotated[
+        str | None, typer.Option(help="The full hash to build under the name of --ref, even if the ref has moved.")
+    ] = None,
     python: Annotated[
         list[str] | None, typer.Option(help="A Python version; repeat it for several.", show_default="the project's")
     ] = None,
@@ -56,6 +59,8 @@ def submit(
         "priority": priority,
         "verify": verify or None,
         "dry_run": dry_run,
+        # Earlier servers refuse the field, even as null.
+        **({} if commit is None else {"commit": commit}),
     }
     builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
     for build in builds:

@@ -17,6 +17,8 @@ _SETTINGS = {
     "core.hooksPath": "/dev/null",
     "core.fsmonitor": "false",
     "gc.auto": "0",
+    # git 3 defaults to reftable, in which HEAD and the locks of refs are not plain files.
+    "init.defaultRefFormat": "files",
     "maintenance.auto": "false",
     "fetch.recurseSubmodules": "false",
     "http.lowSpeedLimit": "1",
@@ -86,6 +88,11 @@ def git(
     if process.returncode != 0:
         raise GitError(command, stderr.decode(errors="replace"))
     return os.fsdecode(stdout)
+
+
+def object_format_of(object_id: str) -> str:
+    """Return the hash algorithm of the repository that has this object, by the name that git and hashlib share."""
+    return "sha256" if len(object_id) == 64 else "sha1"
 
 
 def split_records(output: str) -> list[str]:

@@ -77,6 +77,12 @@ class Transport:
         prefix = max((prefix for prefix in mirrors if url.startswith(prefix)), key=len, default=None)
         return url if prefix is None else mirrors[prefix] + url.removeprefix(prefix)
 
+    def token_origin(self, url: str) -> str | None:
+        """Return the scheme, host and port at which the project's token is valid, if `url` is on that host."""
+        source = self.source or ""
+        applies = self.credential and self.credential.token and host_of(url) == host_of(source)
+        return "/".join(source.split("/")[:3]) if applies and source.startswith(("http://", "https://")) else None
+
     def run(
         self,
         repository: Path,

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from pydantic import ValidationError
 
-from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.addresses import OBJECT_ID, hide_credentials
 from wheelyard.core.errors import InputError
 from wheelyard.recipes.reading import parse_toml
 from wheelyard.workers.lock.model import Crate
@@ -15,7 +15,7 @@ from wheelyard.workers.sources.project_files import value_at
 
 _NUMBERS = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,18}){0,2}")
 _USUAL_REQUIREMENT = re.compile(rf"\s*([=~^]?)\s*({_NUMBERS.pattern})\s*")
-_GIT_SOURCE = re.compile(r"git\+(?P<url>[^?#\s]+)(?:\?(?P<query>[^#\s]*))?#(?P<commit>[0-9a-f]{40})")
+_GIT_SOURCE = re.compile(rf"git\+(?P<url>[^?#\s]+)(?:\?(?P<query>[^#\s]*))?#(?P<commit>{OBJECT_ID})")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,89 @@
+"""conda-forge's Gitea on loopback, with one user, whose repositories are private."""
+
+import os
+import secrets
+import subprocess
+
+import httpx
+
+from support.commands import PATIENCE_SECONDS, run, wait_for
+from support.programs import installed
+from support.projects import git
+from support.servers import free_port
+
+_USER = "team"
+# It reaches nothing but loopback. The tests may run as root, which it accepts only with the first line.
+_CONFIGURATION = """
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[cron.update_checker]
+ENABLED = false
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[queue]
+TYPE = immediate
+[log]
+LEVEL = Error
+"""
+
+
+class Gitea:
+    def __init__(self, folder):
+        self._folder = folder
+        self._port = free_port()
+        self.url = f"http://127.0.0.1:{self._port}"
+
+    def __enter__(self):
+        programs, configuration = installed("gitea") / "bin", self._folder / "app.ini"
+        configuration.write_text(_CONFIGURATION.format(port=self._port))
+        command = [programs / "gitea", "--work-path", self._folder, "--config", configuration]
+        environment = {"PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(self._folder)}
+        run(*command, "migrate", env=environment)
+        user = ["--username", _USER, "--password", secrets.token_hex(16), "--email", "team@example.invalid"]
+        self.token = run(*command, "admin", "user", "create", *user, "--access-token", env=environment).split()[-1]
+        self._process = subprocess.Popen([*command, "web"], env=environment)
+        headers = {"Authorization": f"token {self.token}"}
+        self._http = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=PATIENCE_SECONDS)
+        wait_for(self._answers)
+        return self
+
+    def _answers(self):
+        assert self._process.poll() is None
+        try:
+            return self._http.get("/version").is_success
+        except httpx.TransportError:
+            return False
+
+    def __exit__(self, *_):
+        self._http.close()
+        self._process.kill()
+        self._process.wait()
+
+    def create(self, name, object_format="sha1"):
+        """Make an empty repository, and return its URL."""
+        repository = {"name": name, "private": True, "object_format_name": object_format, "default_branch": "main"}
+        return self._http.post("/user/repos", json=repository).raise_for_status().json()["clone_url"]
+
+    def rename(self, name, new_name):
+        self._http.patch(f"/repos/{_USER}/{name}", json={"name": new_name}).raise_for_status()
+
+    def add_webhook(self, name, url, secret, encoding):
+        config = {"url": url, "secret": secret, "content_type": encoding}
+        hook = {"type": "gitea", "active": True, "events": ["push"], "config": config}
+        self._http.post(f"/repos/{_USER}/{name}/hooks", json=hook).raise_for_status()
+
+    def push(self, folder, name, *refs):
+        git(folder, "push", "--quiet", f"http://{_USER}:{self.token}@127.0.0.1:{self._port}/{_USER}/{name}.git", *refs)
