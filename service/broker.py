@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import parse_qsl, urlencode
 
 import redis
 from celery import Celery
@@ -18,6 +19,7 @@ from kombu import Exchange
 from kombu.common import Broadcast
 from kombu.exceptions import KombuError
 
+from wheelyard.core.errors import InputError
 from wheelyard.core.files import digest_of
 from wheelyard.core.settings import Settings
 
@@ -37,10 +39,30 @@ def redis_socket(settings: Settings) -> Path:
     return Path(tempfile.gettempdir(), f"wheelyard-{os.geteuid()}-{digest_of(str(path))[:16]}", "redis.sock")
 
 
+def _redis_url(settings: Settings) -> str:
+    """Return a URL that Celery and redis-py read alike. Left to itself, Celery would check no certificate."""
+    url = settings.redis_url or f"redis+socket://{redis_socket(settings)}"
+    if not url.lower().startswith("rediss://"):
+        return url
+    server, _, query = url.partition("?")
+    options = ({"ssl_ca_certs": str(settings.ca_bundle)} if settings.ca_bundle else {}) | dict(parse_qsl(query))
+    options["ssl_cert_reqs"] = options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+    if options["ssl_cert_reqs"] not in ("required", "optional", "none"):
+        raise InputError(
+            "bad-setting",
+            "`ssl_cert_reqs` in WHEELYARD_REDIS_URL must be required, optional or none.",
+            "Leave it out, and the server's certificate is checked.",
+        )
+    return f"rediss://{server.partition('://')[2]}?{urlencode(options)}"
+
+
+def connect_to_redis(settings: Settings, timeout: float) -> "redis.Redis":
+    address = _redis_url(settings).replace("redis+socket://", "unix://")
+    return redis.Redis.from_url(address, socket_timeout=timeout, socket_connect_timeout=timeout, retry=None)
+
+
 def create_celery(settings: Settings) -> Celery:
-    app = Celery(
-        "wheelyard", broker=settings.redis_url or f"redis+socket://{redis_socket(settings)}", set_as_current=False
-    )
+    app = Celery("wheelyard", broker=_redis_url(settings), set_as_current=False)
     app.conf.update(
         # Broadcast, since only a worker knows whether it can take a build. Messages are never stored or resent.
         task_queues=[Broadcast("wheelyard", exchange=_ALL_WORKERS)],
@@ -60,14 +82,13 @@ def create_celery(settings: Settings) -> Celery:
 class Broker:
     def __init__(self, settings: Settings) -> None:
         self.celery = create_celery(settings)
-        self._url = settings.redis_url or f"redis+socket://{redis_socket(settings)}"
+        self._settings = settings
         self._listeners: dict[object, tuple[int, Callable[[], object]]] = {}
         self._subscribed = threading.Lock()
 
     @cached_property
     def redis(self) -> "redis.Redis":
-        address = self._url.replace("redis+socket://", "unix://")
-        return redis.Redis.from_url(address, socket_timeout=2, socket_connect_timeout=2, retry=None)
+        return connect_to_redis(self._settings, timeout=2)
 
     def announce(self, build_id: int) -> None:
         """Notify the build's log streams of a change. They also poll, so a lost notification only delays them."""

@@ -46,6 +46,7 @@ class Worker:
         self._stopping = threading.Event()
         self._in_contact_since: float | None = None
         self._unanswered_wake = False
+        self._listening = False
 
     def run(self) -> None:
         """Returns after SIGTERM or SIGINT, when the running builds have been stopped and queued again."""
@@ -57,7 +58,7 @@ class Worker:
             self._take_builds()
 
         signals.worker_shutting_down.connect(self._stop, weak=False)
-        signals.worker_ready.connect(lambda **_: self._service.broker.wake(slots), weak=False)
+        signals.worker_ready.connect(self._start_listening, weak=False)
         signals.setup_logging.connect(lambda **_: None, weak=False)  # a receiver stops Celery from setting up logs
         # Celery warns against root because of pickled messages. Ours are empty, and builds never run as root.
         warnings.simplefilter("ignore", SecurityWarning)
@@ -84,6 +85,15 @@ class Worker:
                 self._slots.acquire()
         with self._service.db.writing() as session:
             heartbeats.sign_off(session, self._name)
+
+    def _start_listening(self, **_: object) -> None:
+        """Wake-ups sent before now were lost. One sent now would be too: Celery says "ready" before it subscribes."""
+        self._listening, self._unanswered_wake = True, False
+        self._take_builds_unasked(self._settings.slots)
+
+    def _take_builds_unasked(self, slots: int) -> None:
+        for _ in range(slots):
+            threading.Thread(target=self._take_builds, name="without-redis").start()
 
     def _take_builds(self) -> None:
         self._unanswered_wake = False
@@ -161,10 +171,12 @@ class Worker:
         if claims.has_work_for(self._service, self._name) and idle:
             # If the last sweep's wake-up never arrived, Redis is down or Celery has stopped listening.
             unanswered, self._unanswered_wake = self._unanswered_wake, True
-            for _ in range(idle if unanswered else 0):
+            if unanswered and self._listening:  # until then, Celery itself reports a Redis that it cannot reach
                 _log.warning("No wake-up came through Redis, so the queue is read without one")
-                threading.Thread(target=self._take_builds, name="without-redis").start()
+            self._take_builds_unasked(idle if unanswered else 0)
             self._service.broker.wake(idle)
+        else:
+            self._unanswered_wake = False
         self._in_contact_since = since
 
     def _remove_leftovers(self) -> None:

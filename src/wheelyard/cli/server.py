@@ -34,14 +34,17 @@ def serve(host: Host = None, port: Port = None) -> None:
 
     from wheelyard.core.installation import admin_token
     from wheelyard.core.settings import load_settings
+    from wheelyard.service.builds.address import record_port
     from wheelyard.service.context import open_service
     from wheelyard.web.app import create_app
 
     settings = load_settings(host=host, port=port)
     start_logging(settings.log_format)
-    app = create_app(open_service(settings))
+    app = create_app(service := open_service(settings))
     admin_token(settings)
     listener = _listen(settings.host, settings.port)
+    with service.db.writing() as session:
+        record_port(session, settings)
     logging.getLogger(__name__).info("Listening on %s, port %d", settings.host, settings.port)
     # Event streams never end by themselves, so a shutdown cannot wait for them.
     config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=2)

@@ -113,10 +113,12 @@ class Supervisor:
         settings, command = self._settings, [sys.executable, "-P", "-m", "wheelyard"]
         _log.info("Builds run in %s", self._resources.sandbox.name)
         admin_token(settings)
+        # The worker needs the address too, for the links in notices and provenance.
+        os.environ.update(WHEELYARD_HOST=settings.host, WHEELYARD_PORT=str(settings.port))
         try:
             if settings.redis_url is None:
                 self._start(_ChildProcess("Redis", self._redis_command()), socket.AF_UNIX, str(redis_socket(settings)))
-            api = _ChildProcess("API", [*command, "serve", "--host", settings.host, "--port", str(settings.port)])
+            api = _ChildProcess("API", [*command, "serve"])
             worker = _ChildProcess(
                 "worker", [*command, "worker"], lambda pid: self._clean_up_after_worker(service, pid)
             )
