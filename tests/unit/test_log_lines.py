@@ -1,11 +1,14 @@
 import io
+import re
 import struct
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wheelyard.cli.output import print_log_line
-from wheelyard.workers.runtime.lines import LONGEST_LINE, LineSplitter, as_lines
+from wheelyard.core.limits import LONGEST_LINE
+from wheelyard.workers.runtime.lines import LineSplitter, as_lines
 from wheelyard.workers.sandbox.frames import unframed
 
 
@@ -33,6 +36,14 @@ def test_docker_frames_are_decoded_wherever_a_read_ends(pieces, sizes):
 
 def test_a_progress_bar_keeps_its_last_state():
     assert split([b"10%\r50%\r100%\r\ndone"]) == ["100%", "done"]
+
+
+@pytest.mark.parametrize("state", ["\r{}%", "{}%\r", "\r\x1b[K{}%", "{}%\r\x1b[0m"])
+@pytest.mark.parametrize("chunk_size", [7, 4096, 1 << 20])
+def test_a_progress_bar_that_redraws_for_long_is_still_one_line(state, chunk_size):
+    output = io.BytesIO("".join([*map(state.format, range(10_000)), "\ndone"]).encode())
+    last, done = split(iter(lambda: output.read(chunk_size), b""))
+    assert (re.sub(r"\x1b\[0?[mK]", "", last), done) == ("9999%", "done")
 
 
 def test_a_very_long_line_is_split_without_losing_text():

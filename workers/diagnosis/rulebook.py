@@ -36,6 +36,7 @@ class ErrorFormat(BaseModel, frozen=True, extra="forbid"):
 
 
 class Formats(BaseModel, frozen=True, extra="forbid"):
+    cues: tuple[str, ...]
     harmless: re.Pattern[str]
     probe: re.Pattern[str]
     aside: re.Pattern[str]

@@ -3,17 +3,22 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import BinaryIO
 
 import charset_normalizer
 
+from wheelyard.core.limits import LONGEST_LINE
+
+NumberedLine = tuple[int, str]
+
 # Windows-1252 is left out, or one stray byte would make a UTF-8 log match it. Its ASCII text is read correctly anyway.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030"]
 _SAMPLE_BYTES = 8 << 20
-_MAX_LINE_LENGTH = 1 << 16
 # Only this much of a line is matched against the rules, so scanning time is linear in the log's size.
 _HEAD, _TAIL = 600, 400
 
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\)|\([0-B])?|[\x00-\x08\x0b-\x1f]")
 _LINE_PREFIX = re.compile(
     r"""(?x) (?: [\s\ufeff]*+ (?:
@@ -29,7 +34,7 @@ _LINE_PREFIX = re.compile(
 
 
 def read_log(file: BinaryIO) -> Iterator[str]:
-    """Yield the log's lines in bounded memory, truncating very long ones. Undecodable bytes become U+FFFD."""
+    """Yield the log's lines in bounded memory, with only the ends of very long ones. Bad bytes become U+FFFD."""
     buffered = io.BufferedReader(file, _SAMPLE_BYTES)  # type: ignore[type-var]
     sample = buffered.peek().replace(b"\x1b", b" ")  # the library would take colour codes for binary data
     has_line_feeds = b"\n" in sample.rstrip(b"\r\n\0")  # an editor or `echo` adds a last one to any file
@@ -37,21 +42,25 @@ def read_log(file: BinaryIO) -> Iterator[str]:
     sample += b"A" * (2 - len(sample) % 2)
     match = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     # In a log with line feeds, a lone carriage return redraws a progress bar and does not end the line.
-    newline, line_ends = ("\n", ("\n",)) if has_line_feeds else ("", ("\n", "\r"))
+    newline = "" if has_line_feeds else None
     text = io.TextIOWrapper(buffered, match.encoding if match else "utf_8", errors="replace", newline=newline)
-    while line := text.readline(_MAX_LINE_LENGTH):
+    for line in iter(partial(text.readline, LONGEST_LINE), ""):
+        start = end = line
+        while len(end) == LONGEST_LINE and not end.endswith(("\n", "\r")):
+            end = text.readline(LONGEST_LINE)
+            line = start + (line[LONGEST_LINE:] + end)[-LONGEST_LINE:]
         yield line
-        while line and not line.endswith(line_ends):
-            line = text.readline(_MAX_LINE_LENGTH)
 
 
-def numbered(lines: Iterable[str], first_number: int) -> Iterator[tuple[int, str]]:
+def numbered(lines: Iterable[str], number: int) -> Iterator[NumberedLine]:
     """Yield cleaned lines. What a carriage return overwrote may be an error, so it is kept, under the same number."""
-    for number, line in enumerate(lines, first_number):
-        if "\r" in (stripped := line.rstrip("\r\n")):
-            yield from ((number, _clean(state)) for state in stripped.split("\r"))
-        else:
-            yield number, _clean(stripped)
+    for line in lines:
+        yield number, _clean(line.rstrip("\r\n"))
+        number += not line.endswith("\r")
+
+
+def without_colours(text: str) -> str:
+    return _COLOURS.sub("", text) if "\x1b" in text else text
 
 
 def _clean(line: str) -> str:

@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable
 from typing import Self
 
-LONGEST_LINE = 16_384
+from wheelyard.core.limits import LONGEST_LINE
 
 # `[ 42%]` from make, and `[12/345]` from ninja.
 _PROGRESS = re.compile(r"\s*\[ {0,2}(?:([0-9]{1,3})%|([0-9]{1,7})/([0-9]{1,7}))\] ")
+# The last escape sequence may be cut off by the end of a chunk.
+_NO_TEXT = re.compile(r"(?:\x1b(?:\[[0-?]*+[@-~]?)?)*+")
 
 
 def progress_in(line: str) -> float | None:
@@ -27,10 +29,17 @@ def as_lines(text: str) -> list[str]:
             return lines
     lines = []
     for line in text.encode(errors="replace").decode().replace("\0", "\ufffd").split("\n"):
-        # As in a terminal, a progress bar's last state is what stays.
-        shown = line.rstrip("\r").rpartition("\r")[2]
+        shown = _last_state(line)
         lines += [shown[start : start + LONGEST_LINE] for start in range(0, len(shown) or 1, LONGEST_LINE)]
     return lines
+
+
+def _last_state(line: str) -> str:
+    """As in a terminal, what stays of a line that was redrawn is the last state that has any text."""
+    if "\r" not in line:
+        return line
+    states = line.split("\r")
+    return next((state for state in reversed(states) if not _NO_TEXT.fullmatch(state)), "")
 
 
 class LineSplitter:
@@ -52,6 +61,9 @@ class LineSplitter:
         complete, feed, self._pending = (self._pending + self._decoder.decode(chunk)).rpartition("\n")
         if feed:
             self._emit(complete)
+        if len(self._pending) > LONGEST_LINE and "\r" in self._pending:
+            drawn, _, drawing = self._pending.rpartition("\r")
+            self._pending = f"{_last_state(drawn)}\r{drawing}" if _NO_TEXT.fullmatch(drawing) else drawing
         while len(self._pending) > LONGEST_LINE:
             self._emit(self._pending[:LONGEST_LINE])
             self._pending = self._pending[LONGEST_LINE:]
