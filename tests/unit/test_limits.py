@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.projects import make_wheel
+from support.projects import make_tar, make_wheel
 from wheelyard.core.errors import WheelyardError
+from wheelyard.core.limits import DEEPEST_JSON, DEEPEST_PATH, LARGEST_LOCK, LARGEST_TAR_HEADER
 from wheelyard.core.progress import Progress
 from wheelyard.core.retention import Item, Retention
 from wheelyard.wheels.artifacts import read_wheel
+from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.runtime.log_cap import LogCap
 from wheelyard.workers.sources.archives import unpack
 
@@ -74,3 +76,54 @@ def test_a_tar_bomb_made_of_hard_links_is_refused(tmp_path):
             archive.addfile(link)
     with pytest.raises(WheelyardError, match="zip bomb"):
         unpack(tmp_path / "links.tar", "it", tmp_path / "out", Progress(print), strip_top=True)
+
+
+def test_a_hard_link_becomes_a_copy_of_what_its_target_then_was(tmp_path):
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+        for name, content in [("one", b"old"), ("link", "./one"), ("one", b"new"), ("two", "one"), ("one", "one")]:
+            member = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                member.type, member.linkname, content = tarfile.LNKTYPE, content, b""
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    unpack(tmp_path / "a.tar.gz", "it", tmp_path / "out", Progress(print), strip_top=False)
+    found = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
+    assert found == {"one": "new", "link": "old", "two": "new"}
+
+
+def test_the_nesting_of_an_archive_is_limited(tmp_path):
+    def unpacked(depth):
+        archive = make_tar(tmp_path / "a.tar", {"/".join("a" * depth): "text"})
+        unpack(archive, "it", tmp_path / "out", Progress(print), strip_top=False)
+        return tmp_path.joinpath("out", *"a" * depth).read_text()
+
+    assert unpacked(DEEPEST_PATH) == "text"
+    with pytest.raises(WheelyardError, match="more than 200 levels"):
+        unpacked(DEEPEST_PATH + 1)
+
+
+@pytest.mark.parametrize(
+    ("headers", "said"), [({"comment": "x" * LARGEST_TAR_HEADER}, "larger than 1 MiB"), ({"size": "-1536"}, "")]
+)
+def test_a_tar_header_cannot_fill_the_memory_or_lead_back_to_itself(tmp_path, headers, said):
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("first"))
+        member = tarfile.TarInfo("second")
+        member.pax_headers = headers
+        archive.addfile(member)
+    with pytest.raises(WheelyardError, match=f"cannot be unpacked.*{said}"):
+        unpack(tmp_path / "a.tar.gz", "it", tmp_path / "out", Progress(print), strip_top=False)
+
+
+@pytest.mark.parametrize(
+    ("make", "said"),
+    [
+        (lambda: b"{}".ljust(LARGEST_LOCK + 1), "larger than 16 MiB"),
+        (lambda: b"[" * (DEEPEST_JSON + 1), "nested more than 100 levels"),
+        (lambda: b"PK\x03\x04\x14", "it is a wheel"),
+        (lambda: b"\x1f\x8b\x08", "it is compressed"),
+    ],
+)
+def test_a_lock_past_a_limit_or_of_another_kind_is_named_as_such(make, said):
+    with pytest.raises(WheelyardError, match=said):
+        read_lock(make(), "it")

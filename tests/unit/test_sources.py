@@ -4,7 +4,7 @@ import zipfile
 import pytest
 import trustme
 
-from support.projects import commit, git, link_submodule, make_tar, write
+from support.projects import commit, git, link_submodule, make_tar, make_wheel, write
 from support.servers import FileServer, free_port
 from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import InputError, ServiceError
@@ -199,6 +199,46 @@ def test_a_zip_sdist_loses_its_top_folder(fetch, tmp_path):
     with zipfile.ZipFile(tmp_path / "a-1.zip", "w") as archive:
         archive.writestr("a-1/setup.py", "")
     assert names(fetch(tmp_path / "a-1.zip")[1]) == {"setup.py"}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("requirements.txt", "numpy==2.0\n", "is a list of requirements"),
+        ("Requirements-Dev.TXT", "\ufeffnumpy\r\n", "give each as pypi:NAME==VERSION"),
+        ("pyproject.toml", "[project]", "Give the folder"),
+        ("setup.py", "import setuptools", "Give the folder"),
+        ("wheelyard.toml", "gcc = 9", "--recipe"),
+        ("a.whl.lock.json", "{}", "wheelyard rebuild"),
+        ("a-1.tar.gz", "\n<!DOCTYPE html>", "is a web page"),
+        ("a-1.tar.gz", "version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        ("a-1.tar.gz", "", "is an empty file"),
+        ("a.tar", {"lock.json": "{}", f"files/{'0' * 64}": ""}, "is a bundle"),
+        ("a.tar", {"manifest.json": "{}", "admin-token": ""}, "wheelyard restore"),
+    ],
+)
+def test_a_file_that_is_no_source_is_named_with_what_to_do(fetch, tmp_path, name, content, said):
+    make_tar(tmp_path / name, content) if isinstance(content, dict) else (tmp_path / name).write_text(content)
+    with pytest.raises(InputError) as refusal:
+        fetch(tmp_path / name)
+    assert refusal.value.code == "not-a-source"
+    assert said in f"{refusal.value.message} {refusal.value.hint}"
+
+
+def test_a_wheel_is_no_source_under_any_name_or_at_a_url(fetch, server, tmp_path):
+    wheel = make_wheel(server.folder, "demo", "1.0")
+    (tmp_path / "renamed.zip").write_bytes(wheel.read_bytes())
+    for source in (tmp_path / "renamed.zip", wheel, f"{server.url}/{wheel.name}#sha256=0"):
+        with pytest.raises(InputError, match="is a wheel") as refusal:
+            fetch(source)
+    assert "pypi:demo==1.0" in refusal.value.hint
+
+
+def test_an_sdist_is_a_source_under_any_name(fetch, server):
+    for name in ("A-1.TAR", "a.txt"):
+        make_tar(server.folder / name, {"lock.json": "{}", "setup.py": ""})
+    for source in (f"{server.url}/A-1.TAR", server.folder / "a.txt"):
+        assert names(fetch(source)[1]) == {"lock.json", "setup.py"}
 
 
 def test_an_archive_writes_nothing_outside_its_tree(fetch, tmp_path):

@@ -9,9 +9,17 @@ from pydantic import ValidationError
 
 from wheelyard import __version__
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import LARGEST_LOCK
+from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.images.layers import CURRENT_ASSEMBLY, FIRST_ASSEMBLY
 from wheelyard.workers.lock.model import FORMAT, LockFile
 from wheelyard.workers.lock.revisions import REVISIONS
+
+_OTHER_FILES: dict[bytes | tuple[bytes, ...], str] = {
+    b"PK\x03\x04": "a wheel or another zip file",
+    (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed, and a lock or a bundle must not be",
+    b"<": "a web page",
+}
 
 
 def read_lock(content: bytes, origin: str) -> LockFile:
@@ -19,9 +27,16 @@ def read_lock(content: bytes, origin: str) -> LockFile:
 
     Before building from a lock that this installation did not write, also call `validation.validate_lock`.
     """
+    if kind := next((kind for start, kind in _OTHER_FILES.items() if content.startswith(start)), None):
+        raise invalid_lock(origin, f"it is {kind}")
+    if len(content) > LARGEST_LOCK:
+        raise invalid_lock(origin, f"it is larger than {LARGEST_LOCK >> 20} MiB")
     try:
+        check_json_nesting(content)
         document = json.loads(content)
-    except (ValueError, RecursionError) as error:
+    except TooDeepError as error:
+        raise invalid_lock(origin, str(error)) from None
+    except ValueError as error:
         raise invalid_lock(origin, f"it is not JSON ({error})") from None
     if not isinstance(document, dict) or not isinstance(document.get("inputs"), dict):
         raise invalid_lock(origin, "it has no `inputs` object")
@@ -48,7 +63,7 @@ def read_lock(content: bytes, origin: str) -> LockFile:
 
 def invalid_lock(origin: str, reason: str) -> InputError:
     hint = "Use the unedited x.whl.lock.json that came with the wheel."
-    return InputError("bad-lock", f"{origin} is not a valid lock: {reason}.", hint)
+    return InputError("bad-lock", f"{origin} is not a valid lock: {reason[:500]}.", hint)
 
 
 def other_version(origin: str, written_by: str | None, reason: str) -> InputError:

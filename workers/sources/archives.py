@@ -2,27 +2,26 @@
 
 import calendar
 import io
-import lzma
 import os
 import posixpath
 import shutil
 import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, BinaryIO
 
+from wheelyard.core.archives import damage_as_value_error, open_archive
 from wheelyard.core.bombs import check_expansion
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import is_inside
+from wheelyard.core.limits import DEEPEST_PATH
 from wheelyard.core.progress import Progress
 
-_UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError, ValueError)
 _CLASHES = (FileExistsError, NotADirectoryError, IsADirectoryError)
 
 
@@ -34,6 +33,7 @@ class _Member:
     open: Callable[[], IO[bytes] | None]
     link: str
     size: int
+    is_hard_link: bool = False
 
 
 def newest_time(archive: Path, name: str) -> int:
@@ -48,13 +48,18 @@ def unpack(archive: Path, name: str, folder: Path, progress: Progress, *, strip_
         tops = {member.path.parts[0] for member in members}
         nested = all(len(member.path.parts) > 1 or stat.S_ISDIR(member.mode) for member in members)
         skip = 1 if strip_top and nested and len(tops) == 1 else 0
+        files: dict[PurePosixPath, Path] = {}
         # Links come last, so that nothing is ever written through one.
         for member in sorted(members, key=lambda member: stat.S_ISLNK(member.mode)):
             progress.check()
             target = folder.joinpath(*member.path.parts[skip:])
             if stat.S_ISLNK(member.mode) and not is_inside(folder, target.parent):
                 raise ValueError(f"{member.path} is below a symlink that points outside the archive")
-            _extract(member, target)
+            # To read a hard link's target from a compressed tar, all before it would be decompressed again.
+            original = files.get(PurePosixPath(member.link), target) if member.is_hard_link else target
+            _extract(member if original == target else replace(member, open=partial(original.open, "rb")), target)
+            if stat.S_ISREG(member.mode) and target.is_file():
+                files[member.path] = target
 
 
 def _extract(member: _Member, target: Path) -> None:
@@ -73,21 +78,20 @@ def _extract(member: _Member, target: Path) -> None:
 @contextmanager
 def _members(archive: Path, name: str) -> Iterator[list[_Member]]:
     try:
-        with archive.open("rb") as file:
-            is_zip = file.read(4) == b"PK\x03\x04"
-        with zipfile.ZipFile(archive) if is_zip else tarfile.open(archive) as opened:
+        with damage_as_value_error(), open_archive(archive) as opened:
             members, packed, unpacked = [], archive.stat().st_size, 0
             for member in _zip_members(opened) if isinstance(opened, zipfile.ZipFile) else _tar_members(opened):
                 members.append(member)
                 check_expansion(packed, unpacked := unpacked + member.size, len(members))
                 if member.path.is_absolute() or ".." in member.path.parts:
                     raise ValueError(f"the path {member.path} is outside the archive")
+                if len(member.path.parts) > DEEPEST_PATH:
+                    raise ValueError(f"its folders are nested more than {DEEPEST_PATH} levels deep")
             yield [member for member in members if member.path.parts]
-    except (*_UNREADABLE, *_CLASHES) as error:
-        reason = "it is neither a tar nor a zip file" if "could not be opened" in str(error) else error
+    except (ValueError, *_CLASHES) as error:
         raise InputError(
             "bad-archive",
-            f"{name} cannot be unpacked: {reason}.",
+            f"{name} cannot be unpacked: {str(error)[:300]}.",
             "Download it again, or make it with `python -m build`.",
         ) from error
 
@@ -102,9 +106,9 @@ def _tar_members(archive: tarfile.TarFile) -> Iterator[_Member]:
         if not info.issym():
             sizes[posixpath.normpath(info.name)], largest = size, max(size, largest)
         mode = kind | stat.S_IMODE(info.mode)
-        yield _Member(
-            PurePosixPath(info.name), mode, int(info.mtime), partial(archive.extractfile, info), info.linkname, size
-        )
+        size += max(info.offset_data - info.offset - tarfile.BLOCKSIZE, 0)  # extended headers stay in memory
+        content = partial(archive.extractfile, info)
+        yield _Member(PurePosixPath(info.name), mode, int(info.mtime), content, info.linkname, size, info.islnk())
 
 
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:

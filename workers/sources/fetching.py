@@ -38,6 +38,7 @@ from wheelyard.workers.sources.lfs.objects import LfsObjects
 from wheelyard.workers.sources.lfs.pinning import LfsPinner
 from wheelyard.workers.sources.lfs.placing import place_files
 from wheelyard.workers.sources.mirror import GitMirror, Remotes, Revision
+from wheelyard.workers.sources.mistaken import check_is_source, mistaken_url
 from wheelyard.workers.sources.remote import PartialCloneError
 from wheelyard.workers.sources.submodules import pin_submodules
 
@@ -81,7 +82,11 @@ class Sources:
         match address:
             case GitUrl(url):
                 mirror = self.mirror(url)
-                return self._pin_commit(mirror, mirror.resolve(ref, commit), url, self._allowed(url))[0]
+                try:
+                    revision = mirror.resolve(ref, commit)
+                except InputError as error:
+                    raise mistaken_url(url) or error from None
+                return self._pin_commit(mirror, revision, url, self._allowed(url))[0]
             case LocalPath(path) if is_repository(path):
                 return self._pin_repository(path.resolve(), ref, commit, as_it_stands)
         if isinstance(address, LocalPath) and not address.path.exists():
@@ -318,7 +323,8 @@ class Sources:
             return self._copy(staged)
 
     def _sdist_source(self, url: str, sha256: str) -> ArchiveSource:
-        epoch = _clamp_epoch(archives.newest_time(self.stored_file(sha256), url))
+        check_is_source(file := self.stored_file(sha256), url)
+        epoch = _clamp_epoch(archives.newest_time(file, url))
         return ArchiveSource(kind="sdist", url=url, sha256=sha256, epoch=epoch)
 
     def _allowed(self, *own_urls: str) -> AllowedAddresses:

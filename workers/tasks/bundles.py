@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wheelyard.core.addresses import OBJECT_ID, AllowedAddresses
+from wheelyard.core.archives import damage_as_value_error, open_tar
+from wheelyard.core.bombs import check_expansion
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import add_to_tar
 from wheelyard.images.layers import Layer, LayerRole, locked_layer
@@ -47,17 +49,17 @@ def lock_in(bundle: Path, limit: int) -> bytes | None:
     """Return the bytes of the bundle's lock, or None if the file is not a bundle."""
     first = None
     try:
-        with tarfile.open(bundle, "r:") as archive:
+        with damage_as_value_error(), open_tar(bundle, "r:") as archive:
             first = archive.next()
             content = archive.extractfile(first) if first and first.name == LOCK_NAME and first.isfile() else None
             return content.read(limit) if content else None
-    except tarfile.TarError as error:
+    except ValueError as error:
         if first and first.name == LOCK_NAME:
             raise _damaged(bundle, error) from error
         return None
 
 
-def _damaged(bundle: Path, error: tarfile.TarError) -> InputError:
+def _damaged(bundle: Path, error: ValueError) -> InputError:
     return InputError("bad-bundle", f"{bundle} is damaged: {error}.", "Copy the bundle again, or make a new one.")
 
 
@@ -66,9 +68,10 @@ def supply_from(bundle: Path, context: BuildContext, lock: Lock) -> None:
     context.sources.use_own_mirrors(context.folders.new("mirrors"))
     packs = context.folders.new("packs")
     try:
-        with tarfile.open(bundle, "r:") as archive:
-            for member in archive:
+        with damage_as_value_error(), open_tar(bundle, "r:") as archive:
+            for count, member in enumerate(archive, 1):
                 context.progress.check()
+                check_expansion(0, 0, count)
                 if not member.isfile() or member.issparse() or (content := archive.extractfile(member)) is None:
                     continue
                 if found := _PACK.fullmatch(member.name):
@@ -76,9 +79,9 @@ def supply_from(bundle: Path, context: BuildContext, lock: Lock) -> None:
                         shutil.copyfileobj(content, file)
                 elif found := _FILE.fullmatch(member.name):
                     if context.resources.downloader.store.add_stream(content).sha256 != found[1]:
-                        raise tarfile.ReadError(f"{member.name} does not have that hash")
+                        raise ValueError(f"{member.name} does not have that hash")
                     context.sources.supplied.add(found[1])
-    except tarfile.TarError as error:
+    except ValueError as error:
         raise _damaged(bundle, error) from error
     for repository in _repositories(lock):
         if (pack := packs / f"{repository.commit}.pack").exists():

@@ -9,6 +9,7 @@ from wheelyard.core.addresses import hide_credentials, host_of, local_path_of
 from wheelyard.core.damage import require_no_damage
 from wheelyard.core.errors import InputError, WheelyardError
 from wheelyard.core.files import sha256_of
+from wheelyard.core.limits import LARGEST_LOCK
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import StepName, Verdict
 from wheelyard.wheels.artifacts import Artifact, read_wheel
@@ -24,8 +25,6 @@ from wheelyard.workers.steps.recovering import restart_after_damage
 from wheelyard.workers.steps.task_context import task_context
 from wheelyard.workers.tasks.bundles import lock_in, supply_from
 
-_LARGEST_LOCK = 16 << 20
-
 
 def load_lock(
     address: str, granted: Permissions, resources: WorkerResources, progress: Progress
@@ -34,8 +33,8 @@ def load_lock(
     shown = hide_credentials(address)
     try:
         with (path := _as_local_file(address, None, resources, progress)).open("rb") as file:
-            bundled = lock_in(path, _LARGEST_LOCK)
-            content = bundled or file.read(_LARGEST_LOCK)
+            bundled = lock_in(path, LARGEST_LOCK + 1)
+            content = bundled or file.read(LARGEST_LOCK + 1)
     except OSError as error:
         raise InputError("unreadable-file", f"{shown} cannot be read: {error.strerror}.", "Check the path.") from None
     lock_file = read_lock(content, shown)

@@ -66,7 +66,7 @@ def parse_source(text: str) -> Address:
         return GitUrl(text)
     if _WEB_URL.fullmatch(text):
         path = text.partition("#")[0].partition("?")[0]
-        return SdistUrl(text) if path.endswith(SDIST_SUFFIXES) else GitUrl(text)
+        return SdistUrl(text) if path.lower().endswith(SDIST_SUFFIXES) else GitUrl(text)
     if _SSH_URL.fullmatch(text) or _SCP_LIKE.fullmatch(text):
         return GitUrl(text)
     if re.match(r"[^/]*:", text):

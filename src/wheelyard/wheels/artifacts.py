@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -10,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from packaging.metadata import parse_email
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
-from packaging.version import InvalidVersion, Version
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
 from pydantic import BaseModel
 
+from wheelyard.core.archives import damage_as_value_error
 from wheelyard.core.bombs import check_expansion
 from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.limits import LARGEST_METADATA
 
-_LARGEST_METADATA = 16 << 20
 _WHEEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.+!-]*\.whl")
 
 
@@ -74,20 +74,20 @@ def read_wheel(path: Path, filename: str) -> WheelMetadata:
         if not _WHEEL_NAME.fullmatch(filename):
             raise ValueError("its file name has invalid characters")
         name, version, _, tags = parse_wheel_filename(filename)
-        with zipfile.ZipFile(path) as archive:
+        with damage_as_value_error(), zipfile.ZipFile(path) as archive:
             sizes = [member.file_size for member in archive.infolist()]
             check_expansion(path.stat().st_size, sum(sizes), len(sizes))
             members = [member for member in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", member)]
             if len(members) != 1:
                 raise ValueError(f"it has {len(members)} METADATA files")
             with archive.open(members[0]) as file:
-                content = file.read(_LARGEST_METADATA + 1)
-        if len(content) > _LARGEST_METADATA:
-            raise ValueError("its METADATA is over 16 MiB")
+                content = file.read(LARGEST_METADATA + 1)
+        if len(content) > LARGEST_METADATA:
+            raise ValueError(f"its METADATA is over {LARGEST_METADATA >> 20} MiB")
         fields, _ = parse_email(content)
         if (canonicalize_name(fields.get("name", "")), Version(fields.get("version", ""))) != (name, version):
             raise ValueError(f"its METADATA says {fields.get('name')!r} {fields.get('version')!r}")
-    except (ValueError, InvalidVersion, InvalidWheelFilename, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+    except ValueError as error:
         raise BuildFailedError(
             "invalid-wheel", f"{filename!r} is not a valid wheel: {error}.", "Check how the project makes its wheel."
         ) from error
