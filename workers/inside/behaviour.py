@@ -3,3 +3,5 @@
 # Meson writes the path of the ccache that it finds into its compiler command, and some projects package that command.
 WRAPS_CCACHE_WITHOUT_A_CACHE = True
 COMPLETES_GCC_LICENCES = True
+# conda-forge's linker is a cross linker: it looks for the libraries that a library needs only under its sysroot.
+NAMES_INDIRECT_LIBRARY_FOLDERS = True

@@ -1,5 +1,5 @@
-# The body of each compiler wrapper, which sets: real, folder, notes, prefix_map, cflags, cxxflags, linking and cxx. It
-# adds the recipe's flags, drops -march=native and the like, and records what happened in `notes`.
+# The body of each compiler wrapper, which sets: real, folder, notes, prefix_map, cflags, cxxflags, linking, runtimes and
+# cxx. It adds the recipe's flags, drops -march=native and the like, and records what happened in `notes`.
 
 # Take the wrappers off PATH: `real` may be ccache under the compiler's name, which would call this wrapper again.
 PATH=:$PATH:
@@ -43,7 +43,32 @@ for argument; do
 done
 
 # A linker flag would turn a query such as `gcc -v`, or a precompiled header, into a link.
-[[ $links && ($inputs || $output) && $output != *.[gp]ch ]] || linking=()
+[[ $links && ($inputs || $output) && $output != *.[gp]ch ]] || linking=() runtimes=
+if [[ $runtimes ]]; then
+    # Name the folders in which a native linker would find the libraries that a library needs. Those include that
+    # library's run paths, so each link leaves its own for the later ones.
+    own= folders= earlier= previous= run_paths=()
+    for argument in "${arguments[@]}" "${linking[@]}"; do
+        words=("$argument")
+        [[ $argument == -Wl,* ]] && IFS=, read -ra words <<<"${argument#-Wl,}"
+        for word in "${words[@]}"; do
+            case $previous:$word in
+            *:-Xlinker) continue ;;
+            -rpath:* | --rpath:* | -R:*) run_paths+=("$word") ;;
+            *:-rpath=* | *:--rpath=*) run_paths+=("${word#*=}") ;;
+            *:-R?*) run_paths+=("${word#-R}") ;;
+            *:-L?*) folders+=${word#-L}: ;;
+            esac
+            previous=$word
+        done
+    done
+    [[ -f $notes-run-paths ]] && earlier=$(<"$notes-run-paths")
+    for path in "${run_paths[@]}"; do
+        own+=$path:
+        [[ $path == /* && $earlier: != *":$path:"* ]] && printf %s ":$path" >>"$notes-run-paths"
+    done
+    linking+=(-Xlinker "-rpath-link=$own$folders${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$runtimes$earlier")
+fi
 [[ $cxx ]] || cxxflags=()
 
 # Map away the random folder names of pip and similar tools. Our own sequential names have only digits.

@@ -32,7 +32,8 @@ def add_licences(
     libraries = set()
     for binary in binaries:
         beside_modules = binary.suffix == ".dll" and AUDITWHEEL_HASH.search(binary.name)
-        if beside_modules or (binary.parent.parent == folder and binary.parent.suffix == ".libs"):
+        homes = (folder, dist_info.with_suffix(".data") / "data/lib")
+        if beside_modules or (binary.parent.parent in homes and binary.parent.suffix == ".libs"):
             libraries.add(AUDITWHEEL_HASH.sub("", binary.name))
         content = binary.read_bytes()
         for mark, names in _STATIC_ON_WINDOWS.items() if content.startswith(b"MZ") else ():

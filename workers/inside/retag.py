@@ -18,6 +18,11 @@ def true_name(filename: str, binaries: list[Path], python_tag: str, abi: str) ->
     return "-".join([*release, pythons, abis, _PLATFORM]) + ".whl"
 
 
+def library_folders(folder: Path) -> list[Path]:
+    """Return the folders under .data whose files are installed in site-packages."""
+    return [*folder.glob("*.data/purelib"), *folder.glob("*.data/platlib")]
+
+
 def make_platform_specific(folder: Path, filename: str) -> bool:
     """Mark the wheel as platform-specific, and return whether it must be packed again.
 
@@ -28,7 +33,7 @@ def make_platform_specific(folder: Path, filename: str) -> bool:
     mended = re.sub(r"(?mi)^Root-Is-Purelib:.*$", "Root-Is-Purelib: false", text)
     if mended != text:
         description.write_text(mended, "utf-8")
-    libraries = [*folder.glob("*.data/purelib"), *folder.glob("*.data/platlib")]
+    libraries = library_folders(folder)
     for library in libraries:
         shutil.copytree(library, folder, copy_function=shutil.move, dirs_exist_ok=True)
         shutil.rmtree(library)

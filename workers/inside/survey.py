@@ -59,6 +59,17 @@ def run_paths(binary: Path) -> list[str]:
     return [path for text in texts for path in text.split(":") if path]
 
 
+def is_program(binary: Path) -> bool:
+    with binary.open("rb") as file:
+        return any(ELFFile(file).iter_segments("PT_INTERP"))
+
+
+def has_only_debug_information(binary: Path) -> bool:
+    with binary.open("rb") as file:
+        code = ELFFile(file).get_section_by_name(".text")
+        return code is not None and code["sh_type"] == "SHT_NOBITS"
+
+
 def describe_binary(folder: Path, binary: Path, cuobjdump: str | None) -> dict[str, Any]:
     with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
         elf = ELFFile(file)

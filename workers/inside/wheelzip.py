@@ -8,10 +8,13 @@ import shutil
 import stat
 import time
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from wheelyard.workers.inside.changes import Change, ChangeKind
+
 # A signature of the old RECORD would not match the new one.
-_REPLACED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+_SIGNATURES = ("RECORD.jws", "RECORD.p7s")
 
 
 class BadWheelError(Exception):
@@ -35,6 +38,25 @@ def unpack(wheel: Path, folder: Path) -> None:
             path.chmod(0o755 if (member.external_attr >> 16) & 0o111 else 0o644)
 
 
+def lost_in_repacking(wheel: Path) -> Iterator[Change]:
+    """Yield the entries of `wheel` that `unpack` and `pack` do not carry over as they are."""
+    with zipfile.ZipFile(wheel) as archive:
+        members = archive.infolist()
+    last = {member.filename: member for member in members}
+    parents = {f"{parent}/" for name in last for parent in PurePosixPath(name).parents}
+    for member in members:
+        folder, _, file = (name := member.filename).rpartition("/")
+        if member.is_dir():
+            if name not in parents:
+                yield Change(kind=ChangeKind.ENTRY_DROPPED, path=name, detail="an empty folder, which pip ignores")
+        elif member.CRC != last[name].CRC:
+            yield Change(kind=ChangeKind.ENTRY_DROPPED, path=name, detail="a later entry has the same name")
+        elif folder.endswith(".dist-info") and file in _SIGNATURES:
+            yield Change(kind=ChangeKind.ENTRY_DROPPED, path=name, detail="it signs the RECORD that was replaced")
+        elif stat.S_ISLNK(member.external_attr >> 16):
+            yield Change(kind=ChangeKind.LINK_FLATTENED, path=name, detail="")
+
+
 def dist_info(folder: Path) -> Path:
     return next(folder.glob("*.dist-info/METADATA")).parent
 
@@ -49,7 +71,7 @@ def pack(folder: Path, filename: str, output: Path, epoch: int, build_tag: str |
     name, version, *rest = filename.removesuffix(".whl").split("-")
     build = [build_tag] if build_tag else rest[:-3]
     _write_wheel_file(info / "WHEEL", rest[-3:], build)
-    for replaced in _REPLACED:
+    for replaced in ("RECORD", *_SIGNATURES):
         (info / replaced).unlink(missing_ok=True)
 
     wheel = output / ("-".join([name, version, *build, *rest[-3:]]) + ".whl")

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from wheelyard.workers.inside import retag, survey, wheelzip
+from wheelyard.workers.inside.forks import in_a_fork
 from wheelyard.workers.inside.licences import add_licences
 from wheelyard.workers.inside.portable_executables import WITH_PYTHON, Executable, executables_among, executables_in
-from wheelyard.workers.inside.repair import LinuxRepair, in_a_fork, serve
+from wheelyard.workers.inside.repair import LinuxRepair, serve
 
 _PLATFORM = "win_amd64"
 _LINUX_SUFFIX = re.compile(r"\.(?:cpython-[\w-]+|abi3)\.so$")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from wheelyard.workers.inside.behaviour import WRAPS_CCACHE_WITHOUT_A_CACHE
+from wheelyard.workers.inside.behaviour import NAMES_INDIRECT_LIBRARY_FOLDERS, WRAPS_CCACHE_WITHOUT_A_CACHE
 
 HOME = Path("/tmp/wheelyard")
 NOTES = HOME / "notes"
@@ -18,6 +18,7 @@ CACHE_FUNCTION = HOME / "ccache-function"
 _BIN = HOME / "bin"
 _COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++")
 _TRIPLET = "x86_64-conda-linux-gnu"
+_LAYERS = "/opt/wheelyard"
 
 
 class CrossCompiler(TypedDict):
@@ -92,6 +93,11 @@ class Wrappers:
         flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
         facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
         parts = "cached.sh compiler.sh"
+        program = Path(real).resolve()
+        is_conda_for_linux = program.is_relative_to(_LAYERS) and not self.cross
+        facts["runtimes"] = (
+            str(program.parents[1] / "lib") if is_conda_for_linux and NAMES_INDIRECT_LIBRARY_FOLDERS else ""
+        )
         if self.cross:
             facts |= self.cross["values"]
             parts = f"{self.cross['script']} {parts}"

@@ -1,11 +1,15 @@
 """Checks of the files in a wheel."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelyard.core.errors import list_choices
 from wheelyard.core.records import Finding
 from wheelyard.workers.inspection.facts import BuildFacts
+from wheelyard.workers.inspection.survey import Binary
+
+_PYTHON_FOLDER = re.compile(r"python[23]\.[0-9]+t?(?=/site-packages)")
 
 
 def lfs_pointers(facts: BuildFacts) -> Iterator[Finding]:
@@ -39,6 +43,19 @@ def run_paths(facts: BuildFacts) -> Iterator[Finding]:
             )
 
 
+def run_paths_for_one_python(facts: BuildFacts) -> Iterator[Finding]:
+    for wheel in (wheel for wheel in facts.wheels if wheel.filename.split("-")[-2] in ("none", "abi3")):
+        for binary in wheel.binaries:
+            pythons = {found[0] for path in binary.run_paths if (found := _PYTHON_FOLDER.search(path))}
+            if len(pythons) == 1:
+                yield Finding.warning(
+                    "run-path-for-one-python",
+                    f"{binary.path} finds its libraries under lib/{pythons.pop()}, but the wheel's tags allow other "
+                    "Pythons too. Install those libraries in the environment's lib folder, or the program in the "
+                    "package with an entry point that runs it.",
+                )
+
+
 def fast_math(facts: BuildFacts) -> Iterator[Finding]:
     for wheel in facts.wheels:
         if paths := [binary.path for binary in wheel.binaries if binary.fast_math]:
@@ -53,7 +70,7 @@ def duplicate_libraries(facts: BuildFacts) -> Iterator[Finding]:
     for wheel in facts.wheels:
         copies: defaultdict[str, list[str]] = defaultdict(list)
         for binary in wheel.binaries:
-            if binary.soname:
+            if binary.soname and binary.path not in wheel.bundled:
                 copies[binary.sha256].append(binary.path)
         for paths in copies.values():
             if len(paths) > 1:
@@ -67,10 +84,15 @@ def duplicate_libraries(facts: BuildFacts) -> Iterator[Finding]:
 
 def bundled_libraries(facts: BuildFacts) -> Iterator[Finding]:
     for wheel in facts.wheels:
-        bundled = [f"{each.name} ({each.size / 1e6:.1f} MB)" for each in wheel.binaries if each.path in wheel.bundled]
-        if bundled:
+        if bundled := [_describe_copy(each) for each in wheel.binaries if each.path in wheel.bundled]:
             yield Finding.info("libraries-bundled", f"Copied into the wheel: {', '.join(bundled)}.")
-        if left_out := facts.left_out(wheel):
-            sources = facts.library_sources
+        if left_out := sorted({*facts.left_out(wheel), *wheel.from_dependencies}):
+            sources = {name: f"from {owner}" for name, owner in wheel.from_dependencies.items()}
+            sources |= facts.library_sources
             listed = ", ".join(f"{name} ({sources[name]})" if name in sources else name for name in left_out)
             yield Finding.info("libraries-left-out", f"Left out, for the user or a dependency to supply: {listed}.")
+
+
+def _describe_copy(library: Binary) -> str:
+    outside = ", for the files outside site-packages" if ".data/data/" in library.path else ""
+    return f"{library.name} ({library.size / 1e6:.1f} MB{outside})"

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from wheelyard.core.records import CacheUse
 from wheelyard.core.toolchains import CudaArchitecture
+from wheelyard.workers.inside.changes import ChangeKind
 from wheelyard.workers.inside.licences import AUDITWHEEL_HASH
 
 
@@ -43,6 +44,12 @@ class LinkedPackage(BaseModel, frozen=True):
     libraries: tuple[str, ...]
 
 
+class RepairChange(BaseModel, frozen=True):
+    kind: ChangeKind
+    path: str
+    detail: str
+
+
 class WheelSurvey(BaseModel, frozen=True):
     filename: str
     built_as: str
@@ -55,6 +62,9 @@ class WheelSurvey(BaseModel, frozen=True):
     unfit_names: tuple[str, ...] = ()
     # The toolchain's packages of which a library was bundled or linked in.
     packages: tuple[LinkedPackage, ...] = ()
+    changes: tuple[RepairChange, ...] = ()
+    # The libraries that were not bundled because a dependency has them, each with that distribution's name.
+    from_dependencies: dict[str, str] = {}
 
     @property
     def architectures(self) -> list[str]:

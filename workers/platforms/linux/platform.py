@@ -19,6 +19,7 @@ from wheelyard.workers.toolchains.interface import Toolchain
 
 _SYSROOT = f"{LINUX_X86_64.triplet}/sysroot/usr"
 _NOT_FOUND = re.compile(r'required library "(.{1,200}?)" could not be located')
+_UNDECLARED = re.compile(r'"(.{1,200}?)" belongs to the build requirement (\S{1,200}), which the wheel does not')
 
 
 class Linux(Platform):
@@ -71,6 +72,13 @@ class Linux(Platform):
         return excluded
 
     def repair_refusal(self, output: str) -> RepairRefusal | None:
+        if found := _UNDECLARED.search(output):
+            return RepairRefusal(
+                f"it needs {found[1]}, which belongs to {found[2]}, and the wheel does not depend on that package",
+                f"Add {found[2]} to the project's dependencies. Or name the library's folder in env.LD_LIBRARY_PATH, "
+                f'to have it bundled. If users install the package themselves, add repair.exclude = ["{found[1]}"] and '
+                f'test.requires = ["{found[2]}"] to the recipe.',
+            )
         if found := _NOT_FOUND.search(output):
             how = "Name that library's folder in env.LD_LIBRARY_PATH, to have it bundled."
             return RepairRefusal.missing_library(found[1], how)

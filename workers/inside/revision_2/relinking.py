@@ -1,16 +1,38 @@
-"""Makes the run paths of a wheel's binaries lead to its own libraries, and nowhere else."""
+"""`inside/relinking.py` as revision 2 has it: auditwheel gets the whole wheel, and run paths follow the zip."""
 
 import os
 import re
+import shutil
 import subprocess
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from wheelyard.workers.inside.survey import dynamic_entries, run_paths
+from wheelyard.workers.inside import retag, wheelzip
+from wheelyard.workers.inside.auditing import Auditwheel
+from wheelyard.workers.inside.survey import binaries_in, dynamic_entries, run_paths
 
 _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
 
 
-def connect_libraries(folder: Path, binaries: list[Path]) -> bool:
+def relink(wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, scratch: Path) -> tuple[str, dict[str, Any]]:
+    moved = retag.make_platform_specific(folder, name)
+    if _connect_libraries(folder, binaries_in(folder)) or moved or name != wheel.name:
+        wheel = wheelzip.pack(folder, name, scratch, auditwheel.epoch, None, compress=False)
+    shutil.rmtree(folder)
+    name = auditwheel.repair(wheel, folder)
+    for binary in binaries_in(folder):
+        to_packages = [
+            f"$ORIGIN/{os.path.relpath(folder / place, binary.parent)}"
+            for library in dynamic_entries(binary, "needed")
+            for glob, place in auditwheel.excluded.items()
+            if place and fnmatchcase(library, glob)
+        ]
+        _keep_only_relative(binary, to_packages)
+    return name, {}
+
+
+def _connect_libraries(folder: Path, binaries: list[Path]) -> bool:
     """Add run paths from each binary to the wheel's libraries that it needs. Return whether any changed.
 
     Without them, auditwheel misses a library that is in the wheel, or adds a copy from the build folder.
@@ -31,7 +53,7 @@ def connect_libraries(folder: Path, binaries: list[Path]) -> bool:
     return changed
 
 
-def keep_only_relative(binary: Path, added: list[str]) -> None:
+def _keep_only_relative(binary: Path, added: list[str]) -> None:
     """Keep only $ORIGIN run paths, plus `added`.
 
     The compiler and Python add paths under /opt, which are missing or wrong on a user's machine.

@@ -1,0 +1,49 @@
+"""Calls auditwheel, which bundles the libraries that a wheel needs and chooses its manylinux tag."""
+
+import importlib
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelyard.workers.inside import wheelzip
+from wheelyard.workers.inside.forks import in_a_fork
+
+
+@dataclass(frozen=True)
+class Auditwheel:
+    policy: str
+    epoch: int
+    library_path: str
+    # Globs of the libraries not to bundle, each with its folder in the user's site-packages, if it has one.
+    excluded: dict[str, str | None]
+    # The prefix of the `newer_runtime` layer, if the image has one.
+    newer_runtime: str | None
+
+    def repair(
+        self, wheel: Path, folder: Path, also_excluded: Iterable[str] = (), prepare: Callable[[], None] | None = None
+    ) -> str:
+        """Unpack the repaired wheel into `folder`, and return its name. `prepare` runs in auditwheel's process."""
+        env = {"SOURCE_DATE_EPOCH": str(self.epoch), "LD_LIBRARY_PATH": self.library_path or "/nowhere"}
+        output = folder.with_suffix(".audited")
+        # Its zip is unpacked again at once, so it need not be compressed.
+        command = ["repair", "-z", "0", "--plat", self.policy, "-w", str(output)]
+        command += [*(f"--exclude={glob}" for glob in (*self.excluded, *also_excluded)), str(wheel)]
+        if status := in_a_fork("auditwheel.main", command, env, prepare):
+            in_a_fork("auditwheel.main", ["show", str(wheel)], env)  # the error of `repair` does not name the library
+            sys.exit(status)
+        wheelzip.unpack(repaired := next(output.glob("*.whl")), folder)
+        return repaired.name
+
+    def searched_folders(self) -> list[Path]:
+        """Return where it looks for a library after the binary's own run paths."""
+        configured = importlib.import_module("auditwheel.lddtree").parse_ld_so_conf("/etc/ld.so.conf")
+        folders = [*self.library_path.split(":"), *configured, "/lib", "/lib64", "/usr/lib", "/usr/lib64"]
+        return [Path(folder) for folder in folders if folder]
+
+
+def system_libraries() -> frozenset[str]:
+    """Return the libraries that manylinux lets a wheel expect on every system."""
+    policy = importlib.import_module("auditwheel.policy")
+    policies = policy.WheelPolicies(libc=policy.Libc.GLIBC, arch=policy.Architecture.x86_64)
+    return frozenset({"ld-linux-x86-64.so.2", *policies.lowest.whitelist})
