@@ -1,5 +1,6 @@
 """The steps of a build, in order. The worker and `wheelyard build` both run this."""
 
+from dataclasses import replace
 from functools import partial
 
 from wheelyard.core.progress import Progress
@@ -35,7 +36,7 @@ def run_build(
     def build() -> None:
         with task_context(resources, request.owner, recorder, progress, request.transport, request.share) as context:
             context.budget.learned_memory = host.learned_memory
-            run = BuildRun(request, host, context, recorder)
+            run = BuildRun(request, host, replace(context, on_name=host.check_name), recorder)
 
             fetched = fetch_source(run)
             run_until_mended(run, fetched, partial(_check_build_and_publish, run))

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from sqlmodel import Session, col, select
 
 from wheelyard.core.channels import RELEASE
@@ -73,12 +73,20 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
     return rows
 
 
+def check_name(claim: Claim, distribution: str) -> None:
+    """Raise if the name belongs to another project, without reserving it."""
+    with claim.writing() as (session, build):
+        _refuse_taken_name(session, canonicalize_name(distribution), build.project_id)
+
+
 def _claim_name(session: Session, name: str, project_id: int) -> None:
-    """Reserve the distribution name for the project. Raise if it belongs to another project."""
+    _refuse_taken_name(session, name, project_id)
+    session.merge(DistributionRow(name=name, project_id=project_id))
+
+
+def _refuse_taken_name(session: Session, name: str, project_id: int) -> None:
     owner = session.get(DistributionRow, name)
-    if owner is None:
-        session.add(DistributionRow(name=name, project_id=project_id))
-    elif owner.project_id != project_id:
+    if owner and owner.project_id != project_id:
         raise BuildFailedError(
             "distribution-taken",
             f"The distribution {name!r} belongs to the project {session.get_one(ProjectRow, owner.project_id).name!r}.",

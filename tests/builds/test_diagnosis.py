@@ -40,7 +40,27 @@ def test_a_failure_gets_its_cause_and_an_offered_fix_mends_it(wheelyard, tmp_pat
         assert mended.build["diagnosis"] is None, mended.log
 
 
-@pytest.mark.long  # CMake waits between its tries
+@pytest.mark.parametrize("policy", ["OLD", pytest.param("NEW", marks=pytest.mark.long)])
+def test_cmake_does_not_pause_between_downloads_that_cannot_work(wheelyard, tmp_path, policy, quickest_sandbox):
+    """With the policy CMP0168, FetchContent downloads in CMake's main process."""
+    fetch = "include(FetchContent)\nFetchContent_Declare(Dep URL http://127.0.0.1:9/dep.tar)"
+    text = f"endif()\ncmake_policy(SET CMP0168 {policy})\n{fetch}\nif(UNIX)\nFetchContent_MakeAvailable(Dep)"
+    outcome = wheelyard.build(cmake(text)(tmp_path / "app"), sandbox=quickest_sandbox)
+    assert outcome.error["code"] == "needs-network"
+    assert "CMakeLists.txt:7 downloads http://127.0.0.1:9/dep.tar" in outcome.findings["warning network"]
+
+
+@pytest.mark.long
+def test_only_the_pauses_of_a_download_are_skipped(wheelyard, tmp_path, quickest_sandbox):
+    pause = 'execute_process(COMMAND ${{CMAKE_COMMAND}} -E sleep {} RESULT_VARIABLE how)\nmessage("{}: ${{how}}")'
+    text = pause.format(2, "own") + "\nexecute_process(COMMAND ${CMAKE_COMMAND} -P /project/download-dep.cmake)"
+    project = cmake(text, **{"download-dep.cmake": pause.format(60, "download")})(tmp_path / "app")
+    log = wheelyard.build(project, sandbox=quickest_sandbox).log
+    assert "own: 0" in log
+    assert "download: Subprocess terminated" in log
+
+
+@pytest.mark.long
 def test_a_download_becomes_an_entry_of_the_recipe(wheelyard, tmp_path, server):
     make_tar(server.folder / "dep.tar", {"dep-1/CMakeLists.txt": 'message(STATUS "the dependency is here")'})
     fetch = (
@@ -110,7 +130,8 @@ def test_after_a_kill_it_tries_fewer_jobs_and_remembers(wheelyard, tmp_path, san
     limits = {"jobs": 5, "memory_limit": "300MiB", "sandbox": quickest_sandbox if sandbox == "auto" else sandbox}
     first = wheelyard.build(project, **limits)
     assert first.code == 0
-    assert "The memory ran out with 5 jobs. Trying again with 2 jobs" in first.log
+    surely = "ran" if sandbox == "docker" else "may have run"
+    assert f"The memory {surely} out with 5 jobs. Trying again with 2 jobs" in first.log
     second = wheelyard.build(project, "--no-cache", **limits)
     assert [line for line in second.log.splitlines() if line.startswith("jobs:")] == ["jobs: 2"]
     assert "since an earlier build ran out of memory" in second.log

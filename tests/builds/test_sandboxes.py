@@ -100,13 +100,24 @@ def test_the_time_limit_ends_a_build(wheelyard, tmp_path, each_sandbox):
     assert engine.containers_of(wheelyard.data) == []
 
 
-def test_ctrl_c_ends_the_sandbox_and_leaves_nothing(wheelyard, tmp_path, each_sandbox):
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGHUP, marks=pytest.mark.long)])
+def test_a_signal_ends_the_sandbox_and_leaves_nothing(wheelyard, tmp_path, each_sandbox, number):
     with start_waiting_build(wheelyard, tmp_path, sandbox=each_sandbox) as process:
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         [build] = json.loads(process.communicate()[0])["builds"]
     assert process.returncode == 1
     assert build["status"] == "cancelled"
     assert engine.containers_of(wheelyard.data) == []
+    assert list((wheelyard.data / "work").iterdir()) == []
+
+
+@pytest.mark.docker
+def test_what_a_killed_command_left_goes_at_the_next_start(wheelyard, tmp_path):
+    with start_waiting_build(wheelyard, tmp_path, sandbox="docker") as process:
+        process.kill()
+    assert engine.containers_of(wheelyard.data) != []
+    assert wheelyard.build(tmp_path / "nothing", sandbox="docker").code == 2
+    wait_for(lambda: engine.containers_of(wheelyard.data) == [])
     assert list((wheelyard.data / "work").iterdir()) == []
 
 

@@ -153,6 +153,9 @@ class RecordingHost:
     def check_plan(self, plan):
         pass
 
+    def check_name(self, distribution):
+        pass
+
     def before_building(self, family, digest):
         pass
 

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import subprocess
 import uuid
 from contextlib import closing
 
@@ -11,7 +10,8 @@ import docker
 import pytest
 
 from support import engine
-from support.commands import run, wait_for
+from support.commands import wait_for
+from support.disks import small_disk_at
 from support.projects import scripted_project
 from support.relay import FreezingEngine
 from support.stack import WAIT_FOR_RELEASE
@@ -83,31 +83,29 @@ def test_a_request_wakes_the_workers_through_redis(cluster, tmp_path, quickest_s
 
 @pytest.fixture
 def small_disk(tmp_path):
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=120m", "tmpfs", folder], capture_output=True).returncode:
-        pytest.skip("this user cannot mount a small file system")
-    yield folder
-    run("umount", "--lazy", folder)
+    with small_disk_at(tmp_path / "disk", "size=120m") as folder:
+        yield folder
 
 
 @pytest.mark.parametrize("reserve", [pytest.param("0", marks=pytest.mark.long), "32MiB"])
-def test_a_full_disk_ends_the_build_cleanly_and_publishes_nothing(
+def test_a_build_that_fills_the_disk_fails_alone_and_publishes_nothing(
     small_disk, cluster, tmp_path, quickest_sandbox, reserve
 ):
-    cluster.start({"worker": {}}, data=small_disk, sandbox=quickest_sandbox, disk_reserve=reserve)
+    cluster.start({"worker": {}}, data=small_disk, sandbox=quickest_sandbox, disk_reserve=reserve, slots=2)
     scripts = {
         "compiling": "with open('huge', 'wb') as file: file.writelines(bytes(1 << 20) for _ in range(200))",
         "packing": "files['huge'] = os.urandom(50 << 20)",
-        "small": "",
+        "small": WAIT_FOR_RELEASE,
     }
     for name, script in scripts.items():
         cluster.add_project(scripted_project(tmp_path / name, script, name=name), name)
+    cluster.wait_for_line(neighbour := cluster.queue("small"), "waiting to be released")
     for name in ("compiling", "packing"):
-        build = cluster.ended(cluster.queue(name), "errored")
-        assert build["error"]["code"] == "disk-full"
+        build = cluster.ended(cluster.queue(name), "failed")
+        assert build["error"]["code"] == "disk-limit"
         assert build["wheels"] == []
-    cluster.ended(cluster.queue("small"))
+    wait_for(lambda: cluster.release(neighbour) or cluster.build(neighbour)["finished_at"])
+    cluster.ended(neighbour)
     assert all(path.name == sha256_of(path) for path in small_disk.glob("artifacts/*/*"))
     assert [wheel["distribution"] for wheel in cluster.http.get("/api/v1/wheels").json()["wheels"]] == ["small"]
     assert cluster.wheelyard.run("check").code == 0

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import time
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from wheelyard.workers.runtime.job_runner import Failure
 from wheelyard.workers.runtime.paths import ENVIRONMENT, OUTPUT, PROJECT, REQUIREMENTS, SCRIPT_FOLDER
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sidecars.compiler_cache import CompilerCache
+from wheelyard.workers.sources.distribution_name import name_from_setup_script
 from wheelyard.workers.sources.project_files import BuildSystem
 
 _FAILED_EXTENSION = re.compile(r'building extension "([\w.]{1,200})" failed')
@@ -79,6 +81,7 @@ class Builder:
         self, tree: Path, planned: PlannedSource, system: BuildSystem, environment: Environment
     ) -> list[str]:
         """Return the result of the backend's get_requires_for_build_wheel."""
+        started = time.time() - 1  # file times are coarser than the clock
         output, _ = self._run_project(
             planned,
             self.instructions(planned.plan).hook_script("requires", system),
@@ -93,6 +96,8 @@ class Builder:
                 f"{system.backend} did not answer with a list of requirements.",
                 "get_requires_for_build_wheel must return a list of strings.",
             )
+        if name := name_from_setup_script(tree, planned.plan, system, started):
+            self._context.on_name(name)
         return asked
 
     def build(
@@ -191,6 +196,7 @@ class Builder:
             "output": OUTPUT,
             "processors": variation and variation.processors,
             "caching": caching,
+            "network": plan.network,
         }
         downloads, failed = DownloadWatch(network=plan.network), list[str]()
 

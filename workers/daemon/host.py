@@ -9,7 +9,7 @@ from wheelyard.core.records import Verdict
 from wheelyard.recipes.plans import Plan
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.builds.scheduling import Needs
-from wheelyard.service.publishing.index import publish
+from wheelyard.service.publishing.index import check_name, publish
 from wheelyard.wheels.artifacts import Delivery
 from wheelyard.workers.daemon.database_retries import retry_database
 from wheelyard.workers.daemon.recorder import DatabaseRecorder
@@ -49,6 +49,9 @@ class WorkerHost:
         needs = Needs.of(plan)
         if lacking := needs.lacking_in(self._claim.worker):
             raise WrongWorkerError(needs, lacking)
+
+    def check_name(self, distribution: str) -> None:
+        self._retrying(lambda: check_name(self._claim, distribution))
 
     def before_building(self, family: str, digest: str) -> None:
         if other := self._retrying(lambda: self._claim.start_building(family, digest)):

@@ -14,7 +14,7 @@ from wheelyard.workers.diagnosis.rulebook import ErrorFormat, formats, rules
 from wheelyard.workers.diagnosis.text import numbered
 
 # These causes make other tools fail in misleading ways, sometimes earlier in the log, so they take priority.
-_OVERRIDING = ("out-of-memory", "disk-full")
+OVERRIDING = ("out-of-memory", "disk-full")
 # Scripts often catch these tools' errors and continue without saying so. maturin's only repeats an earlier one.
 _OFTEN_SURVIVED = ("python", "git", "configure", "maturin", "other")
 _LOOK_AHEAD = 60
@@ -54,7 +54,7 @@ class _Scan:
     def __init__(self) -> None:
         self._formats = formats()
         self._standalone_rules = [rule for rule in rules() if rule.alone]
-        self._overriding = [rule for rule in self._standalone_rules if rule.cause in _OVERRIDING]
+        self._overriding = [rule for rule in self._standalone_rules if rule.cause in OVERRIDING]
         self._skip_until = self._last_line = 0
         self._start_over()
 
@@ -148,7 +148,7 @@ class _Scan:
         text = " ".join(parts[: max(form.shown, 2 if shown.endswith((":", " '")) else 1)])
         rule, values = found or (None, {})
         sighting = Sighting(number, text, rule, values, form.probes and not (rule and rule.alone == "sure"), form.tool)
-        if self._error and replaceable and (self._error.is_vague or self._error.cause not in (*_OVERRIDING, "network")):
+        if self._error and replaceable and (self._error.is_vague or self._error.cause not in (*OVERRIDING, "network")):
             clearer = sighting.clarity > self._error.clarity
             self._error = None if clearer or form.tool not in _OFTEN_SURVIVED else self._error
         elif self._error and self._error.cause == sighting.cause == "network":
@@ -165,7 +165,7 @@ class _Scan:
         self._succeeded, self._unexplained = False, None
         if self._error is None:
             self._error = self._reason_for(sighting, message) or sighting
-        elif sighting.cause in _OVERRIDING and self._error.cause not in _OVERRIDING:
+        elif sighting.cause in OVERRIDING and self._error.cause not in OVERRIDING:
             # A job killed after another job failed with a clear cause is not the reason for the failure.
             self._error = self._error if self._confirmed and not self._error.is_vague else sighting
 

@@ -12,10 +12,12 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from wheelyard.workers.inside.caching import Caching
+from wheelyard.workers.inside.download_pauses import skip_download_pauses
 from wheelyard.workers.inside.wrappers import HOME, NOTES, Wrappers
 
 # This file is in the output folder while before-build runs, so that the worker can tell which part failed.
@@ -46,7 +48,9 @@ def file_times(project: Path) -> dict[Path, int]:
     times: dict[Path, int] = {}
     for folder, subfolders, names in os.walk(project):
         subfolders[:] = [name for name in subfolders if name != ".git"]
-        times |= {Path(folder, name): Path(folder, name).lstat().st_mtime_ns for name in names}
+        for path in (Path(folder, name) for name in names):
+            with suppress(OSError):  # the path may be longer than the system allows
+                times[path] = path.lstat().st_mtime_ns
     return times
 
 
@@ -98,12 +102,15 @@ def build(
     output: str,
     processors: int | None,
     caching: dict[str, Any] | None,
+    network: bool,
 ) -> None:
     """Run before-build and the build script, then write report.json. `wheels` is None if `script` fills `output`."""
     if processors and processors < len(allowed := sorted(os.sched_getaffinity(0))):
         os.sched_setaffinity(0, random.sample(allowed, processors))
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
+    if not network:
+        skip_download_pauses()
     cache = Caching(**caching) if caching else None
     if cache:
         print("Building, with the project's compiler cache", flush=True)  # the worker waits for this line

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from wheelyard.core.addresses import hide_credentials
 from wheelyard.workers.preflight.cmake_files import Command, commands_of
 from wheelyard.workers.preflight.inventory import Inventory
 from wheelyard.workers.preflight.problems import PreflightProblem
@@ -16,6 +17,8 @@ _FINDS = {"find_program": "tool", "find_path": "header", "find_file": "header", 
 _MAY_SUPPLY = re.compile(
     r"execute_process|configure_file|fetchcontent_\w+|cpm\w+|hunter\w+|conan\w+|vcpkg\w+|cmake_language"
 )
+_DOWNLOADING = ("fetchcontent_declare", "externalproject_add")
+_URL = re.compile(r"(?:https?|ftp|git|ssh)://|git@")
 _WRITING = {"DOWNLOAD", "WRITE", "COPY", "COPY_FILE", "ARCHIVE_EXTRACT", "CREATE_LINK", "RENAME"}
 
 
@@ -61,8 +64,23 @@ class CMakeChecks:
             for tool in (tool for language, tool in _COMPILERS.items() if language in languages):
                 if "DESCRIPTION" not in arguments and not have.has_tool(tool):
                     yield self._missing("tool", tool, command, "_COMPILER", "CUDACXX", '"FC"')
+        elif name in _DOWNLOADING or (name, arguments[0]) == ("file", "DOWNLOAD"):
+            yield from self._check_download(command)
         elif "REQUIRED" in arguments and not re.search(r"PATHS|HINTS|\$", " ".join(arguments)):
             yield from self._check_find(command)
+
+    def _check_download(self, command: Command) -> Iterator[PreflightProblem]:
+        """Only warns: CMake may never use what it declares, or may find an installed copy."""
+        plan, (name, *rest) = self._have.plan, command.arguments
+        url = next((each for each in rest if _URL.match(each)), None)
+        supplied = {(each.fetch_content or "").upper() for each in plan.downloads}
+        is_supplied = name.upper() in supplied or any(url in each.url for each in plan.downloads)
+        has_other_source = "FIND_PACKAGE_ARGS" in rest or "FETCHCONTENT_SOURCE_DIR" in self._settings
+        if url and not (plan.network or is_supplied or has_other_source):
+            message = f"{command.place} downloads {hide_credentials(url)}, and a build has no network."
+            key = f', with fetch-content = "{name}"' if command.name == "fetchcontent_declare" else ""
+            fix = f"If the build needs it, name it under [[downloads]] in the recipe{key}."
+            yield PreflightProblem("network", None, message, fix, certain=False)
 
     def _check_find(self, command: Command) -> Iterator[PreflightProblem]:
         have, (first, *rest) = self._have, command.arguments

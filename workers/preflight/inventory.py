@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from wheelyard.core.files import is_inside
+from wheelyard.core.files import is_inside, walk_folders
 from wheelyard.images.layers import LayerRole
 from wheelyard.images.store import StoredLayer
 from wheelyard.recipes.plans import Plan
@@ -118,7 +118,7 @@ class Inventory:
 
     @cached_property
     def _source_entries(self) -> list[tuple[str, list[str], list[str]]]:
-        return list(os.walk(self.tree))
+        return list(walk_folders(self.tree))
 
     @cached_property
     def _source_files(self) -> set[str]:

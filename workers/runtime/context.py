@@ -13,6 +13,7 @@ from wheelyard.core.remotes import Transport
 from wheelyard.core.settings import Settings
 from wheelyard.workers.lock.model import Source
 from wheelyard.workers.runtime.budget import JobBudget
+from wheelyard.workers.runtime.disk import DiskGuard
 from wheelyard.workers.runtime.failure import FailureContext
 from wheelyard.workers.runtime.folders import BuildFolders
 from wheelyard.workers.runtime.job_runner import JobRunner
@@ -43,6 +44,8 @@ class BuildContext:
     cleanups: ExitStack = field(default_factory=ExitStack)
     # Set only for the second build of a verification.
     variation: Variation | None = None
+    # Called with the distribution's name as soon as a job reveals it. It may raise, to stop the task.
+    on_name: Callable[[str], None] = lambda _: None
 
     @classmethod
     def create(
@@ -56,12 +59,13 @@ class BuildContext:
     ) -> Self:
         settings, folders = resources.settings, BuildFolders(root)
         budget = JobBudget(lambda: share or share_of(settings, 1, resources.sandbox.capacity), bool(settings.jobs))
-        runner = JobRunner(resources, folders, budget, progress, StandardMounts(folders), owner)
+        disk = DiskGuard(settings, root)
+        runner = JobRunner(resources, folders, budget, progress, StandardMounts(folders), disk, owner)
         index = PackageIndex(settings.python_index, resources.downloader, progress)
         remotes = Remotes(settings.cache / "git", transport or Transport(settings), resources.downloader)
         sources = Sources(settings, remotes, index, resources.artifacts, progress)
         crates = CrateRegistry(settings.crate_index, resources.downloader, sources.supplied, progress)
-        return cls(resources, progress, folders, budget, runner, index, crates, sources, Watchdog(settings))
+        return cls(resources, progress, folders, budget, runner, index, crates, sources, Watchdog(settings, disk))
 
     @property
     def settings(self) -> Settings:

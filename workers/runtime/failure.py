@@ -1,10 +1,10 @@
 """What a task has learned so far, kept for its diagnosis in case it fails."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelyard.core.addresses import AllowedAddresses
+from wheelyard.core.files import walk_folders
 from wheelyard.core.records import Addition, Diagnosis
 from wheelyard.workers.lock.model import Lock
 
@@ -24,5 +24,5 @@ class FailureContext:
     tool_logs: dict[str, str] = field(default_factory=dict)
 
     def source_has_module(self, name: str) -> bool:
-        entries = os.walk(self.tree) if self.tree else ()
+        entries = walk_folders(self.tree) if self.tree else ()
         return any(name in folders or f"{name}.py" in files for _, folders, files in entries)

@@ -4,19 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wheelyard.core.errors import NO_SPACE, BuildFailedError, CancelledError, WheelyardError, disk_full
+from wheelyard.core.errors import BuildFailedError, CancelledError, WheelyardError
 from wheelyard.core.progress import Progress
 from wheelyard.images.layers import Image, Layer
 from wheelyard.images.skeleton import USER_NAME
 from wheelyard.workers.lock.revisions import CURRENT_REVISION
 from wheelyard.workers.runtime.budget import JobBudget
+from wheelyard.workers.runtime.disk import DiskGuard
 from wheelyard.workers.runtime.folders import BuildFolders
 from wheelyard.workers.runtime.lines import LineSplitter
 from wheelyard.workers.runtime.paths import SCRIPTS
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.runtime.standard_mounts import StandardMounts
 from wheelyard.workers.sandbox.interface import HOSTNAME, Job, Limits, Mount
-from wheelyard.workers.sandbox.machine import disk_trouble
+from wheelyard.workers.sandbox.machine import out_of_memory_kills
 
 _BASE_ENVIRONMENT = {
     "HOME": "/tmp/home",
@@ -30,6 +31,8 @@ _BASE_ENVIRONMENT = {
     "TZ": "UTC",
     "USER": USER_NAME,
 }
+_KILLED = 137
+_WORDS_FOR_A_KILL = ("Killed", "killed", "SIGKILL", "signal 9", "Error 137", "code=137")
 
 # Makes the error of a job from its exit code.
 Failure = Callable[[int], BuildFailedError]
@@ -42,6 +45,7 @@ class JobRunner:
     budget: JobBudget
     progress: Progress
     standard_mounts: StandardMounts
+    disk: DiskGuard
     # Labels this task's containers, so that they can be removed if the worker dies.
     owner: str
     revision: int = CURRENT_REVISION
@@ -93,11 +97,11 @@ class JobRunner:
             hostname=self.hostname,
             aside=self.low_priority,
         )
-        no_space = False
+        kills_before, tells_of_a_kill = out_of_memory_kills(), False
 
         def say(text: str) -> None:
-            nonlocal no_space
-            no_space = no_space or NO_SPACE in text
+            nonlocal tells_of_a_kill
+            tells_of_a_kill = tells_of_a_kill or any(words in text for words in _WORDS_FOR_A_KILL)
             self.progress.say(text)
             if watch:
                 watch(text)
@@ -109,11 +113,14 @@ class JobRunner:
         except CancelledError:
             self.progress.check()
             raise
-        if ending.code != 0 and ending.out_of_memory:
-            raise self._out_of_memory()
-        if ending.code != 0:
-            full = disk_trouble(settings) or (disk_full("A tool found no space left.") if no_space else None)
-            raise full or failure(ending.code)
+        if full := self.disk.trouble(exact=True):
+            self.progress.stop(full)
+            raise full
+        if ending.code == 0:
+            return
+        # Only Docker says whose process the kernel killed. The machine's count could be another job's.
+        was_killed = (tells_of_a_kill or ending.code == _KILLED) and out_of_memory_kills() > kills_before
+        raise self._out_of_memory() if ending.out_of_memory or was_killed else failure(ending.code)
 
     def _out_of_memory(self) -> BuildFailedError:
         budget = self.budget

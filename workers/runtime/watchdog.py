@@ -1,4 +1,4 @@
-"""Stops a task that runs past its time limit, or when the disk fills up."""
+"""Stops a task that runs past its time limit or its disk limit."""
 
 import math
 import threading
@@ -6,16 +6,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from wheelyard.core.errors import timed_out
+from wheelyard.core.errors import CancelledError, timed_out
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
-from wheelyard.workers.sandbox.machine import disk_trouble
+from wheelyard.workers.runtime.disk import DiskGuard
 
 _WATCH_SECONDS = 0.25
 
 
 class Watchdog:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, disk: DiskGuard) -> None:
+        self._disk = disk
         self._settings = settings
         self._deadline = time.monotonic() + settings.timeout_seconds
 
@@ -24,7 +25,7 @@ class Watchdog:
         late, ended = timed_out(self._settings.timeout_seconds), threading.Event()
 
         def watch() -> None:
-            while not (fault := late if time.monotonic() > self._deadline else disk_trouble(self._settings)):
+            while not (fault := late if time.monotonic() > self._deadline else self._disk.trouble()):
                 if ended.wait(_WATCH_SECONDS):
                     return
             progress.stop(fault)
@@ -32,6 +33,13 @@ class Watchdog:
         threading.Thread(target=watch, name="limits", daemon=True).start()
         try:
             yield
+        except CancelledError:
+            raise
+        except Exception as error:
+            # A full disk makes anything fail, and in misleading ways.
+            if (full := self._disk.trouble()) and full is not error:
+                raise full from error
+            raise
         finally:
             ended.set()
 

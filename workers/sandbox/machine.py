@@ -13,6 +13,8 @@ from wheelyard.core.settings import Settings
 
 # Some memory stays free for the service itself.
 _MEMORY_SHARE = 0.85
+_NO_SPACE = 1 << 20
+_NO_INODES = 16
 MEMORY_PER_JOB = 1 << 30
 MEMORY_PER_CUDA_JOB = 3 << 30
 
@@ -54,7 +56,27 @@ def machine_id() -> str:
 
 def disk_trouble(settings: Settings) -> ServiceError | None:
     """Return an error if free disk space is below the reserve, which lets the database still record failures."""
-    for folder in (settings.data, settings.cache):
-        if folder.exists() and (free := shutil.disk_usage(folder).free) < settings.disk_reserve:
+    for folder in (folder for folder in (settings.data, settings.cache) if folder.exists()):
+        if (free := shutil.disk_usage(folder).free) < max(settings.disk_reserve, _NO_SPACE):
             return disk_full(f"{folder} has {free / 2**20:.0f} MiB left, which is less than WHEELYARD_DISK_RESERVE.")
+        if _lacks_inodes(folder):
+            return disk_full(f"The file system of {folder} has room for no more files (inodes).")
     return None
+
+
+def is_disk_exhausted(settings: Settings) -> bool:
+    """Return whether so little space is left that writes may have failed."""
+    folders = (folder for folder in (settings.data, settings.cache) if folder.exists())
+    return any(shutil.disk_usage(folder).free < _NO_SPACE or _lacks_inodes(folder) for folder in folders)
+
+
+def _lacks_inodes(folder: Path) -> bool:
+    status = os.statvfs(folder)
+    return status.f_files > 0 and status.f_favail < _NO_INODES  # some file systems have no fixed number
+
+
+def out_of_memory_kills() -> int:
+    """Return how many processes the kernel has killed for lack of memory, on the whole machine."""
+    with suppress(OSError):
+        return int(dict(map(str.split, Path("/proc/vmstat").read_text().splitlines())).get("oom_kill", 0))
+    return 0

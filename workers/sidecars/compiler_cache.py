@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from wheelyard.core.errors import BuildFailedError, ServiceError
-from wheelyard.core.files import atomic_file, digest_of
+from wheelyard.core.files import atomic_file, digest_of, walk_folders
 from wheelyard.core.usage import use
 from wheelyard.images.layers import Image, LayerRole
 from wheelyard.workers.inside.caching import CACHE, PACK, PACKS
@@ -91,7 +91,7 @@ class CompilerCache:
 
 
 def _files_in(root: Path) -> Iterator[tuple[str, str]]:
-    for folder, subfolders, names in os.walk(root):
+    for folder, subfolders, names in walk_folders(root):
         subfolders[:] = [name for name in subfolders if name not in (".git", "__pycache__")]
         yield from ((folder, name) for name in names)
 

@@ -23,6 +23,8 @@ def build_wheels(
     with recorder.step(StepName.BUILD):
         planned_jobs = budget.jobs
         raw = _build(run, source, locked, start_test_sandbox)
+        for wheel in raw.files:
+            run.host.check_name(wheel.name.partition("-")[0])
         if (use := raw.report.cache) and (use.hits or use.misses):
             recorder.say(f"From the compiler cache: {use}")
             recorder.note(compiler_cache=use)

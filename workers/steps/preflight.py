@@ -11,6 +11,7 @@ from wheelyard.workers.lock.model import Dependencies, Lock, Pin
 from wheelyard.workers.lock.revisions import CURRENT_REVISION
 from wheelyard.workers.preflight.checking import PreflightResult, preflight
 from wheelyard.workers.runtime.context import BuildContext
+from wheelyard.workers.sources.distribution_name import declared_name
 from wheelyard.workers.steps.auto_fix import complete_plan
 from wheelyard.workers.steps.fetch import FetchResult
 from wheelyard.workers.steps.findings import accepted_codes, report, report_or_fail
@@ -55,6 +56,8 @@ class CheckedSource:
 def check_source(run: BuildRun, fetched: FetchResult) -> CheckedSource:
     with run.recorder.step(StepName.PREFLIGHT):
         source = examine_source(run, fetched)
+        if name := declared_name(fetched.tree.path, source.plan, source.preflight.system):
+            run.host.check_name(name)
         stop_at_problems(run, source)
         return source
 

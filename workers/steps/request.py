@@ -57,6 +57,9 @@ class BuildHost(Protocol):
     def check_plan(self, plan: Plan) -> None:
         """Raise if this machine cannot run the plan."""
 
+    def check_name(self, distribution: str) -> None:
+        """Raise if a wheel of this distribution could not be published."""
+
     def before_building(self, family: str, digest: str) -> None:
         """Raise if another build is already making this lock's wheel."""
 

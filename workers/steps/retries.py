@@ -44,11 +44,12 @@ def retry_with_fewer_jobs(budget: JobBudget, recorder: Recorder, attempt: Callab
         except BuildFailedError as error:
             if budget.jobs == 1:
                 raise
-            # Only Docker reports that it killed a job, so look in the log too.
+            # The log is only a hint, but a refused allocation shows nowhere else, and another try does no harm.
             found = diagnose_log(error, recorder, None)
             if "out-of-memory" not in (error.code, found and found.cause):
                 raise
             before, is_retry = budget.jobs, True
             budget.halve_jobs()
             jobs = f"{budget.jobs} job{'s' * (budget.jobs > 1)}"
-            recorder.say(f"The memory ran out with {before} jobs. Trying again with {jobs}")
+            surely = "ran" if error.code == "out-of-memory" else "may have run"
+            recorder.say(f"The memory {surely} out with {before} jobs. Trying again with {jobs}")

@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 
 from wheelyard.core.damage import require_no_damage, watching_for_damage
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error
-from wheelyard.core.files import scratch_folder
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding, Status
 from wheelyard.core.remotes import Transport
@@ -15,6 +14,7 @@ from wheelyard.workers.lock.model import LOCK_NAME, LockFile
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.recorder import Recorder
 from wheelyard.workers.runtime.resources import WorkerResources
+from wheelyard.workers.runtime.work_folders import work_folder
 from wheelyard.workers.sandbox.machine import Share
 
 
@@ -32,7 +32,7 @@ def task_context(
         with (
             watching_for_damage(lambda message: recorder.report_lasting(Finding.warning("store-damaged", message))),
             running_build(settings.data, settings.cache),
-            scratch_folder(settings.data / "work", f"{owner}.") as root,
+            work_folder(settings.data, owner) as root,
         ):
             context = BuildContext.create(resources, root, owner, progress, transport, share)
             try:

@@ -60,6 +60,9 @@ class FolderHost:
     def check_plan(self, plan: Plan) -> None:
         self._recorder.planned(plan)
 
+    def check_name(self, distribution: str) -> None:
+        pass
+
     def before_building(self, family: str, digest: str) -> None:
         """There is no other build to wait for."""
 

@@ -1,6 +1,7 @@
 """Runs builds in this process, with the terminal as their log and a folder as their index."""
 
 import os
+import secrets
 import shutil
 import signal
 import threading
@@ -26,13 +27,14 @@ from wheelyard.workers.lock.model import LockFile
 from wheelyard.workers.lock.validation import Permissions
 from wheelyard.workers.pipeline import run_build
 from wheelyard.workers.runtime.resources import WorkerResources
+from wheelyard.workers.runtime.work_folders import COMMAND, remove_killed_commands
 from wheelyard.workers.steps.request import BuildRun, Request
 from wheelyard.workers.steps.task_context import task_context
 from wheelyard.workers.tasks.bundles import write_bundle
 from wheelyard.workers.tasks.rebuild import load_lock, run_rebuild
 from wheelyard.workers.tasks.shell import Terminal, open_shell, open_shell_for_source
 
-OWNER = f"command-{os.getpid()}"
+OWNER = f"{COMMAND}{os.getpid()}-{secrets.token_hex(3)}"  # in containers, process ids repeat
 
 
 class OneShot:
@@ -42,6 +44,7 @@ class OneShot:
         self._out = OutputFolder(out)
         self._progress = Progress(print_log_line)
         self._interrupted = False
+        remove_killed_commands(self._resources)
 
     def build_all(self, requests: list[Request]) -> list[Build]:
         """Build each request in turn. A failure skips the rest only if the source could not be fetched."""
@@ -57,10 +60,13 @@ class OneShot:
     def _catch_signals(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._interrupt)
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup asks for the build to go on
+            signal.signal(signal.SIGHUP, self._interrupt)
 
     def _interrupt(self, number: int, _: object) -> None:
         self._interrupted = True
-        signal.signal(number, signal.SIG_DFL)
+        # A second Ctrl-C ends the process at once. A closing terminal may send SIGHUP twice.
+        signal.signal(number, signal.SIG_IGN if number == signal.SIGHUP else signal.SIG_DFL)
         # Stop from another thread: this handler has interrupted the main one, perhaps inside the Docker client.
         threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
 

@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -97,7 +98,8 @@ def disk_full(detail: str) -> ServiceError:
 def as_wheelyard_error(error: Exception) -> WheelyardError:
     """Convert any exception to a WheelyardError, which can be shown and stored."""
     if isinstance(error, WheelyardError):
-        return disk_full(error.message) if error.code in _TOOL_ERROR_CODES and NO_SPACE in error.message else error
+        own_words = re.sub(r"remote: .*", "", error.message)  # a git server's disk is not ours
+        return disk_full(error.message) if error.code in _TOOL_ERROR_CODES and NO_SPACE in own_words else error
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or NO_SPACE in str(error):
         return disk_full(f"{error}.")
     if isinstance(error, OSError):

@@ -1,11 +1,13 @@
-"""Hashing, atomic writes and removal."""
+"""Hashing, atomic writes, and walking and removing folders."""
 
 import hashlib
 import io
+import itertools
 import json
 import os
 import shutil
 import stat
+import subprocess
 import tarfile
 import tempfile
 from collections.abc import Iterator
@@ -83,19 +85,36 @@ def walk(root: Path) -> Iterator[Path]:
             pending.extend(sorted(path.iterdir(), reverse=True))
 
 
+def walk_folders(root: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Like os.walk, which before Python 3.12 fails at a depth of 1,000."""
+    pending = [str(root)]
+    while pending:
+        for folder, subfolders, names in itertools.islice(os.walk(pending.pop()), 1):
+            yield folder, subfolders, names
+            below = (os.path.join(folder, name) for name in reversed(subfolders))  # noqa: PTH118
+            pending += itertools.filterfalse(os.path.islink, below)
+
+
+def disk_use(root: Path) -> int:
+    """Return the bytes of disk that a folder takes. Files that vanish meanwhile are left out."""
+    # du copes with any depth, and counts hard links and sparse files as the disk does.
+    counted = subprocess.run(["du", "-sk", root.absolute()], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+    return int(counted.partition(b"\t")[0] or 0) * 1024
+
+
 def remove_tree(root: Path) -> None:
-    """Remove a file or a folder, even if a build made its subfolders unreadable."""
+    """Remove a file or a folder, however deep a build made it, and even if its subfolders are unreadable."""
     if root.is_symlink() or not root.is_dir():
         root.unlink(missing_ok=True)
         return
     try:
         shutil.rmtree(root)
-    except PermissionError:
-        root.chmod(0o700)
-        for path in walk(root):
-            if stat.S_ISDIR(path.lstat().st_mode):
-                path.chmod(0o700)
-        shutil.rmtree(root)
+    except (OSError, RecursionError):
+        # These work at any depth, and follow no link below the root.
+        for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            ended = subprocess.run([*command, root.absolute()], capture_output=True, text=True, errors="replace")
+        if ended.returncode != 0:
+            raise OSError(ended.stderr.strip()[-500:]) from None
 
 
 def normalise_tree(root: Path, mtime: int) -> None:

@@ -68,6 +68,7 @@ class Settings(BaseSettings):
     slots: PositiveInt = 1
     jobs: PositiveInt | None = None
     memory_limit: ByteSize | None = None
+    disk_limit: ByteSize | None = None
     process_limit: PositiveInt = 4096
     timeout_seconds: PositiveFloat = 12 * 3600
     lease_seconds: float = Field(default=60, ge=1)

@@ -19,7 +19,7 @@ _MARGIN_SECONDS = 0.05
 
 
 @contextmanager
-def _locked(path: Path, how: int) -> Iterator[int]:
+def locked(path: Path, how: int) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         fcntl.flock(descriptor, how)
@@ -30,7 +30,7 @@ def _locked(path: Path, how: int) -> Iterator[int]:
 
 def use(path: Path) -> bool:
     """Mark `path` as used, and return whether it exists. Retention keeps it until all running builds have ended."""
-    with suppress(OSError), _locked(path, fcntl.LOCK_SH) as descriptor:
+    with suppress(OSError), locked(path, fcntl.LOCK_SH) as descriptor:
         status = os.fstat(descriptor)
         os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
     return path.exists()
@@ -44,7 +44,7 @@ def remove_if_unused(path: Path, since: float) -> bool:
     """Remove `path` unless it was used after `since`. It is renamed first, so nobody sees it half removed."""
     trash = path.with_name(f".staged-{uuid.uuid4().hex}")
     try:
-        with _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB) as descriptor:
+        with locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB) as descriptor:
             if os.fstat(descriptor).st_ctime >= since:
                 return False
             path.rename(trash)
@@ -73,7 +73,7 @@ def busy_since(folder: Path) -> float:
         with suppress(FileNotFoundError):
             started = path.stat().st_mtime
             try:
-                with _locked(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
+                with locked(path, fcntl.LOCK_SH | fcntl.LOCK_NB):
                     if started < time.time() - 60:  # a newer file may not be locked yet
                         path.unlink()
             except BlockingIOError:

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.files import walk_folders
 from wheelyard.workers.sources.project_files import read_text, read_toml, value_at
 
 MANIFEST = "Cargo.toml"
@@ -84,7 +85,9 @@ def workspace_root(tree: Path, folder: PurePosixPath) -> PurePosixPath:
 
 def manifest_folders(tree: Path) -> list[PurePosixPath]:
     """List every folder of `tree` that has a Cargo.toml, the outermost first."""
-    found = (PurePosixPath(os.path.relpath(folder, tree)) for folder, _, files in os.walk(tree) if MANIFEST in files)
+    found = (
+        PurePosixPath(os.path.relpath(folder, tree)) for folder, _, files in walk_folders(tree) if MANIFEST in files
+    )
     return sorted(found, key=lambda folder: (len(folder.parts), folder))
 
 
@@ -124,7 +127,7 @@ def _named_by_the_build(tree: Path, package_dir: str) -> list[PurePosixPath]:
 
 def _outermost(tree: Path, top: str) -> list[PurePosixPath]:
     found = []
-    for folder, subfolders, files in os.walk(tree / top):
+    for folder, subfolders, files in walk_folders(tree / top):
         subfolders[:] = sorted(name for name in subfolders if MANIFEST not in files and not _NOT_BUILT.fullmatch(name))
         # A checksum file marks a crate that the project has vendored.
         if MANIFEST in files and ".cargo-checksum.json" not in files:

@@ -1,0 +1,68 @@
+"""A task's work folder. Its process holds a lock on it, so the folder of a killed process can be told apart."""
+
+import fcntl
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from wheelyard.core.files import remove_tree, scratch_folder
+from wheelyard.core.installation import installation_id
+from wheelyard.core.usage import locked
+from wheelyard.workers.runtime.resources import WorkerResources
+from wheelyard.workers.sandbox.choice import open_docker
+
+# Begins the owner's name for a task of the command line. A worker's attempts begin with `build-`.
+COMMAND = "command-"
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def work_folder(data: Path, owner: str) -> Iterator[Path]:
+    work = data / "work"
+    work.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held, ExitStack() as made:
+        with locked(work.resolve(), fcntl.LOCK_SH):  # so that nobody sees the folder before it is locked
+            folder = made.enter_context(scratch_folder(work, f"{owner}."))
+            held.enter_context(locked(folder, fcntl.LOCK_EX))
+        yield folder
+
+
+def owner_of(folder: Path) -> str:
+    return folder.name.partition(".")[0]
+
+
+def _command_folders(data: Path) -> dict[Path, bool]:
+    """Map the work folder of each command to whether that command still runs."""
+    work = data / "work"
+    if not work.exists():
+        return {}
+    with locked(work.resolve(), fcntl.LOCK_EX):
+        return {folder: _is_locked(folder) for folder in work.glob(f"{COMMAND}*")}
+
+
+def remove_killed_commands(resources: WorkerResources) -> None:
+    """Remove what killed commands left: containers first, since those may still write to the folders."""
+    settings = resources.settings
+    if left := [folder for folder, runs in _command_folders(settings.data).items() if not runs]:
+        # A command labels its containers with the data folder's id, even if the service takes its own from a database.
+        if engine := open_docker(settings, resources.layers, installation_id(settings)):
+            engine.remove_orphans({owner_of(folder) for folder in left}.__contains__)
+        remove_each(left)
+
+
+def remove_each(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        try:
+            remove_tree(folder)
+        except OSError as error:
+            _log.warning("The work folder %s could not be removed: %s", folder, error)
+
+
+def _is_locked(folder: Path) -> bool:
+    try:
+        with locked(folder, fcntl.LOCK_SH | fcntl.LOCK_NB):
+            return False
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
