@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.commands import ROOT
-from support.projects import write
 from wheelyard.core.errors import InputError
 from wheelyard.core.targets import Target
 from wheelyard.recipes import model
@@ -16,7 +15,6 @@ from wheelyard.recipes.plans import Plan, make_plan
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.recipes.ready import ready_recipe, ready_recipes
 from wheelyard.workers.lock.model import plan_identity
-from wheelyard.workers.sources.project_files import read_requirements
 from wheelyard.workers.toolchains.conflicts import conflicts_in
 
 WHOLE = """
@@ -181,18 +179,3 @@ def test_the_manual_names_every_key():
     assert [
         f.alias for t in tables for f in t.model_fields.values() if not re.search(rf"[`.\[]{f.alias}[`.\]]", manual)
     ] == []
-
-
-def test_requirement_files_are_read_as_pip_reads_them(tmp_path):
-    files = {
-        "a/top.txt": "\ufeff# all\r\n-r more.txt\r\n--prefer-binary\r\nsix \\\n --hash=sha256:0",
-        "a/more.txt": "numpy<2 # old",
-    }
-    assert read_requirements(write(tmp_path, files), ["x", "-r a/top.txt"]) == ("x", "numpy<2", "six")
-    for content, said in [
-        ("-r top.txt", "includes itself"),
-        ("-r ../../secret", "leaves"),
-        ("-r no.txt", "a/no.txt is not"),
-    ]:
-        with pytest.raises(InputError, match=said):
-            read_requirements(write(tmp_path, {"a/more.txt": content}), ["-r a/top.txt"])

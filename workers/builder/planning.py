@@ -11,10 +11,10 @@ from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
 from wheelyard.recipes.model import Recipe
 from wheelyard.recipes.plans import Plan, make_plan
+from wheelyard.recipes.requirement_files import read_requirements
 from wheelyard.workers.builder.preparing import PlannedSource
 from wheelyard.workers.sources.fetching import Fetched
 from wheelyard.workers.sources.own_recipe import find_recipe
-from wheelyard.workers.sources.project_files import read_requirements
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def plan_build(
     plan = admins = make_plan(given or Recipe(), target, ref_name)
     origin, translated = None, None
     if given is None or given.inherit:
-        own, origin = find_recipe(tree, target, report, leave_out=left_out, admins=admins)
+        own, origin = find_recipe(tree, target, report, leave_out=left_out, admins=admins, allowed=fetched.allowed)
         if origin and "cibuildwheel" in origin:
             translated, own = own, own.model_copy(update={"packages": ()})
         plan = _with_privileges_of(admins, make_plan(given or Recipe(), target, ref_name, own), report)
@@ -76,11 +76,15 @@ def allowed_for_downloads(given: Recipe | None, allowed: AllowedAddresses) -> Al
     )
 
 
-def with_requirement_files(planned: PlannedSource, tree: Path) -> PlannedSource:
+def with_requirement_files(
+    planned: PlannedSource, tree: Path, allowed: AllowedAddresses, report: Callable[[Finding], None]
+) -> PlannedSource:
+    """The plan then has only the requirements themselves, with no options and no credentials."""
     plan = planned.plan
-    test = plan.test.model_copy(update={"requires": read_requirements(tree, plan.test.requires)})
-    plan = plan.model_copy(update={"requires": read_requirements(tree, plan.requires), "test": test})
-    return replace(planned, plan=plan)
+    build, test = (read_requirements(tree, each, allowed, report) for each in (plan.requires, plan.test.requires))
+    of_test = plan.test.model_copy(update={"requires": test.public_texts, "extras": (*plan.test.extras, *test.extras)})
+    plan = plan.model_copy(update={"requires": build.public_texts, "test": of_test})
+    return replace(planned, plan=plan, requirements=build, test_requirements=test)
 
 
 def _with_privileges_of(admins: Plan, plan: Plan, report: Callable[[Finding], None]) -> Plan:

@@ -13,6 +13,7 @@ from wheelyard.core.files import is_inside, normalise_tree, remove_tree
 from wheelyard.images.layers import BASH, Image, LayerRole
 from wheelyard.recipes.model import Download
 from wheelyard.recipes.plans import Plan
+from wheelyard.recipes.requirements import Requirements
 from wheelyard.workers.lock.model import Dependencies, Source
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.paths import PROJECT
@@ -38,6 +39,9 @@ class PlannedSource:
     allowed: AllowedAddresses | None = None
     # Empty until the lock step has pinned them.
     dependencies: Dependencies = field(default_factory=Dependencies)
+    # The plan's `requires` and `test.requires` with their files and options. Empty until preflight has read them.
+    requirements: Requirements = field(default_factory=Requirements)
+    test_requirements: Requirements = field(default_factory=Requirements)
 
 
 @contextmanager

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from string import Template
 from typing import Any
 
+from wheelyard.core.addresses import hide_credentials
 from wheelyard.workers.cibuildwheel.libraries import library_called
 from wheelyard.workers.cibuildwheel.shell import unquoted
 from wheelyard.workers.cibuildwheel.source_files import SourceFiles, in_project, located
@@ -23,6 +25,7 @@ _NAMES_A_PATH = re.compile(r"(?i).*(?:dir|root|prefix|home|path|[_.-]file)")
 _RELATIVE_PATH = re.compile(r"\.\w[\w./-]*|\w[\w.-]*/[\w./-]*")
 _DEFINITION = re.compile(r"""-D([\w-]{1,100})(?::[A-Z]+)?=([^\s;"']+)""")
 _STATIC = re.compile(r"(?i)(?<![a-z])static")
+_LONGEST_VALUE = 4000
 _ON = {"1", "true", "on", "yes", "enable", "enabled"}
 
 
@@ -49,7 +52,11 @@ class Environment:
             return []
         lines = []
         for name, word, value in given:
-            if name in _SEARCH_PATHS:
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                self.dropped["a shell cannot set a variable of that name"].append(name[:80])
+            elif name.startswith(("PIP_", "UV_")):  # the script goes into the lock
+                lines.append(f"{name}={hide_credentials(word)}")
+            elif name in _SEARCH_PATHS:
                 lines.append(f"{name}={_extending(name, word)}")
             elif builds_libraries and (name in versions or name in switches):
                 self.dropped["libraries come from conda-forge, and are not compiled"].append(name)
@@ -96,6 +103,15 @@ class Environment:
             return self._is_step_skipped and _WRITABLE.match(value) is not None
         is_system_folder = re.match(r"/(?:usr|opt|root|host|lib|lib64)(?:/|$)", path) is not None
         return not _IN_OUR_IMAGES.fullmatch(path) and (is_system_folder or is_named_so or self._is_step_skipped)
+
+
+def values_of(assignments: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return each variable's value as far as it is known with no shell: earlier variables are filled in."""
+    values: dict[str, str] = {}
+    for name, word in assignments:
+        text = unquoted(word)[:_LONGEST_VALUE]
+        values[name] = text if word.startswith("'") else Template(text).safe_substitute(values)[:_LONGEST_VALUE]
+    return values
 
 
 def _library_with_version_in(variable: str) -> str | None:

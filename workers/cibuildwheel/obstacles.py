@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from wheelyard.workers.cibuildwheel.installs import SYSTEM_INSTALLERS, Installs
+from wheelyard.workers.cibuildwheel.installs import SYSTEM_INSTALLERS, Installs, requirement_files
 from wheelyard.workers.cibuildwheel.shell import Command, Statement, statements, substitutions, unquoted
 from wheelyard.workers.cibuildwheel.source_files import PROJECT, SourceFiles, in_project, located
 
@@ -20,7 +20,8 @@ _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
 _WRAPPERS = {"sudo", "env", "exec", "nohup", "export", "local", "readonly"}
 _SHELLS = {"bash", "sh", "source", "."}
 _PYTHON = re.compile(r"python[0-9.]*")
-_PIP = re.compile(r"(?:python[0-9.]* -m ?|uv )?pip3? (?:-\S+ )*install\b")
+_PIP_PROGRAM = r"(?:python[0-9.]* (?:-[IsEu]+ )*-[IsEu]*m ?|uv )?pip[0-9.]* (?:-\S+ )*"
+_PIP, _PIP_CONFIG = re.compile(rf"{_PIP_PROGRAM}install\b"), re.compile(rf"{_PIP_PROGRAM}config (?:-\S+ )*set\b")
 _RUSTUP = re.compile(r"(?:curl|wget) .*rustup|(?:(?:ba)?sh )?\S*rustup\S*(?: |$)|(?:source|\.) \S*cargo\S*/env$", re.I)
 _DOWNLOAD = re.compile(
     r"(curl|wget|aria2c)(?= (?!--version))|git (?:-C \S+ )?(?:clone|fetch|pull|submodule)\b|(?:pip3?|gh \w+) download"
@@ -73,6 +74,9 @@ class Examiner:
         self.may_have_new_files = may_have_new_files
         self._files = files
         self._variables = dict(variables)
+        self._given = variables
+        # The variables in front of the current command.
+        self._assigned: dict[str, str] = {}
         self._installs = installs
         self._folder: str | None = PROJECT
         self._prefix: str | None = None
@@ -102,7 +106,7 @@ class Examiner:
             line = " ".join([posixpath.basename(words[0]), *words[1:]]) if words else ""
             is_piped_shell = follows_rustup and line.partition(" ")[0] in _SHELLS
             follows_rustup = _RUSTUP.match(line) is not None
-            is_install = is_piped_shell or self._take_install(words, line, is_own=is_own)
+            is_install = is_piped_shell or self._take_install(words, line, is_own=is_own, is_optional=optional)
             if is_own:
                 self._found.installs.append(is_install)
                 self._found.programs.append("true" if is_install else line.partition(" ")[0])
@@ -131,6 +135,7 @@ class Examiner:
                 next(remaining, None)
             elif not (wrappers and word.startswith("-")):
                 words.append(word)
+        self._assigned = assigned
         if not words:
             self._variables |= assigned
         self._found.texts.append(" ".join([*(f"{name}={value}" for name, value in assigned.items()), *words]))
@@ -145,7 +150,7 @@ class Examiner:
         word = unquoted(raw)
         return word if raw.startswith("'") else _VARIABLE.sub(value, word)
 
-    def _take_install(self, words: list[str], line: str, *, is_own: bool) -> bool:
+    def _take_install(self, words: list[str], line: str, *, is_own: bool, is_optional: bool) -> bool:
         program = line.partition(" ")[0]
         if program in SYSTEM_INSTALLERS:
             self._installs.take_system_arguments(program, words[1:])
@@ -154,18 +159,16 @@ class Examiner:
             return program not in _SHELLS or is_own  # no stand-in can replace `source`
         elif _PIP.match(line) and "install" in words:
             arguments = words[words.index("install") + 1 :]
-            files = self._requirement_files(arguments)
-            if not all(files.values()):
-                return False
-            if not self._installs.take_pip_arguments([files.get(word) or word for word in arguments]):
-                return False
+            if program == "uv":  # it takes a project from the first index that has it
+                arguments = [re.sub(r"^--extra-index-url\b", "--index", word) for word in arguments]
+            variables = self._variables | self._assigned
+            own = {name: value for name, value in variables.items() if self._given.get(name) != value}
+            return self._installs.take_pip_arguments(arguments, self._source_file, own, replaces=not is_optional)
         else:
+            if _PIP_CONFIG.match(line):
+                self._installs.ignored["pip config"] = "set PIP_EXTRA_INDEX_URL or its like in `environment` instead"
             return False
         return True
-
-    def _requirement_files(self, arguments: list[str]) -> dict[str, str | None]:
-        named = (word for flag, word in pairwise(arguments) if flag in ("-r", "--requirement"))
-        return {word: self._source_file(word) for word in named}
 
     def _write_obstacle(self, words: list[str], line: str, command: Command) -> str | None:
         program = line.partition(" ")[0]
@@ -190,7 +193,7 @@ class Examiner:
         script = words[0] if "/" in words[0] and not (is_shell or is_python) else script
         needed = [script] if script else []
         needed += arguments[:1] if program in ("cd", "pushd", "cp") else []
-        needed += self._requirement_files(words) if _PIP.match(line) else []
+        needed += requirement_files(words) if _PIP.match(line) else []
         lacking = None if is_optional else next(filter(None, map(self._lacking, needed)), None)
         if program in ("cd", "pushd", "popd"):
             self._folder = located(arguments[0], self._folder) if arguments else None

@@ -2,15 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from copy import copy
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import MOST_OVERRIDES, MOST_SELECTORS
+from wheelyard.core.targets import Target
 from wheelyard.workers.cibuildwheel.shell import words_of
 
-_MOST_PATTERNS = 1000
+# cibuildwheel reads these before it knows the builds, so an override cannot change them.
+ONLY_OUTSIDE_OVERRIDES = ("archs", "build", "enable", "skip", "test-skip")
+_DEFAULTS = {"repair-wheel-command": "auditwheel repair -w {dest_dir} {wheel}"}
 
 
 def malformed(key: str, reason: str) -> InputError:
@@ -21,9 +27,16 @@ def malformed(key: str, reason: str) -> InputError:
     )
 
 
-def selects(patterns: list[str], identifier: str) -> bool:
-    globs = (glob for pattern in patterns for word in pattern.split() for glob in _expand_braces(word))
-    return any(fnmatchcase(identifier, glob) for glob, _ in zip(globs, range(_MOST_PATTERNS), strict=False))
+def identifier_of(target: Target) -> str:
+    return f"{target.python_tag}{'t' * target.free_threaded}-{target.spec.cibuildwheel_identifier}"
+
+
+def selects(patterns: list[str], *identifiers: str) -> bool:
+    """Whether one of the patterns matches one of the identifiers."""
+    expanded = (glob for pattern in patterns for word in pattern.split() for glob in _expand_braces(word))
+    if len(globs := list(islice(expanded, MOST_SELECTORS + 1))) > MOST_SELECTORS:
+        raise malformed(" ".join(patterns), f"it stands for more than {MOST_SELECTORS:,} patterns")
+    return any(fnmatchcase(identifier, glob) for glob in globs for identifier in identifiers)
 
 
 def _expand_braces(pattern: str, depth: int = 0) -> Iterator[str]:
@@ -36,19 +49,37 @@ def _expand_braces(pattern: str, depth: int = 0) -> Iterator[str]:
         yield from _expand_braces(pattern[: found.start()] + choice + pattern[found.end() :], depth + 1)
 
 
+@dataclass(frozen=True)
+class Override:
+    select: list[str]
+    table: Mapping[str, Any]
+
+
 class Options:
     """Each option is a list of the values that apply, in order. It has several only through `inherit`."""
 
     def __init__(self, table: object, identifier: str, system: str) -> None:
-        top = _table("the table", table)
-        self._values = {
-            key: [value] for level in (top, _table(system, top.get(system, {}))) for key, value in level.items()
-        }
-        overrides = top.get("overrides", [])
-        for entry in overrides if isinstance(overrides, list) else [overrides]:
-            override = _table("overrides", entry)
-            if selects(_texts("select", override.get("select")), identifier):
-                self._override(override)
+        self.top = _table("the table", table)
+        self.of_system = _table(system, self.top.get(system, {}))
+        given = self.top.get("overrides", [])
+        tables = [_table("overrides", entry) for entry in (given if isinstance(given, list) else [given])]
+        if len(tables) > MOST_OVERRIDES:
+            raise malformed("overrides", f"there are more than {MOST_OVERRIDES}")
+        self.overrides = [Override(_texts("select", each.get("select")), each) for each in tables]
+        self._values: dict[str, list[Any]] = {}
+        self._apply(self.top)
+        self._apply(self.of_system)
+        for override in self.overrides:
+            if selects(override.select, identifier):
+                self._apply({key: value for key, value in override.table.items() if key not in ONLY_OUTSIDE_OVERRIDES})
+
+    @property
+    def keys(self) -> list[str]:
+        return list(self._values)
+
+    def is_set(self, key: str) -> bool:
+        """Unlike `in`, this is true of an empty value too."""
+        return key in self._values
 
     def __contains__(self, key: str) -> bool:
         return any(self._values.get(key, ()))
@@ -78,36 +109,66 @@ class Options:
             if isinstance(value, dict):
                 found += [(name, f'"{_scalar(key, text)}"') for name, text in value.items()]
             else:
-                words = (word.partition("=") for text in _texts(key, value) for word in words_of(text))
+                words = [word.partition("=") for text in _texts(key, value) for word in words_of(text)]
+                if loose := next((name for name, equals, _ in words if not equals and name != "export"), None):
+                    raise malformed(key, f"{loose[:40]} is not NAME=VALUE. Put quotes around a value that has spaces")
                 found += [(name, text) for name, equals, text in words if equals]
         return found
 
-    def settings(self, key: str) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
+    def settings(self, key: str, more: Iterable[tuple[str, str]] = ()) -> dict[str, str | list[str]]:
+        """A name that is repeated, here or in `more`, gets a list. An inherited one is replaced."""
+        merged: dict[str, list[str]] = {}
         for value in self._values.get(key, ()):
             if isinstance(value, dict):
-                merged |= value
-                continue
-            repeated: dict[str, list[str]] = {}
-            for word in _split(key, " ".join(_texts(key, value))):
-                repeated.setdefault(word.partition("=")[0], []).append(word.partition("=")[2])
-            merged |= {name: given[0] if len(given) == 1 else given for name, given in repeated.items()}
-        return merged
+                lists = {name: given if isinstance(given, list) else [given] for name, given in value.items()}
+                pairs = [(name, _scalar(key, each)) for name, given in lists.items() for each in given]
+            else:
+                pairs = [word.partition("=")[::2] for word in _split(key, " ".join(_texts(key, value)))]
+            merged |= _grouped(pairs)
+        for name, given in _grouped(more).items():
+            merged[name] = [*merged.get(name, ()), *given]
+        return {name: given[0] if len(given) == 1 else given for name, given in merged.items()}
 
-    def frontend_arguments(self) -> list[str]:
-        value = self._values.get("build-frontend", [""])[-1]
+    def frontend(self) -> tuple[str, list[str]]:
+        """Return the name and the arguments of `build-frontend`."""
+        key = "build-frontend"
+        value = self._values.get(key, [""])[-1]
         if isinstance(value, dict):
-            return _texts("build-frontend", value.get("args", []))
-        return _split("build-frontend", " ".join(_texts("build-frontend", value)).partition("args:")[2])
+            if unknown := sorted(value.keys() - {"name", "args"}):
+                raise malformed(key, f"it has {unknown[0][:40]}, and takes only name and args")
+            return _scalar(key, value.get("name", "")), _texts(key, value.get("args", []))
+        fields = re.split(r"(?:^|;)\s*(name|args):", " ".join(_texts(key, value)))
+        given = _grouped([("name", fields[0]), *zip(fields[1::2], fields[2::2], strict=True)])
+        if not re.fullmatch(r"[\w\[\]-]*", name := "".join(given["name"]).strip(" ;")):
+            raise malformed(key, 'write it as in "build; args: --no-isolation"')
+        return name, _split(key, " ".join(given.get("args", ())).rstrip("; "))
 
-    def _override(self, override: Mapping[str, Any]) -> None:
-        inherit = _table("inherit", override.get("inherit", {}))
-        for key, value in override.items():
-            earlier, how = self._values.get(key, []), inherit.get(key)
-            if key not in ("build", "skip", "test-skip"):
-                self._values[key] = (
-                    [*earlier, value] if how == "append" else [value, *earlier] if how == "prepend" else [value]
-                )
+    def _apply(self, level: Mapping[str, Any]) -> None:
+        rules = _inherit_rules(level.get("inherit", {}))
+        for key, value in level.items():
+            if not value and (key == "archs" or key.endswith("-image")):
+                continue  # cibuildwheel takes these as not set
+            earlier = self._values.get(key, [_DEFAULTS[key]] if key in _DEFAULTS else [])
+            choices = {"none": [value], "append": [*earlier, value], "prepend": [value, *earlier]}
+            self._values[key] = choices[rules.get(key, "none")]
+
+
+def _inherit_rules(inherit: object) -> dict[str, str]:
+    """Read a table, or a string such as "before-all; environment: prepend"."""
+    if isinstance(inherit, str):
+        fields = (field.partition(":") for field in inherit.split(";"))
+        inherit = {key: rule.strip() or "append" for keys, _, rule in fields for key in keys.split()}
+    rules = _table("inherit", inherit)
+    if not all(rule in ("none", "append", "prepend") for rule in rules.values()):
+        raise malformed("inherit", 'each value must be "none", "append" or "prepend"')
+    return rules
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for name, value in pairs:
+        grouped.setdefault(name, []).append(value)
+    return grouped
 
 
 def _table(key: str, value: object) -> dict[str, Any]:

@@ -27,20 +27,25 @@ def in_project(path: str | None) -> str | None:
 
 class SourceFiles:
     def __init__(self, tree: Path) -> None:
-        self._tree = tree
+        self.tree = tree
 
     def has(self, name: str) -> bool:
         try:
-            return is_inside(self._tree, self._tree / name) and (self._tree / name).exists()
+            return is_inside(self.tree, self.tree / name) and (self.tree / name).exists()
         except (OSError, ValueError):
             return False
+
+    def named_by(self, word: str) -> str | None:
+        """Return the file of the source that a word names, in a command that runs at the top of the source."""
+        name = in_project(located(word))
+        return name if name and self.has(name) else None
 
     def text(self, name: str) -> str:
         """Return the start of a file, or "" if there is none."""
         try:
-            if not (self.has(name) and (self._tree / name).is_file()):
+            if not (self.has(name) and (self.tree / name).is_file()):
                 return ""
-            with (self._tree / name).open(encoding="utf-8", errors="replace") as file:
+            with (self.tree / name).open(encoding="utf-8", errors="replace") as file:
                 return file.read(_LARGEST_SCRIPT)
         except OSError:
             return ""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.errors import BuildFailedError, InputError, WheelyardError
+from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import BASH
 from wheelyard.recipes.plans import Plan
@@ -66,16 +67,20 @@ def preflight(
         if plan.patches:
             context.runner.prepare(setup.image)
         prepare_tree(context, setup.image, planned, tree)
-        planned, system = with_requirement_files(planned, tree), read_build_system(tree, plan)
+        ignored_lines: list[Finding] = []
+        planned = with_requirement_files(planned, tree, allowed, ignored_lines.append)
+        problems += (PreflightProblem(each.code, None, each.message, "", certain=False) for each in ignored_lines)
+        system = read_build_system(tree, plan)
     except WheelyardError as error:
         context.progress.check()
         if not any(problem.certain for problem in problems):
             raise
+        planned = replace(planned, plan=plan.without_credentials())
         return PreflightResult(
             planned, BuildSystem(), builder, supplier, (), _distinct([*problems, PreflightProblem.of(error)])
         )
     try:
-        pins = supplier.declared_wheels(planned.plan, system)
+        pins = supplier.declared_wheels(planned, system)
     except BuildFailedError as error:
         problems.append(PreflightProblem.of(error))
     known = pins is not None and all(isinstance(pin, WheelPin) for pin in pins)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
+from packaging.tags import parse_tag
 from pydantic import TypeAdapter, ValidationError
 
 from wheelyard.core.addresses import AllowedAddresses, IndexRelease, hide_credentials, parse_ref
@@ -20,7 +21,9 @@ from wheelyard.core.records import Diagnosis
 from wheelyard.core.usage import use
 from wheelyard.images.layers import FILE_TIME, LayerRole
 from wheelyard.recipes.changes import render_change
+from wheelyard.recipes.pip_lines import named_requirement
 from wheelyard.recipes.plans import Plan
+from wheelyard.recipes.requirements import Requirements, Search, Wanted
 from wheelyard.wheels.artifacts import WheelMetadata, read_wheel
 from wheelyard.workers.builder.building import Builder, Environment
 from wheelyard.workers.builder.preparing import PlannedSource, prepared_tree
@@ -40,6 +43,7 @@ from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.paths import ENVIRONMENT
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources.index import IndexFile
+from wheelyard.workers.sources.indexes import Indexes
 from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
 from wheelyard.workers.toolchains.interface import SourceToPin
 from wheelyard.workers.toolchains.registry import TOOLCHAINS
@@ -56,6 +60,9 @@ class RequirementSupplier:
         self._context = context
         self._builder = builder
         self._allowed = allowed
+        self._indexes = Indexes(context.index, allowed)
+        # The sources that this build has fetched. Their locked URLs lack the credentials to fetch them again.
+        self._fetched: list[Source] = []
         self._cache = context.settings.cache
         self._oldest = time.time() - (0 if refresh else context.settings.resolution_hours * 3600)
         self.interpreter = builder.setup.interpreter
@@ -70,12 +77,12 @@ class RequirementSupplier:
                 context, Builder(context, builder.setup.native), allowed, refresh=refresh
             )
 
-    def resolve(self, requirements: Iterable[str], given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
+    def resolve(self, requirements: Requirements, given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
         """Results are cached for WHEELYARD_RESOLUTION_HOURS, so a repeated request gets the same lock, offline."""
-        wanted = sorted({str(parse_requirement(text)) for text in requirements})
+        requirements = replace(requirements, wanted=tuple(sorted(set(requirements.wanted), key=repr)))
         key = digest_of(
             [
-                wanted,
+                repr(requirements),
                 [(wheel.name, wheel.requires) for wheel in given],
                 self._python,
                 self.interpreter.glibc,
@@ -91,17 +98,17 @@ class RequirementSupplier:
                 return _PINS.validate_json(path.read_bytes())
         except (FileNotFoundError, ValidationError):
             pass
-        pins = Resolver(self._context.index, self.interpreter, self, self._context.progress, given).resolve(wanted)
+        pins = Resolver(self._indexes, self.interpreter, self, self._context.progress, requirements, given).resolve()
         # What a URL gives can change at any time, and whether it may be followed depends on who asks.
         if not any(map(_comes_from_url, pins)):
             write_atomically(path, _PINS.dump_json(pins).decode())
         return pins
 
-    def declared_wheels(self, plan: Plan, system: BuildSystem) -> tuple[Pin, ...] | None:
+    def declared_wheels(self, planned: PlannedSource, system: BuildSystem) -> tuple[Pin, ...] | None:
         """Resolve the declared build requirements. Return None if one of them would have to be built first."""
-        return self._native._resolve_without_building(self._declared(plan, system))
+        return self._native._resolve_without_building(self._declared(planned, system))
 
-    def _resolve_without_building(self, requirements: Iterable[str]) -> tuple[Pin, ...] | None:
+    def _resolve_without_building(self, requirements: Requirements) -> tuple[Pin, ...] | None:
         self._may_build = False
         try:
             return self.resolve(requirements)
@@ -110,10 +117,17 @@ class RequirementSupplier:
         finally:
             self._may_build = True
 
-    def _declared(self, plan: Plan, system: BuildSystem) -> list[str]:
+    def _declared(self, planned: PlannedSource, system: BuildSystem, asked: Iterable[str] = ()) -> Requirements:
+        """`asked` is the backend's answer."""
+        plan, listed = planned.plan, planned.requirements
+        own = [Wanted(_named(text), listed.search) for text in (*system.requires, *asked)]
+        if listed.replaces_declared:
+            replaced = {each.name for each in listed.wanted if self.interpreter.needs(parse_requirement(each.text))}
+            own = [each for each in own if each.name not in replaced]
         # Build scripts assume that these are installed, and often use them only after hours of compiling.
         usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
-        return [*system.requires, *plan.requires, *usual, *self._platform.repair_requirements]
+        ours = map(Wanted, (*usual, *self._platform.repair_requirements))
+        return replace(listed, wanted=(*own, *listed.wanted, *ours))
 
     def with_dependencies(self, planned: PlannedSource) -> PlannedSource:
         """Pin what the source's other package managers, such as cargo, would download."""
@@ -134,19 +148,22 @@ class RequirementSupplier:
         returned guess must then be confirmed.
         """
         pins, guess = self._declared_and_asked(planned, system, guess_scope, may_guess)
-        headers = filter(None, map(self._wheel_with_target_headers, pins)) if self._native is not self else ()
-        return (*pins, *headers), guess
+        twins = (self._wheel_with_target_headers(pin, planned.requirements) for pin in pins)
+        return (*pins, *(filter(None, twins) if self._native is not self else ())), guess
 
-    def _wheel_with_target_headers(self, pin: Pin) -> Pin | None:
+    def _wheel_with_target_headers(self, pin: Pin, listed: Requirements) -> Pin | None:
         """A cross build needs the target's copy of headers that describe a platform, such as NumPy's size of `long`."""
-        if not isinstance(pin, WheelPin) or pin.filename.endswith("-any.whl") or pin.url:
+        if not isinstance(pin, WheelPin) or pin.filename.endswith("-any.whl"):
             return None
         with zipfile.ZipFile(self._wheel_of(pin)[1]) as archive:
             if not any("/include/" in name and name.endswith(".h") for name in archive.namelist()):
                 return None
         spec = self._platform.spec
+        search = next((each.search for each in listed.wanted if each.name == pin.name), listed.search)
         with suppress(BuildFailedError):
-            for twin in self._resolve_without_building([f"{pin.name}=={pin.version}"]) or ():
+            for twin in (
+                self._resolve_without_building(Requirements((Wanted(f"{pin.name}=={pin.version}", search),))) or ()
+            ):
                 if twin.name == pin.name and isinstance(twin, WheelPin) and spec_of_wheel(twin.filename) is spec:
                     return twin
         raise BuildFailedError(
@@ -159,8 +176,7 @@ class RequirementSupplier:
         self, planned: PlannedSource, system: BuildSystem, guess_scope: object, may_guess: bool
     ) -> tuple[tuple[Pin, ...], Guess | None]:
         plan, resolve, setup = planned.plan, self._native.resolve, self._builder.setup
-        declared = self._declared(plan, system)
-        pins = resolve(declared)
+        pins = resolve(self._declared(planned, system))
         if not plan.uses_backend:
             return pins, None
         key = self._key([source_identity(planned.source), plan_identity(plan)], pins)
@@ -177,7 +193,7 @@ class RequirementSupplier:
             return asked
 
         def with_answer(asked: list[str]) -> tuple[Pin, ...]:
-            return resolve([*declared, *asked]) if asked else pins
+            return resolve(self._declared(planned, system, asked)) if asked else pins
 
         if use(answer):
             return with_answer(json.loads(answer.read_text())), None
@@ -224,13 +240,20 @@ class RequirementSupplier:
     def wheel_files(self, pins: Iterable[Pin]) -> dict[str, Path]:
         return dict(map(self._wheel_of, pins))
 
-    def pin_file(self, name: str, file: IndexFile) -> Pin:
+    def pin_file(self, name: str, file: IndexFile, search: Search) -> Pin:
+        index, sources = self._context.index, self._context.sources
+        # A file of another index than the worker's is locked by its URL, since no mirror has it.
         if file.tags:
-            sha256 = self._context.index.download(file)
-            return WheelPin(name=name, version=str(file.version), filename=file.filename, sha256=sha256)
-        return self._pin_source(name, self._context.sources.pin_release(IndexRelease(name, str(file.version))), ".")
+            url = hide_credentials(file.url) if file.allowed else None
+            return WheelPin(
+                name=name, version=str(file.version), filename=file.filename, sha256=index.download(file), url=url
+            )
+        if file.allowed:
+            url = f"{file.url}#sha256={file.sha256}" if file.sha256 else file.url
+            return self._pin_source(name, sources.pin_sdist(url, self._allowed), ".", search)
+        return self._pin_source(name, sources.pin_release(IndexRelease(name, str(file.version))), ".", search)
 
-    def pin_url(self, name: str, url: str) -> Pin:
+    def pin_url(self, name: str, url: str, search: Search) -> Pin:
         sources = self._context.sources
         plain, fragment = urldefrag(url)
         package_dir = parse_qs(fragment).get("subdirectory", ["."])[0]
@@ -239,18 +262,26 @@ class RequirementSupplier:
             ref = path.rpartition("@")[2] if "@" in path else None
             repository = plain.removeprefix("git+").removesuffix(f"@{ref}")
             fetched = sources.pin_git(repository, parse_ref(ref) if ref else None, self._allowed, trusted=False)
-            return self._pin_source(name, fetched.source, package_dir)
+            return self._pin_source(name, fetched.source, package_dir, search)
         if not path.endswith(".whl"):
-            return self._pin_source(name, sources.pin_sdist(url, self._allowed), package_dir)
+            return self._pin_source(name, sources.pin_sdist(url, self._allowed), package_dir, search)
         sha256, filename = sources.keep_file(url, self._allowed), unquote(path).rpartition("/")[2]
-        version = read_wheel(sources.stored_file(sha256), filename).version
-        return WheelPin(name=name, version=version, filename=filename, sha256=sha256, url=hide_credentials(plain))
+        wheel = read_wheel(sources.stored_file(sha256), filename)
+        _require_name(name, wheel, plain)
+        if self.interpreter.rank(tag for text in wheel.tags for tag in parse_tag(text)) is None:
+            raise BuildFailedError(
+                "unsatisfiable-requirements",
+                f"{filename} cannot be installed on Python {self.interpreter.target.python}, on "
+                f"{self._platform.spec.title} with glibc {self.interpreter.glibc}.",
+                "Give the URL of a wheel that can. A marker, as in `; python_version == '3.12'`, chooses among URLs.",
+            )
+        return WheelPin(name=name, version=wheel.version, filename=filename, sha256=sha256, url=hide_credentials(plain))
 
     def metadata(self, pin: Pin) -> WheelMetadata:
         filename, path = self._wheel_of(pin)
         return read_wheel(path, filename)
 
-    def _pin_source(self, name: str, source: Source, package_dir: str) -> SourcePin:
+    def _pin_source(self, name: str, source: Source, package_dir: str, search: Search) -> SourcePin:
         if not self._may_build:
             raise _WouldBuildError
         if name in self._being_built:
@@ -260,12 +291,15 @@ class RequirementSupplier:
                 "Pin it to a version that has a wheel, with `requires` in a recipe.",
             )
         self._being_built.append(name)
+        self._fetched.append(source)
         try:
             plan = _plan_for(package_dir)
             with self._context.tree_of(source) as tree:
                 system = read_build_system(tree, plan)
             self._require_toolchains(name, system)
-            planned = self.with_dependencies(PlannedSource(source, plan))
+            # Its own build requirements come from the same indexes, and are not built if they have wheels.
+            listed = Requirements(search=replace(search, dependencies=True, formats=()))
+            planned = self.with_dependencies(PlannedSource(source, plan, requirements=listed))
             built_with, _ = self.for_building(planned, system)
         finally:
             self._being_built.pop()
@@ -277,7 +311,8 @@ class RequirementSupplier:
             built_with=built_with,
             dependencies=planned.dependencies,
         )
-        return pin.model_copy(update={"version": self.metadata(pin).version})
+        _require_name(name, wheel := self.metadata(pin), source.url)
+        return pin.model_copy(update={"version": wheel.version})
 
     def _require_toolchains(self, name: str, system: BuildSystem) -> None:
         """A requirement is built in the project's image, so that image must have its compiler."""
@@ -306,7 +341,8 @@ class RequirementSupplier:
         if not use(folder):
             self._context.progress.say(f"{pin.name} has no wheel for Python {self.interpreter.version}; building it")
             for source in (pin.source, *(crates.source for crates in pin.dependencies.git_crates)):
-                self._context.sources.require(source, self._allowed)
+                if source not in self._fetched:
+                    self._context.sources.require(source, self._allowed)
             planned = PlannedSource(pin.source, _plan_for(pin.package_dir), dependencies=pin.dependencies)
             environment = self.environment(pin.built_with)
             with self._context.tree_of(pin.source) as tree, scratch_folder(folder.parent) as scratch:
@@ -324,6 +360,19 @@ class RequirementSupplier:
         setup = self._builder.setup
         builder = [self._context.runner.revision, setup.image.digest, setup.target.platform, setup.added_toolchains]
         return digest_of([builder, what, [pin_identity(pin) for pin in pins]])
+
+
+def _named(text: str) -> str:
+    try:
+        return named_requirement(text)
+    except ValueError as error:
+        raise BuildFailedError("bad-requirement", f"{error}.", "Write it in PEP 508 form, such as numpy>=2.") from None
+
+
+def _require_name(name: str, wheel: WheelMetadata, url: str) -> None:
+    if wheel.name != name:
+        message = f"{hide_credentials(url)} is required as {name}, but it is the package {wheel.name}."
+        raise BuildFailedError("bad-requirement", message, "Correct the name or the URL.")
 
 
 def _name_of(planned: PlannedSource) -> str:

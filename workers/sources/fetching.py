@@ -168,7 +168,8 @@ class Sources:
                     mirror.require(repository.commit, repository.tags)
                 self._require_lfs_files(repository, allowed)
         elif isinstance(release := parse_source(source.url), IndexRelease) and source.sha256 not in self._downloads:
-            self._index.download(replace(self._index.sdist(release.name, release.version), sha256=source.sha256))
+            file = self._index.sdist(release.name, release.version, source.sha256)
+            self._index.download(replace(file, sha256=source.sha256))
         elif source.kind == "sdist" and not isinstance(release, IndexRelease):
             self.require_file(source.url, source.sha256, allowed)
 

@@ -2,8 +2,6 @@
 
 import os
 import posixpath
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +12,6 @@ from wheelyard.core.limits import LARGEST_TEXT_FILE
 from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.reading import parse_toml
 
-_MAX_INCLUDE_DEPTH = 8
 _BUILD_FILES = ("pyproject.toml", "setup.py")
 
 
@@ -54,22 +51,6 @@ def read_build_system(tree: Path, plan: Plan) -> BuildSystem:
         "[build-system] in pyproject.toml is malformed.",
         "It needs `requires`, a list of strings; `build-backend` is a string and `backend-path` a list.",
     )
-
-
-def read_requirements(tree: Path, texts: Iterable[str], reading: tuple[str, ...] = ()) -> tuple[str, ...]:
-    """Replace each `-r PATH` with the requirements in that file. Other pip options are ignored."""
-    found: list[str] = []
-    for text in texts:
-        if not (named := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S.*)", text)):
-            found += [] if text.startswith("-") else [text]
-            continue
-        name = posixpath.normpath(posixpath.join(posixpath.dirname(reading[-1]) if reading else "", named[1]))
-        if name in reading or len(reading) > _MAX_INCLUDE_DEPTH or (content := read_text(tree, name)) is None:
-            problem = "includes itself" if name in reading else "is not in the source"
-            raise InputError("bad-requirement", f"The requirements file {name} {problem}.", "Correct its path.")
-        lines = (re.sub(r"(^|\s)(#|--hash).*", "", line).strip() for line in content.replace("\\\n", " ").splitlines())
-        found += read_requirements(tree, dict.fromkeys(filter(None, lines)), (*reading, name))
-    return tuple(dict.fromkeys(found))
 
 
 def _nothing_to_build(tree: Path, package_dir: str, names: tuple[str, ...]) -> InputError:

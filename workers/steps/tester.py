@@ -3,17 +3,17 @@
 import re
 import shlex
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.tags import Tag, parse_tag
-from packaging.utils import canonicalize_name
 
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.images.layers import Image, bare_image
 from wheelyard.recipes.model import WheelTest
+from wheelyard.recipes.requirements import Wanted
 from wheelyard.wheels.artifacts import WheelMetadata, read_wheel
 from wheelyard.workers.builder.packages import PackageSolver
 from wheelyard.workers.builder.preparing import PlannedSource, prepared_tree
@@ -154,23 +154,32 @@ class Tester:
                     f"{wheel.name} requires Python {wheel.requires_python}, and this is {interpreter.version}.",
                     "Ask for a Python that the project supports.",
                 )
-        wanted = [*(f"{wheel.name}[{','.join(test.extras)}]" for wheel in wheels), *test.requires]
-        wanted += ["pip"] if re.search(r"\bpip3?\b", test.command or "") else []
-        pins = self._supplier.resolve(wanted, given=wheels)
+        listed = self._planned.test_requirements
+        own = [each for each in listed.wanted if each.public_text in test.requires]
+        wanted = [*(Wanted(f"{wheel.name}[{','.join(test.extras)}]", listed.search) for wheel in wheels), *own]
+        wanted += [Wanted("pip")] if re.search(r"\bpip3?\b", test.command or "") else []
+        listed = replace(listed, wanted=tuple(wanted))
 
-        # Test with the versions of the recipe's `requires` that the build had: a framework's extension needs that.
-        named = {canonicalize_name(parse_requirement(text).name) for text in lock.recipe.requires}
-        built_with = {pin.name: pin.version for pin in lock.requirements if pin.name in named}
-        same = [f"{pin.name}=={built_with[pin.name]}" for pin in pins if pin.name in built_with]
-        if all(built_with.get(pin.name, pin.version) == pin.version for pin in pins):
-            return pins
+        # Test with what the recipe's `requires` gave the build: a framework's extension needs that version.
+        same = list(self._built_with(lock))
         try:
-            return self._supplier.resolve([*wanted, *same], given=wheels)
+            return self._supplier.resolve(replace(listed, constraints=(*listed.constraints, *same)), given=wheels)
         except BuildFailedError as error:
-            if error.code != "unsatisfiable-requirements":
+            if error.code != "unsatisfiable-requirements" or not same:
                 raise
-            self._context.progress.say(f"The wheel's dependencies rule out {', '.join(same)}, which it was built with")
-            return pins
+        pins = self._supplier.resolve(listed, given=wheels)
+        others = {pin.name for pin in pins if pin not in lock.requirements}
+        names = ", ".join(each.public_text for each in same if each.name in others)
+        self._context.progress.say(f"The wheel's dependencies rule out {names}, which it was built with")
+        return pins
+
+    def _built_with(self, lock: Lock) -> Iterator[Wanted]:
+        versions = {pin.name: pin.version for pin in lock.requirements}
+        for each in self._planned.requirements.wanted:
+            if parse_requirement(each.text).url:
+                yield each
+            elif each.name in versions:
+                yield Wanted(f"{each.name}=={versions[each.name]}", each.search)
 
     def _image(self, wheels: Sequence[WheelMetadata]) -> Image:
         """Use the bare image, unless the wheel needs the GPU libraries or the newer glibc of the user's own image."""

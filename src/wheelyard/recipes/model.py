@@ -55,7 +55,7 @@ class WheelTest(Table):
     expect: Text | None = None
     """Text that the output must contain on one line, for commands that exit with 0 even when they fail."""
     requires: Many[values.RequirementText] = ()
-    """Installed beside the wheel's own dependencies. `-r PATH` reads a requirements file of the source."""
+    """Installed beside the wheel's own dependencies. Each is written as a line of a requirements file."""
     packages: Many[values.CondaSpec] = ()
     """Tools and libraries from conda-forge that the test, or a dependency, expects on the user's machine."""
     extras: Many[values.Name] = ()
@@ -127,7 +127,7 @@ class Keys(Table):
     windows_packages: Many[values.CondaSpec] = ()
     """Windows builds of C libraries from conda-forge. Used only when building for Windows."""
     requires: Many[values.RequirementText] = ()
-    """Extra Python build requirements, or constraints on the project's. `-r PATH` reads a file in the source."""
+    """Extra Python build requirements, or constraints on the project's. Each is a line of a requirements file."""
     env: dict[values.VariableName, values.Scalar] = {}
     """Environment variables for the build."""
     config_settings: dict[Text, values.Setting] = {}

@@ -10,6 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from pydantic import Field, StrictBool
 
+from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.platforms import NATIVE, SPECS
 from wheelyard.core.targets import CPU, LINUX, PYTHONS, Target, cuda_variant
@@ -46,6 +47,11 @@ class Plan(Gpu):
     @property
     def hermetic(self) -> bool:
         return self.image is None and not self.network
+
+    def without_credentials(self) -> Self:
+        """Return the plan for a lock, which anyone may read. A requirement's URL can hold a password or a token."""
+        test = self.test.model_copy(update={"requires": tuple(map(hide_credentials, self.test.requires))})
+        return self.model_copy(update={"requires": tuple(map(hide_credentials, self.requires)), "test": test})
 
 
 def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: Recipe | None = None) -> Plan:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
 
@@ -13,6 +14,7 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.requirements import read_requirement
 from wheelyard.core.targets import PLATFORMS, parse_platform, parse_python
 from wheelyard.core.toolchains import CUDAS, GCCS, GLIBCS
+from wheelyard.recipes.pip_lines import FILE_OPTIONS, parse_line, render_line, shown
 
 T = TypeVar("T")
 
@@ -79,14 +81,19 @@ def _new_path(text: str) -> str:
 
 
 def requirement(text: str) -> str:
-    text = text.strip()
-    if found := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S.*)", text):
-        return f"-r {inner_path(found[1])}"
-    try:
-        read_requirement(text)
-    except ValueError as error:
-        raise ValueError(f"{hide_credentials(text)[:100]!r} is not one requirement: {error}") from None
-    return text
+    """Accept one line of a requirements file: a requirement, pip's options, or both."""
+    with suppress(ValueError):
+        read_requirement(text := text.strip())
+        return text
+    line = parse_line(text)
+    if line.paths:
+        raise ValueError(f"{shown(line.paths[0])!r} is a path; write a name, NAME @ URL, or -r and a file's path")
+    if line.ignored:
+        raise ValueError(f"Wheelyard does not have pip's option {line.ignored[0]}")
+    if len(line.requirements) > 1 or not (line.requirements or line.options):
+        raise ValueError(f"{shown(text)!r} is not one requirement")
+    options = [(flag, inner_path(value) if flag in FILE_OPTIONS else value) for flag, value in line.options]
+    return render_line("".join(line.requirements), options)
 
 
 def _conda_spec(text: str) -> str:

@@ -1,0 +1,28 @@
+"""The indexes of one resolution: the worker's, and those that the project names."""
+
+from collections.abc import Iterator
+
+from wheelyard.core.addresses import AllowedAddresses
+from wheelyard.recipes.requirements import WORKERS_INDEX, Search
+from wheelyard.workers.sources.index import IndexFile, PackageIndex
+
+
+class Indexes:
+    def __init__(self, workers: PackageIndex, allowed: AllowedAddresses) -> None:
+        self.workers = workers
+        self._allowed = allowed
+        self._known = {(WORKERS_INDEX, False): workers}
+
+    def files(self, name: str, search: Search) -> list[IndexFile]:
+        """Return a project's files. Of two that are equally good, the one to take comes first."""
+        first = next(filter(None, (self._at(url).files(name) for url in search.first_indexes)), None)
+        return first or [file for index in self._searched(search) for file in index.files(name)]
+
+    def _searched(self, search: Search) -> Iterator[PackageIndex]:
+        yield from (self._at(url, is_one_page=True) for url in search.link_pages)
+        yield from (self._at(url) for url in dict.fromkeys([*search.extra_indexes, search.index]) if url is not None)
+
+    def _at(self, url: str, *, is_one_page: bool = False) -> PackageIndex:
+        if (url, is_one_page) not in self._known:
+            self._known[url, is_one_page] = self.workers.another(url, self._allowed, is_one_page=is_one_page)
+        return self._known[url, is_one_page]
