@@ -13,6 +13,7 @@ from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.platforms import NATIVE, PlatformSpec
 from wheelyard.images.layers import Package
+from wheelyard.images.repodata_checks import checked_repodata
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Solution:
 class Solver:
     def __init__(self, channel: str, repodata_cache: Path) -> None:
         self._channel = channel
+        self._repodata_cache = repodata_cache
         self._gateway = rattler.Gateway(cache_dir=repodata_cache)
 
     def solve(
@@ -77,7 +79,8 @@ class Solver:
             constraints=limits,
         )
         try:
-            records = asyncio.run(solving)
+            with checked_repodata(self._repodata_cache):
+                records = asyncio.run(solving)
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
             place = f"glibc {glibc}" if "__glibc" in system else platform.title
             raise InputError(

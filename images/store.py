@@ -9,10 +9,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from wheelyard.core.damage import with_this_watch
 from wheelyard.core.downloads import Downloader
-from wheelyard.core.files import normalise_tree, scratch_folder
+from wheelyard.core.kept_folders import kept_folder
 from wheelyard.core.progress import Progress
-from wheelyard.core.usage import use
 from wheelyard.images.layers import (
     FILE_TIME,
     RUN_ON_THE_HOST,
@@ -44,7 +44,7 @@ class LayerStore:
         self._debian_mirror = debian_mirror
 
     def assemble(self, image: Image, progress: Progress) -> list[StoredLayer]:
-        """Return the image's layers from the bottom up, assembling any that is missing. The last is its skeleton."""
+        """Return the image's layers from the bottom up, assembling them as needed. The last is its skeleton."""
         layers = self.layers(image.layers, progress)
         folders = {layer.role: stored.folder for layer, stored in zip(image.layers, layers, strict=True)}
 
@@ -60,7 +60,7 @@ class LayerStore:
         if self.has_all(layers):
             return [self._layer(layer, progress) for layer in layers]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(lambda layer: self._layer(layer, progress), layers))
+            return list(pool.map(with_this_watch(lambda layer: self._layer(layer, progress)), layers))
 
     def has_all(self, layers: Sequence[Layer]) -> bool:
         return all((self._root / _name_of(layer)).is_dir() for layer in layers)
@@ -116,21 +116,14 @@ class LayerStore:
             return self._downloader.store.path(self._downloader.fetch(url, package.sha256, progress, doubtful=doubtful))
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
-            return dict(zip(layer.packages, pool.map(download, layer.packages), strict=True))
+            return dict(zip(layer.packages, pool.map(with_this_watch(download), layer.packages), strict=True))
 
     def _keep(self, name: str, fill: Callable[[Path, Path], None], progress: Progress) -> Path:
-        """Return the folder `name`, filling it first if need be. It appears by a rename, so it is never partial."""
-        folder = self._root / name
-        if not use(folder):
-            with progress.exclusive(self._root / f"{name}.lock", f"the layer {name}"):
-                if not folder.is_dir():
-                    with scratch_folder(self._root) as scratch:
-                        staged = scratch / "layer"
-                        staged.mkdir()
-                        fill(staged, scratch)
-                        normalise_tree(staged, FILE_TIME)
-                        staged.rename(folder)
-        return folder
+        def make(folder: Path) -> None:
+            folder.mkdir()
+            fill(folder, folder.parent)
+
+        return kept_folder(self._root / name, f"the layer {name}", make, FILE_TIME, progress)
 
 
 def _name_of(layer: Layer) -> str:

@@ -2,16 +2,16 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from wheelyard.core.errors import InputError
-from wheelyard.core.files import digest_of, write_atomically
+from wheelyard.core.files import digest_of
 from wheelyard.core.platforms import PlatformSpec
 from wheelyard.core.progress import Progress
+from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.settings import Settings
 from wheelyard.images.layers import CURRENT_ASSEMBLY, Layer, LayerRole
 from wheelyard.recipes.plans import Plan, subject_of
@@ -105,12 +105,11 @@ class PackageSolver:
         settings = self._settings
         key = digest_of([specs, conditions, settings.conda_channel, CURRENT_ASSEMBLY])
         path = settings.cache / "resolutions" / f"packages-{key}.json"
-        with suppress(FileNotFoundError, ValidationError):
-            if path.stat().st_mtime >= self._oldest:
-                return _LAYERS.validate_json(path.read_bytes())
+        if (layers := read_sealed(path, _LAYERS, since=self._oldest)) is not None:
+            return layers
         from wheelyard.images.conda import Solver  # rattler is slow to load
 
         self._progress.say(f"Solving for {', '.join(specs)}")
         layers = solve(Solver(settings.conda_channel, settings.cache / "repodata"))
-        write_atomically(path, _LAYERS.dump_json(layers).decode())
+        write_sealed(path, _LAYERS, layers)
         return layers

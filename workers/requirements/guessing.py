@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from wheelyard.core.damage import with_this_watch
 from wheelyard.core.errors import CancelledError, WheelyardError
 from wheelyard.workers.runtime.context import BuildContext
 
@@ -27,7 +28,7 @@ class Guess:
         self._holds = holds
         self._right = False
         self._on_wrong: Callable[[], None] | None = None
-        self._thread = threading.Thread(target=self._ask, name="backend-hook")
+        self._thread = threading.Thread(target=with_this_watch(self._ask), name="backend-hook")
         self._begun = threading.Lock()
         context.cleanups.callback(self._abandon)
 

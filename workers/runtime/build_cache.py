@@ -73,7 +73,6 @@ class BuildCache:
         return read_value(self._store.storage, _test_key(lock, cached, python, on_gpu), _TEST)
 
     def record_pass(self, lock: Lock, cached: CachedBuild, python: str, passed: PassedTest) -> None:
-        require_no_damage()
         self._store.storage.write(_test_key(lock, cached, python, passed.on_gpu), seal(_TEST, passed))
 
 

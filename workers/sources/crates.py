@@ -9,6 +9,7 @@ from urllib.parse import quote
 import httpx
 
 from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.damage import with_this_watch
 from wheelyard.core.downloads import Downloader, NoSuchUrlError, with_credentials_of
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.progress import Progress
@@ -59,7 +60,7 @@ class CrateRegistry:
             self._downloader.fetch(urls[crate], crate.sha256, self._progress, doubtful=True)
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
-            list(pool.map(fetch, urls))
+            list(pool.map(with_this_watch(fetch), urls))
         return files
 
     def _url_of(self, crate: Crate) -> str:

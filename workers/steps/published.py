@@ -2,17 +2,18 @@
 
 import hashlib
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import httpx
 from packaging.version import Version
+from pydantic import TypeAdapter
 
 from wheelyard.core.addresses import IndexRelease, hide_credentials, parse_source
 from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import ServiceError
-from wheelyard.core.files import digest_of, write_atomically
+from wheelyard.core.files import digest_of
 from wheelyard.core.progress import Progress
+from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.tags import interpreter_tags
 from wheelyard.core.targets import Target
 from wheelyard.core.usage import use
@@ -23,6 +24,7 @@ from wheelyard.workers.sources.index import IndexFile, PackageIndex
 
 # To compare its files, a wheel for any glibc will do.
 _ANY_GLIBC = "2.99"
+_CONTENTS = TypeAdapter(WheelContents)
 _LARGEST_WHEEL = 1 << 30
 
 
@@ -52,15 +54,14 @@ def read_published(
     The download may take `seconds`, and the server may be silent for a third of that.
     """
     record = downloader.store.root / "published" / digest_of([hide_credentials(file.url), file.sha256])
-    if use(record):
-        with suppress(OSError, ValueError):
-            return WheelContents.model_validate_json(record.read_bytes())
+    if use(record) and (contents := read_sealed(record, _CONTENTS)):
+        return contents
     progress.say(f"Downloading {file.filename}, to compare with it")
     path = scratch / "published.whl"
     try:
         _download(file, downloader.client, path, progress, seconds)
         contents = read_contents(path, file.filename, scratch)
-        write_atomically(record, contents.model_dump_json())
+        write_sealed(record, _CONTENTS, contents)
     except httpx.HTTPStatusError as error:
         raise NotComparedError(f"the index answered HTTP {error.response.status_code}") from error
     except (httpx.HTTPError, httpx.InvalidURL, ServiceError, OSError, ValueError) as error:

@@ -1,13 +1,20 @@
 """Reports damage to the files that Wheelyard keeps, and tracks which of them the running task relies on."""
 
+import hashlib
 import logging
 import os
+import stat
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from pathlib import Path
+from typing import ParamSpec, TypeVar
 
-from wheelyard.core.errors import ServiceError
+from wheelyard.core.errors import ServiceError, list_choices
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 # Linux takes file times from a clock that advances at least this often.
@@ -24,7 +31,7 @@ class DamagedError(ServiceError):
 class DamageWatch:
     def __init__(self, report: Callable[[str], None]) -> None:
         self.report = report
-        self.checks: dict[Hashable, Callable[[], bool]] = {}
+        self.checks: dict[Path, Callable[[], bool]] = {}
 
 
 _watch: ContextVar[DamageWatch | None] = ContextVar("damage_watch", default=None)
@@ -40,6 +47,16 @@ def watching_for_damage(report: Callable[[str], None]) -> Iterator[None]:
         _watch.reset(token)
 
 
+def with_this_watch(function: Callable[P, T]) -> Callable[P, T]:
+    """Wrap a function that other threads will run as part of this task."""
+    context = copy_context()
+
+    def run(*arguments: P.args, **options: P.kwargs) -> T:
+        return context.copy().run(function, *arguments, **options)
+
+    return run
+
+
 def report_damage(message: str) -> None:
     watch = _watch.get()
     # A command prints warnings, and would show the message twice.
@@ -48,23 +65,52 @@ def report_damage(message: str) -> None:
         watch.report(message)
 
 
-def rely_on(subject: Hashable, has_stayed_intact: Callable[[], bool]) -> None:
+def rely_on(subject: Path, has_stayed_intact: Callable[[], bool]) -> None:
     if watch := _watch.get():
         watch.checks.setdefault(subject, has_stayed_intact)
+
+
+def is_relied_on(subject: Path) -> bool:
+    return (watch := _watch.get()) is not None and subject in watch.checks
 
 
 def require_no_damage() -> None:
     """Check again what the task has used. Call this before a result is kept, and before the project is blamed."""
     if watch := _watch.get():
         # Every check runs, so that one restart is enough.
-        damaged = [subject for subject, has_stayed_intact in list(watch.checks.items()) if not has_stayed_intact()]
+        damaged = [str(path) for path, has_stayed_intact in list(watch.checks.items()) if not has_stayed_intact()]
         if damaged:
-            raise DamagedError("A file that Wheelyard keeps was damaged or removed while the build used it.")
+            raise DamagedError(f"{list_choices(damaged)} was damaged or removed while the build used it.")
 
 
 def fingerprint(status: os.stat_result) -> str:
     """Return a text that changes with any write to the file. A program can put the mtime back, but not the ctime."""
     return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
+def tree_fingerprint(root: Path) -> str:
+    """Return a digest that changes with any write below `root`. Folders' own times are left out."""
+    lines = [
+        name if stat.S_ISDIR(status.st_mode) else f"{name}\0{status.st_size} {status.st_ctime_ns}"
+        for name, status in statuses_below(root)
+    ]
+    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()
+
+
+def statuses_below(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield each path below `root`, relative to it. Every build lists its whole image, so this avoids pathlib."""
+    pending = [""]
+    while pending:
+        parent = pending.pop()
+        descriptor = os.open(f"{root}/{parent}", os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in os.listdir(descriptor):  # noqa: PTH208
+                status = os.lstat(name, dir_fd=descriptor)
+                if stat.S_ISDIR(status.st_mode):
+                    pending.append(f"{parent}{name}/")
+                yield parent + name, status
+        finally:
+            os.close(descriptor)
 
 
 def wait_until_settled(changed_at_ns: int) -> None:

@@ -31,9 +31,11 @@ def unseal(kind: TypeAdapter[T], record: bytes) -> T | None:
         return None
 
 
-def read_sealed(path: Path, kind: TypeAdapter[T]) -> T | None:
-    """Return None if the file is missing or damaged. A damaged one is removed."""
+def read_sealed(path: Path, kind: TypeAdapter[T], *, since: float = 0) -> T | None:
+    """Return None if the file is missing, was written before `since`, or is damaged. A damaged one is removed."""
     try:
+        if path.stat().st_mtime < since:
+            return None
         value = unseal(kind, path.read_bytes())
     except FileNotFoundError:
         return None

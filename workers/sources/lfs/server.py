@@ -11,6 +11,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from wheelyard.core.addresses import AllowedAddresses, hide_credentials
+from wheelyard.core.damage import with_this_watch
 from wheelyard.core.downloads import PassingError, retry
 from wheelyard.core.errors import InputError, ServiceError, WheelyardError
 from wheelyard.core.progress import Progress
@@ -85,7 +86,7 @@ class LfsServer:
                 except (InputError, ServiceError) as error:
                     failures |= dict.fromkeys(wanted[start:], error)
                     break
-                list(pool.map(download_one, batch, [entries.get(target.sha256) for target in batch]))
+                list(pool.map(with_this_watch(download_one), batch, [entries.get(target.sha256) for target in batch]))
         self._progress.check()
         return failures
 

@@ -5,9 +5,12 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from wheelyard.core.addresses import parse_ref
 from wheelyard.core.errors import BuildFailedError, InputError, as_wheelyard_error
-from wheelyard.core.files import atomic_file, digest_of, write_atomically
+from wheelyard.core.files import atomic_file, digest_of
+from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.images.layers import LayerRole
 from wheelyard.workers.inside.resolve_crates import LOOKING_UP
 from wheelyard.workers.lock.model import GitSource
@@ -25,6 +28,7 @@ from wheelyard.workers.toolchains.rust.manifests import (
 
 _PAGES = "/crate-index"
 _REQUEST = re.compile(rf"(?m)^{LOOKING_UP} ([a-z0-9_][a-z0-9_-]{{0,99}})$")
+_TEXT = TypeAdapter(str)
 _PARALLEL_LOOKUPS = 8
 _MOST_REPOSITORIES = 50
 
@@ -47,14 +51,14 @@ def resolve_cargo_lock(source: SourceToPin, workspace: Workspace) -> str:
             [source.image.layer(LayerRole.RUST).digest, context.crates.configured_url],
         ]
     )
-    kept = context.settings.data / "backend-answers" / f"cargo-{key}.lock"
-    if not (kept.exists() and kept.stat().st_mtime >= source.resolved_since):
+    kept = context.settings.data / "backend-answers" / f"cargo-{key}.json"
+    if (text := read_sealed(kept, _TEXT, since=source.resolved_since)) is None:
         _run_cargo(source, workspace, checkouts)
         if (text := read_text(tree, workspace.lock_path)) is None:
             message = f"cargo takes another folder than {workspace.root} for the root of its workspace."
             raise BuildFailedError("unsatisfiable-crates", message, "Commit the workspace's Cargo.lock.")
-        write_atomically(kept, text)
-    return kept.read_text("utf-8")
+        write_sealed(kept, _TEXT, text)
+    return text
 
 
 def _check_out_git_dependencies(source: SourceToPin, workspace: Workspace) -> dict[str, tuple[GitSource, Path]]:

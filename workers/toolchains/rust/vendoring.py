@@ -9,8 +9,8 @@ from typing import Any
 import tomlkit
 
 from wheelyard.core.errors import InputError
-from wheelyard.core.files import digest_of, is_inside, normalise_tree, remove_tree, scratch_folder
-from wheelyard.core.usage import use
+from wheelyard.core.files import digest_of, is_inside, normalise_tree, remove_tree
+from wheelyard.core.kept_folders import kept_folder
 from wheelyard.images.layers import FILE_TIME
 from wheelyard.workers.lock.model import Crate, Dependencies, GitCrates
 from wheelyard.workers.runtime.context import BuildContext
@@ -54,23 +54,20 @@ def supply_crates(context: BuildContext, tree: Path, package_dir: str, dependenc
 
 def _unpacked(context: BuildContext, crates: Sequence[Crate]) -> Path:
     """Return a cached folder with exactly these crates."""
+
+    def make(staged: Path) -> None:
+        context.progress.say(f"Fetching {len(crates)} crate{'s' * (len(crates) != 1)}")
+        staged.mkdir()
+        for crate, archive in context.crates.download(crates).items():
+            name = f"{crate.name}-{crate.version}"
+            if (staged / name).exists():  # the first one's links would lead the second one's files astray
+                hint = "Write Cargo.lock again with `cargo update --workspace`."
+                raise InputError("bad-cargo-lock", f"Two different crates are called {name}.", hint)
+            archives.unpack(archive, f"The crate {name}", staged / name, context.progress, strip_top=True)
+            _replace_file(staged / name, PurePosixPath(_CHECKSUMS), _checksums(crate.sha256))
+
     folder = context.settings.cache / "crates" / digest_of([crate.model_dump() for crate in crates])[:32]
-    if not use(folder):
-        with context.progress.exclusive(folder.with_suffix(".lock"), "the crates"):
-            if not folder.is_dir():
-                context.progress.say(f"Fetching {len(crates)} crate{'s' * (len(crates) != 1)}")
-                with scratch_folder(folder.parent) as scratch:
-                    (staged := scratch / "crates").mkdir()
-                    for crate, archive in context.crates.download(crates).items():
-                        name = f"{crate.name}-{crate.version}"
-                        if (staged / name).exists():  # the first one's links would lead the second one's files astray
-                            hint = "Write Cargo.lock again with `cargo update --workspace`."
-                            raise InputError("bad-cargo-lock", f"Two different crates are called {name}.", hint)
-                        archives.unpack(archive, f"The crate {name}", staged / name, context.progress, strip_top=True)
-                        _replace_file(staged / name, PurePosixPath(_CHECKSUMS), _checksums(crate.sha256))
-                    normalise_tree(staged, FILE_TIME)
-                    staged.rename(folder)
-    return folder
+    return kept_folder(folder, "the crates", make, FILE_TIME, context.progress)
 
 
 def _lay_out_git_crates(context: BuildContext, crates: GitCrates, checkouts: Path, number: int) -> str:
