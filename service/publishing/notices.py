@@ -5,9 +5,10 @@ import time
 from datetime import timedelta
 
 import httpx
-from sqlmodel import col, delete, select
+from sqlmodel import col, delete, select, update
 
 from wheelyard.core.addresses import host_of
+from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.core.signatures import standard_signature
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import NoticeRow, ProjectRow, now
@@ -15,16 +16,21 @@ from wheelyard.service.database.tables import NoticeRow, ProjectRow, now
 MOST_TRIES = 8
 _TIMEOUT_SECONDS = 10
 _FIRST_WAIT = timedelta(seconds=30)
+_LONGEST_RETRY_AFTER = timedelta(hours=1)
 _log = logging.getLogger(__name__)
 
 
 def send_due_notices(service: Service, client: httpx.Client) -> None:
     while taken := _take_next(service):
         notice, project = taken
-        delivered = not project.notify_url or _send(client, notice, project.notify_url, project.notify_secret or "")
-        if delivered or notice.tries >= MOST_TRIES:
-            with service.db.writing() as session:
-                session.exec(delete(NoticeRow).where(col(NoticeRow.id) == notice.id))
+        url, its_row = project.notify_url, col(NoticeRow.id) == notice.id
+        wait = _send(client, notice, url, project.notify_secret or "") if url else None
+        with service.db.writing() as session:
+            if wait is None or notice.tries >= MOST_TRIES:
+                session.exec(delete(NoticeRow).where(its_row))
+            elif wait:
+                due_at = now() + timedelta(seconds=min(wait, _LONGEST_RETRY_AFTER.total_seconds()))
+                session.exec(update(NoticeRow).where(its_row, col(NoticeRow.due_at) < due_at).values(due_at=due_at))
 
 
 def _take_next(service: Service) -> tuple[NoticeRow, ProjectRow] | None:
@@ -41,7 +47,8 @@ def _take_next(service: Service) -> tuple[NoticeRow, ProjectRow] | None:
         return notice, session.get_one(ProjectRow, notice.project_id)
 
 
-def _send(client: httpx.Client, notice: NoticeRow, url: str, secret: str) -> bool:
+def _send(client: httpx.Client, notice: NoticeRow, url: str, secret: str) -> float | None:
+    """Return None if the notice was delivered, or else the seconds that the receiver asked us to wait."""
     body, stamp = notice.body.encode(), str(int(time.time()))
     headers = {
         "Content-Type": "application/json",
@@ -52,10 +59,11 @@ def _send(client: httpx.Client, notice: NoticeRow, url: str, secret: str) -> boo
     try:
         with client.stream("POST", url, content=body, headers=headers, timeout=_TIMEOUT_SECONDS) as response:
             fault = None if response.is_success else f"HTTP {response.status_code}"
+            wait = seconds_to_wait(response.headers)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        fault = type(error).__name__
+        fault, wait = type(error).__name__, 0
     if fault:
         _log.warning(
             "The notification to %s failed (%s), attempt %d of %d", host_of(url), fault, notice.tries, MOST_TRIES
         )
-    return fault is None
+    return wait if fault else None

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from wheelyard.core.git import git, object_format_of, split_records
+from wheelyard.core.git import GitError, git, object_format_of, split_records
 from wheelyard.core.progress import Progress
+from wheelyard.workers.sources.mirror_checks import distrust
 
 # The tree changes owner before the build. With these settings, git in the sandbox still sees it as unchanged.
 _LOCAL_CONFIG = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
@@ -28,15 +29,27 @@ def check_out(
         config.write(_LOCAL_CONFIG)
     wanted = [f"{commit}:refs/heads/{branch}" if branch else commit]
     wanted += [f"{target}:refs/tags/{name}" for name, target in tags.items()]
-    git(
-        folder,
-        *("fetch", "--quiet", "--no-tags", "--update-shallow", "--update-head-ok", "--no-write-fetch-head", "--keep"),
-        "--upload-pack=git -c safe.directory='*' -c uploadpack.allowAnySHA1InWant=true upload-pack",
-        *("--stdin", "--", str(mirror)),
-        stdin="\n".join(wanted) + "\n",
-        config={"core.logAllRefUpdates": "false"},
-        progress=progress,
-    )
+    try:
+        git(
+            folder,
+            *(
+                "fetch",
+                "--quiet",
+                "--no-tags",
+                "--update-shallow",
+                "--update-head-ok",
+                "--no-write-fetch-head",
+                "--keep",
+            ),
+            "--upload-pack=git -c safe.directory='*' -c uploadpack.allowAnySHA1InWant=true upload-pack",
+            *("--stdin", "--", str(mirror)),
+            stdin="\n".join(wanted) + "\n",
+            config={"core.logAllRefUpdates": "false"},
+            progress=progress,
+        )
+    except GitError:
+        distrust(mirror)
+        raise
     (folder / ".git/HEAD").write_text(f"ref: refs/heads/{branch}\n" if branch else f"{commit}\n", "utf-8")
     git(folder, "read-tree", "--reset", *(["-u"] if with_files else []), commit, progress=progress)
 

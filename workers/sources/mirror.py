@@ -15,6 +15,7 @@ from wheelyard.core.git import GitError, git, object_format_of, split_records
 from wheelyard.core.progress import Progress
 from wheelyard.core.remotes import Transport
 from wheelyard.core.usage import use
+from wheelyard.workers.sources.mirror_checks import MirrorCheck, distrust
 from wheelyard.workers.sources.remote import Remote
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
@@ -71,6 +72,8 @@ class GitMirror:
         self.given_url = url
         self.folder = remotes.root / digest_of([self.url, remotes.transport.privacy])[:32]
         use(self.folder)
+        self._check = MirrorCheck(self.folder, self.url, progress)
+        self._check.discard_if_damaged()
         self._remotes = remotes
         self._remote = Remote(url, remotes.transport, remotes.downloader, allowed, progress)
         self._progress = progress
@@ -262,7 +265,13 @@ class GitMirror:
         options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head"]
         if (self.folder / "shallow").exists():
             options.append("--unshallow")  # the remote may have gained its history since
-        self._remote.fetch(self.folder, options, list(refspecs))
+        with self._check.fetching():
+            self._remote.fetch(self.folder, options, list(refspecs))
 
     def _git(self, *arguments: str) -> str:
-        return git(self.folder, "--git-dir=.", *arguments, progress=self._progress)
+        try:
+            return git(self.folder, "--git-dir=.", *arguments, progress=self._progress)
+        except GitError as error:
+            if error.reason and arguments[0] != "config":  # otherwise, what was asked for is merely absent
+                distrust(self.folder)
+            raise

@@ -16,6 +16,11 @@ from wheelyard.core.progress import Progress
 _VERIFY = ("rev-list", "--all", "--objects", "--verify-objects", "--quiet")
 
 
+def distrust(mirror: Path) -> None:
+    """Have the next check read every object. Call this when git fails to read the mirror."""
+    mirror.with_suffix(RECORD_SUFFIX).unlink(missing_ok=True)
+
+
 class MirrorCheck:
     def __init__(self, folder: Path, url: str, progress: Progress) -> None:
         self._folder = folder
@@ -34,14 +39,10 @@ class MirrorCheck:
         """Record what a fetch leaves, unless a file of git's objects was changed, which git itself never does."""
         self._rely_on()
         was_trusted, before = self._looks_unchanged(), self._objects()
-        self.distrust()
+        distrust(self._folder)
         yield
         if (was_trusted or not before) and before.items() <= self._objects().items():
             self._trust()
-
-    def distrust(self) -> None:
-        """Have the next check read every object. Call this when git fails to read the mirror."""
-        self._record.unlink(missing_ok=True)
 
     def _rely_on(self) -> None:
         with suppress(FileNotFoundError):

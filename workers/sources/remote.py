@@ -2,7 +2,7 @@
 
 import base64
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,6 +14,7 @@ from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.git import GitError
 from wheelyard.core.progress import Progress
 from wheelyard.core.remotes import Transport, unreachable
+from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.workers.sources.lfs.endpoints import web_url_of
 
 _LS_REMOTE_SECONDS = 30
@@ -27,6 +28,7 @@ _PERMANENT_FAILURE = re.compile(
 )
 _REDIRECT = re.compile(r"error: 30[12378]")
 _SERVER_FAULT = re.compile(r"error: (429|5[0-9][0-9])")
+_BUSY = re.compile(r"error: (429|503)")
 _MISSING_OBJECTS = re.compile(r"lazy fetch|promisor")
 
 
@@ -87,7 +89,7 @@ class Remote:
                     raise unreachable(self._shown, error.reason) from error
                 if "No space left" in error.reason:
                     raise
-                raise PassingError(error.reason) from error
+                raise PassingError(error.reason, self._wait_after(error)) from error
 
         try:
             return retry(attempt, f"Fetching {self._shown}", self._transport.settings.download_tries, self._progress)
@@ -97,6 +99,12 @@ class Remote:
                     "git-host-down", f"The host of {self._shown} returned a server error: {error}", "Retry later."
                 ) from error
             raise unreachable(self._shown, str(error)) from error
+
+    def _wait_after(self, error: GitError) -> float:
+        """git does not pass a busy server's Retry-After on, so ask the server for it."""
+        with suppress(PassingError):
+            return seconds_to_wait(self._discover({}).headers) if _BUSY.search(error.reason) else 0
+        return 0
 
     def _change_from_ssh_to_token(self, error: GitError) -> bool:
         """Submodules are often named by their ssh URL. On the source's host, the project's token can read them too."""

@@ -1,6 +1,7 @@
 """Calls a Wheelyard server, retrying through server restarts and network errors."""
 
 import hashlib
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -14,13 +15,14 @@ import tenacity
 
 from wheelyard import __version__
 from wheelyard.core.addresses import hide_credentials, host_of
-from wheelyard.core.errors import InputError, ServiceError
+from wheelyard.core.errors import InputError, ServiceError, WheelyardError
 from wheelyard.core.files import atomic_file
 from wheelyard.core.records import Build, Wheel
+from wheelyard.core.retry_after import seconds_to_wait
 
 T = TypeVar("T")
 
-_TRANSIENT_STATUSES = (408, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 502, 503, 504)
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5
 # An idle event stream sends a comment every 15 seconds.
@@ -29,6 +31,13 @@ _TIMEOUT = httpx.Timeout(45, connect=10)
 
 class _InterruptedError(Exception):
     """The response ended early, or had a status that is worth retrying."""
+
+    def __init__(self, reason: str, wait: float = 0, refusal: WheelyardError | None = None) -> None:
+        super().__init__(reason)
+        # From Retry-After.
+        self.wait = wait
+        # What to raise if we give up, in place of saying that the server does not answer.
+        self.refusal = refusal
 
 
 @dataclass(frozen=True)
@@ -106,7 +115,7 @@ class Client:
         return self._retry_connection(attempt)
 
     def download(self, wheel: Wheel, folder: Path) -> Path:
-        """Download a wheel and its lock into `folder`. A wheel with the wrong hash is discarded."""
+        """Download a wheel and its lock into `folder`. A file with the wrong hash is discarded."""
         if Path(wheel.filename).name != wheel.filename or "\\" in wheel.filename or not wheel.filename.endswith(".whl"):
             raise ServiceError(
                 "bad-answer", f"The server sent a bad wheel name: {wheel.filename!r}.", "Check WHEELYARD_URL."
@@ -123,10 +132,12 @@ class Client:
                 for chunk in self._checked(response).iter_bytes():
                     digest.update(chunk)
                     file.write(chunk)
-                if sha256 not in (None, digest.hexdigest()):
+                # A companion file's hash is in its ETag, to which a proxy may have added.
+                tagged = re.search(r"[0-9a-f]{64}", response.headers.get("etag", ""))
+                if (sha256 := sha256 or (tagged and tagged[0])) not in (None, digest.hexdigest()):
                     raise ServiceError(
                         "hash-mismatch",
-                        f"{wheel.filename} arrived with the SHA-256 {digest.hexdigest()}, not {sha256}.",
+                        f"{wheel.filename}{suffix} arrived with the SHA-256 {digest.hexdigest()}, not {sha256}.",
                         "It was not kept. Check the server's store, and any proxy on the way.",
                     )
 
@@ -148,21 +159,26 @@ class Client:
         pause, warned_at = _FIRST_PAUSE_SECONDS, None
 
         def should_stop(state: tenacity.RetryCallState) -> bool:
-            timed_out = time.monotonic() - self._last_data_at > self._patience
+            timed_out = time.monotonic() - self._last_data_at + _asked_wait(state) > self._patience
             return timed_out or "CERTIFICATE_VERIFY_FAILED" in _failure_reason(state)
 
-        def next_pause(_: tenacity.RetryCallState) -> float:
+        def next_pause(state: tenacity.RetryCallState) -> float:
             nonlocal pause
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS) if warned_at == self._last_data_at else _FIRST_PAUSE_SECONDS
-            return pause
+            return max(pause, _asked_wait(state))
 
         def warn_once_per_outage(state: tenacity.RetryCallState) -> None:
             nonlocal warned_at
-            if warned_at != self._last_data_at:
+            if _asked_wait(state):
+                self._warn(f"The server is busy ({_failure_reason(state)}); trying again in {state.upcoming_sleep:g} s")
+                warned_at = self._last_data_at
+            elif warned_at != self._last_data_at:
                 self._warn(f"Lost contact with the server ({_failure_reason(state)}); trying again")
                 warned_at = self._last_data_at
 
         def give_up(state: tenacity.RetryCallState) -> NoReturn:
+            if isinstance(error := _failure(state), _InterruptedError) and error.refusal:
+                raise error.refusal
             raise ServiceError(
                 "server-unreachable",
                 f"{hide_credentials(self.url)} does not answer: {_failure_reason(state)}",
@@ -181,16 +197,16 @@ class Client:
     def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.is_success:
             return response
-        if response.status_code in _TRANSIENT_STATUSES:
-            raise _InterruptedError(f"HTTP {response.status_code}")
         response.read()
-        try:
-            problem = response.json()
-            kind = InputError if response.is_client_error else ServiceError
-            hint = "Set WHEELYARD_TOKEN." if problem["code"] == "no-token" else problem["hint"]
-            raise kind(problem["code"], problem["detail"], hint)
-        except (ValueError, KeyError, TypeError):
-            raise self._not_wheelyard(response) from None
+        status, refusal = response.status_code, _refusal_in(response)
+        if status in _TRANSIENT_STATUSES and not (refusal and refusal.code == "store-damaged"):
+            wait = seconds_to_wait(response.headers)
+            if status == httpx.codes.TOO_MANY_REQUESTS:
+                hint = f"Try again in {wait:.0f} s." if wait else "Try again later."
+                refusal = refusal or ServiceError("server-busy", f"{self.url} answers HTTP {status}.", hint)
+                raise _InterruptedError(f"HTTP {status}", wait, refusal)
+            raise _InterruptedError(f"HTTP {status}", wait)
+        raise refusal or self._not_wheelyard(response)
 
     def _not_wheelyard(self, response: httpx.Response) -> ServiceError:
         moved = f", redirecting to {response.headers['location']}" if "location" in response.headers else ""
@@ -199,6 +215,20 @@ class Client:
             f"{hide_credentials(self.url)} did not answer like Wheelyard (HTTP {response.status_code}{moved}).",
             "Check WHEELYARD_URL, with its path prefix if it has one.",
         )
+
+
+def _refusal_in(response: httpx.Response) -> WheelyardError | None:
+    try:
+        problem = response.json()
+        kind = InputError if response.is_client_error else ServiceError
+        hint = "Set WHEELYARD_TOKEN." if problem["code"] == "no-token" else problem["hint"]
+        return kind(problem["code"], problem["detail"], hint)
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _asked_wait(state: tenacity.RetryCallState) -> float:
+    return error.wait if isinstance(error := _failure(state), _InterruptedError) else 0
 
 
 def _failure(state: tenacity.RetryCallState) -> BaseException | None:

@@ -16,16 +16,25 @@ from wheelyard.core.blobs import BlobStore
 from wheelyard.core.errors import BuildFailedError, InputError, ServiceError
 from wheelyard.core.files import digest_of, write_atomically
 from wheelyard.core.progress import Progress
+from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.core.usage import use
 
 T = TypeVar("T")
 
+LONGEST_RETRY_AFTER_SECONDS = 120
+
 _MAX_REDIRECTS = 10
+_BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 
 
 class PassingError(Exception):
-    """A transient error, which a retry may fix."""
+    """A transient error, which a retry may fix. `wait` is how many seconds the server asked us to wait."""
+
+    def __init__(self, reason: str, wait: float = 0) -> None:
+        self.wait, self.is_worth_waiting = wait, wait <= LONGEST_RETRY_AFTER_SECONDS
+        too_long = f"; the server asks for a wait of {wait:.0f} s, over the limit of {LONGEST_RETRY_AFTER_SECONDS} s"
+        super().__init__(reason if self.is_worth_waiting else reason + too_long)
 
 
 class NoSuchUrlError(InputError):
@@ -50,16 +59,20 @@ def with_credentials_of(index_url: str, url: str) -> str:
 
 
 def retry(action: Callable[[], T], subject: str, tries: int, progress: Progress) -> T:
-    """Run `action` until it raises no PassingError, waiting twice as long each time."""
+    """Run `action` until it raises no PassingError, waiting twice as long each time, or as long as the server asks."""
+
+    def pause(state: tenacity.RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        return max(_BACKOFF(state), error.wait if isinstance(error, PassingError) else 0)
 
     def announce(state: tenacity.RetryCallState) -> None:
         reason = state.outcome.exception() if state.outcome else ""
         progress.say(f"{subject} failed ({reason}); trying again in {state.upcoming_sleep:g} s")
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(PassingError),
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, PassingError) and error.is_worth_waiting),
         stop=tenacity.stop_after_attempt(tries),
-        wait=tenacity.wait_exponential(multiplier=0.5, max=30),
+        wait=pause,
         sleep=progress.sleep,
         before_sleep=announce,
         reraise=True,
@@ -154,9 +167,10 @@ class Downloader:
         try:
             return retry(attempt, f"Downloading {shown}", tries, progress)
         except PassingError as error:
+            effort = f" in {tries} tries" if error.is_worth_waiting else ""
             raise ServiceError(
                 "download-failed",
-                f"{shown} could not be downloaded in {tries} tries: {error}",
+                f"{shown} could not be downloaded{effort}: {error}",
                 "Check the network, the proxy variables and the mirror settings, then retry.",
             ) from error
 
@@ -199,7 +213,7 @@ class Downloader:
 def _check_status(response: httpx.Response) -> None:
     answer = f"HTTP {response.status_code} {response.reason_phrase}"
     if response.status_code in _TRANSIENT_STATUSES:
-        raise PassingError(answer)
+        raise PassingError(answer, seconds_to_wait(response.headers))
     if not response.is_success:
         kind = NoSuchUrlError if response.status_code in (404, 410) else ServiceError
         raise kind(

@@ -1,13 +1,25 @@
 """Progress messages and cancellation for long-running work."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from wheelyard.core.errors import WheelyardError
+
+_current: ContextVar["Progress | None"] = ContextVar("progress", default=None)
+
+
+def pause(seconds: float) -> None:
+    """Sleep, or raise as soon as the current task is stopped. For code that all tasks share, and has no Progress."""
+    if progress := _current.get():
+        progress.sleep(seconds)
+    else:
+        time.sleep(seconds)
 
 
 class Progress:
@@ -39,6 +51,14 @@ class Progress:
     def sleep(self, seconds: float) -> None:
         self._stopped.wait(seconds)
         self.check()
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
 
     @contextmanager
     def on_stop(self, interrupt: Callable[[], None]) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """Storage in an S3 bucket. Credentials and the region come from AWS's usual variables and files."""
 
+import random
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime
@@ -13,10 +15,13 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
 from botocore.exceptions import ConnectionError as BotoConnectionError
 from botocore.response import StreamingBody
+from botocore.utils import conditionally_calculate_md5
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import CHUNK
+from wheelyard.core.progress import pause
+from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.core.settings import Settings
 from wheelyard.storage.interface import ChangedError, Entry
 
@@ -24,12 +29,24 @@ _CONFIG = Config(
     connect_timeout=5,
     read_timeout=60,
     retries={"mode": "standard"},
-    # Servers other than Amazon's often refuse the newer checksums, and every file has its own SHA-256.
+    # Servers other than Amazon's often refuse the newer checksums, so uploads carry a Content-MD5 instead.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
 _UNREACHABLE = (BotoConnectionError, HTTPClientError)
+_BUSY_STATUSES = (429, 503)
+_LONGEST_PAUSE_SECONDS = 10
 _TRANSFER = TransferConfig(max_concurrency=2)
+_USUAL_HINT = "Check that the bucket exists, WHEELYARD_S3_ENDPOINT, and the AWS_ credentials."
+_HINTS = {
+    "NoSuchBucket": "Create the bucket, or correct its name in WHEELYARD_STORAGE_URL.",
+    **dict.fromkeys(("SlowDown", "503", "429"), "The bucket's server is busy. Retry later."),
+    **dict.fromkeys(
+        ("AccessDenied", "403"),
+        "Check the AWS_ credentials. They need s3:ListBucket, s3:GetObject, s3:PutObject, s3:DeleteObject and "
+        "s3:AbortMultipartUpload.",
+    ),
+}
 
 
 class S3Storage:
@@ -43,12 +60,20 @@ class S3Storage:
             self._client = boto3.Session().client(
                 "s3", endpoint_url=settings.s3_endpoint, config=_CONFIG, verify=verify
             )
+        events = self._client.meta.events
+        events.register_first("needs-retry.s3", self._wait_while_busy)
+        # A bucket with Object Lock refuses an upload that has no checksum.
+        for upload in ("PutObject", "UploadPart"):
+            events.register(f"before-call.s3.{upload}", conditionally_calculate_md5)
 
     def entry(self, key: str) -> Entry | None:
         try:
             with self._errors():
                 found = self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)
         except FileNotFoundError:
+            # The answer to HEAD is the same for a missing bucket. That to a listing is not.
+            with self._errors():
+                self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix + key, MaxKeys=1)
             return None
         return _entry(key, found["ContentLength"], found["LastModified"], found["ETag"])
 
@@ -67,6 +92,7 @@ class S3Storage:
             retry=retry_if_exception(lambda error: isinstance(error.__cause__, _UNREACHABLE)),
             stop=stop_after_delay(self._retry_seconds),
             wait=wait_fixed(1),
+            sleep=pause,
             reraise=True,
         )(self._write, key, content, only_new)
 
@@ -103,6 +129,17 @@ class S3Storage:
     def local_path(self, key: str) -> None:
         return None
 
+    def _wait_while_busy(self, response: Any, attempts: int, request_dict: dict[str, Any], **_: Any) -> float | None:
+        """Wait out SlowDown, on which botocore gives up within seconds. Returning a number makes it try again."""
+        if response is None or response[0].status_code not in _BUSY_STATUSES:
+            return None
+        deadline = request_dict["context"].setdefault("busy_deadline", time.monotonic() + self._retry_seconds)
+        backoff = min(0.1 * 2 ** min(attempts, 10), _LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
+        if time.monotonic() + (wait := max(backoff, seconds_to_wait(response[0].headers))) > deadline:
+            return None
+        pause(wait)
+        return 0
+
     def _chunks(self, body: StreamingBody) -> Iterator[bytes]:
         with self._errors(), closing(body):
             yield from body.iter_chunks(CHUNK)
@@ -112,15 +149,14 @@ class S3Storage:
         try:
             yield
         except (BotoCoreError, Boto3Error, ClientError, ValueError) as error:
-            if isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") in ("404", "NoSuchKey"):
+            cause = error.__context__ if isinstance(error, Boto3Error) else error  # boto3 wraps a failed upload
+            code = cause.response.get("Error", {}).get("Code", "") if isinstance(cause, ClientError) else ""
+            if code in ("404", "NoSuchKey"):
                 raise FileNotFoundError(self._url) from error
-            if isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") == "InvalidRange":
+            if code == "InvalidRange":
                 raise ChangedError from error
-            raise ServiceError(
-                "storage-failed",
-                f"The storage at {self._url} failed: {error}",
-                "Check that the bucket exists, WHEELYARD_S3_ENDPOINT, and the AWS_ credentials.",
-            ) from error
+            message = f"The storage at {self._url} failed: {error}"
+            raise ServiceError("storage-failed", message, _HINTS.get(code, _USUAL_HINT)) from error
 
 
 def _entry(key: str, size: int, written_at: datetime, etag: str) -> Entry:
