@@ -4,6 +4,7 @@ import pytest
 
 from support.damage import DAMAGES
 from support.scripted import Ending
+from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import sha256_of
 
 
@@ -35,6 +36,7 @@ def test_a_wheel_that_is_damaged_during_its_test_is_built_again(pipeline):
         del pipeline.sandbox._test
         for path in pipeline.resources.settings.data.glob("artifacts/*/*"):
             DAMAGES["disguised"](path)
+        raise BuildFailedError("test-failed", "The wheel does not install.", "See the log.")
 
     pipeline.sandbox._test = damage_and_fail
     assert "was damaged" in damage_named(pipeline.run())

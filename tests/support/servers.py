@@ -37,7 +37,7 @@ class FileHandler(SimpleHTTPRequestHandler):
             return self.end_headers()
         if owner.failures.get(parts.path):
             owner.failures[parts.path] -= 1
-            return self.send_error(503)
+            return self._refuse()
         for prefix, target in owner.redirects.items():
             if parts.path.startswith(prefix):
                 self.send_response(302)
@@ -51,7 +51,15 @@ class FileHandler(SimpleHTTPRequestHandler):
         owner = self.server.owner
         owner.posts.append((dict(self.headers), self.rfile.read(int(self.headers["Content-Length"]))))
         failing = owner.failures.pop(self.path, 0)
-        self.send_response(503 if failing else 204)
+        if failing:
+            return self._refuse()
+        self.send_response(204)
+        return self.end_headers()
+
+    def _refuse(self):
+        self.send_response(self.server.owner.failure_status)
+        if self.server.owner.retry_after:
+            self.send_header("Retry-After", self.server.owner.retry_after)
         self.end_headers()
 
     def log_message(self, *_):
@@ -68,6 +76,7 @@ class FileServer:
         self.posts = []
         self.password = None
         self.failures = {}
+        self.failure_status, self.retry_after = 503, None
         self.redirects = {}
         self._server = ThreadingHTTPServer((host, 0), partial(self.handler, directory=folder))
         self._server.owner = self

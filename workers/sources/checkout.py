@@ -32,15 +32,8 @@ def check_out(
     try:
         git(
             folder,
-            *(
-                "fetch",
-                "--quiet",
-                "--no-tags",
-                "--update-shallow",
-                "--update-head-ok",
-                "--no-write-fetch-head",
-                "--keep",
-            ),
+            *("fetch", "--quiet", "--no-tags", "--update-shallow", "--update-head-ok", "--no-write-fetch-head"),
+            "--keep",
             "--upload-pack=git -c safe.directory='*' -c uploadpack.allowAnySHA1InWant=true upload-pack",
             *("--stdin", "--", str(mirror)),
             stdin="\n".join(wanted) + "\n",

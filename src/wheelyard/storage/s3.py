@@ -60,7 +60,8 @@ class S3Storage:
             self._client = boto3.Session().client(
                 "s3", endpoint_url=settings.s3_endpoint, config=_CONFIG, verify=verify
             )
-        events = self._client.meta.events
+        # The stubs do not allow for handlers that return something.
+        events: Any = self._client.meta.events
         events.register_first("needs-retry.s3", self._wait_while_busy)
         # A bucket with Object Lock refuses an upload that has no checksum.
         for upload in ("PutObject", "UploadPart"):
