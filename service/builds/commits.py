@@ -21,8 +21,8 @@ def agree_on_commit(claim: Claim, found: str) -> str:
         return found
 
 
-def first_request_for(claim: Claim, commits: Sequence[str]) -> datetime | None:
-    """Return when a build of the same ref was first queued for any of these commits."""
+def first_request_for(claim: Claim, ref: str | None, commits: Sequence[str]) -> datetime | None:
+    """Return when a build of this project and ref was first queued for any of these commits."""
     with claim.writing() as (session, build):
-        query = select(BuildRow.created_at).where(BuildRow.project_id == build.project_id, BuildRow.ref == build.ref)
+        query = select(BuildRow.created_at).where(BuildRow.project_id == build.project_id, BuildRow.ref == ref)
         return session.exec(query.where(col(BuildRow.commit).in_(commits)).order_by(col(BuildRow.id))).first()

@@ -17,6 +17,7 @@ from wheelyard.service.builds.claims import Claim, LeaseLostError
 from wheelyard.workers.daemon.database_retries import retry_database
 from wheelyard.workers.daemon.host import HandedOnError, WorkerHost, WrongWorkerError
 from wheelyard.workers.daemon.recorder import DatabaseRecorder
+from wheelyard.workers.daemon.wanted_commit import WantedCommit
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.pipeline import run_build
 from wheelyard.workers.runtime.resources import WorkerResources
@@ -98,6 +99,7 @@ class Attempt:
         request = Request(
             address=parse_source(project.source),
             ref=build.ref and (build.ref_namespace or "") + build.ref,
+            source_choice=WantedCommit(self._claim, self._resources.settings.lease_seconds),
             target=Target(build.python, build.variant, build.platform),
             owner=self._claim.owner,
             recipe=parse_recipe(project.recipe) if project.recipe else None,

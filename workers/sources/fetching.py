@@ -143,6 +143,11 @@ class Sources:
         self.copied.add(sha256 := self._store.add(path, keep_copy=True).sha256)
         return sha256
 
+    def take_over(self, earlier: "Sources") -> None:
+        """Go on with a source that `earlier` pinned."""
+        self.copied |= earlier.copied
+        self._own_urls |= earlier._own_urls
+
     def mirror(self, url: str) -> GitMirror:
         return GitMirror(self._remotes, url, self._progress)
 

@@ -63,7 +63,10 @@ def fetch_source(run: BuildRun) -> FetchResult:
     request, context, recorder = run.request, run.context, run.recorder
     with recorder.step(StepName.FETCH):
         fetched_at = datetime.now(UTC)
-        fetched = context.sources.pin(request.address, request.ref, as_it_stands=request.as_it_stands)
+        fetched = request.source_choice.pin(
+            context.sources, request.address, request.ref, as_it_stands=request.as_it_stands
+        )
+        fetched_at = min(fetched_at, fetched.moved_on_at or fetched_at)
         _record_source(run, fetched)
         context.failure.allowed = fetched.allowed
         tree = SourceTree(context, fetched.source)
@@ -94,6 +97,8 @@ def _record_source(run: BuildRun, fetched: Fetched) -> None:
         recorder.note(commit=source.commit, commit_subject=run.context.sources.subject_of(source))
         if run.request.ref is None:
             recorder.note(ref=fetched.ref.name)
-        recorder.say(f"{source.url}: {fetched.ref.kind} {fetched.ref.name} is at {source.commit[:12]}")
+        at, later = source.commit[:12], fetched.later_commits
+        place = f"has moved on to {later[0][:12]}; this build keeps its commit {at}" if later else f"is at {at}"
+        recorder.say(f"{source.url}: {fetched.ref.kind} {fetched.ref.name} {place}")
     else:
         recorder.say(f"{source.url}: {source.kind} {source.sha256[:12]}")

@@ -16,6 +16,7 @@ from wheelyard.workers.additions.state import Fixes
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.recorder import Recorder
 from wheelyard.workers.sandbox.machine import Share
+from wheelyard.workers.sources.choice import SourceChoice
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Request:
     project: str = ""
     asked_at: float = field(default_factory=time.time)
     dry_run: bool = False
+    # The builds of a matrix must all get the same commit.
+    source_choice: SourceChoice = field(default_factory=SourceChoice)
 
 
 class BuildHost(Protocol):

@@ -62,7 +62,9 @@ def build(
 
     from wheelyard.cli.one_shot import OneShot
     from wheelyard.core.settings import load_settings
+    from wheelyard.workers.sources.choice import FirstSeen
 
+    request = replace(request, source_choice=FirstSeen())
     run = OneShot(load_settings(), out)
     builds = run.build_all([replace(request, target=target) for target in wanted])
     print_builds(builds, as_json=as_json)
