@@ -20,6 +20,7 @@ from wheelyard.workers.daemon.recorder import DatabaseRecorder
 from wheelyard.workers.daemon.wanted_commit import WantedCommit
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.pipeline import run_build
+from wheelyard.workers.runtime.disk import CrowdedOutError
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.machine import Share
 from wheelyard.workers.steps.request import Request
@@ -76,6 +77,8 @@ class Attempt:
             self._claim.hand_back(error.reason)
         elif isinstance(error, WrongWorkerError):
             self._claim.hand_back("This worker is too small for it", needs=error.needs)
+        elif error and error.code == "disk-full":
+            self._claim.hand_back("The disk was full", lost=None if isinstance(error, CrowdedOutError) else error)
         elif error and error.code in _TEMPORARY_ERRORS:
             self._claim.hand_back("Docker, the database or the storage failed, or an input was missing", lost=error)
         else:
