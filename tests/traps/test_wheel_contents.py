@@ -158,7 +158,7 @@ def test_no_run_path_into_the_image_or_the_build_is_left(wheelyard, tmp_path):
     assert b"/opt/wheelyard/compiler/lib\0" not in module
     assert "licenses/bundled" not in outcome.member("demo-1.0.dist-info/RECORD").decode()
     assert list(outcome.findings) == ["info run-path-removed"]
-    assert f": {MODULE} (/opt/own). " in outcome.findings["info run-path-removed"]
+    assert f": {MODULE} (/project/build), {MODULE} (/opt/own). " in outcome.findings["info run-path-removed"]
 
 
 @pytest.mark.parametrize("flags", [[], ["-Wl,-rpath,/project"]], ids=["no run path", "the build folder"])
@@ -169,5 +169,5 @@ def test_a_library_that_is_in_the_wheel_is_found_there_and_not_copied_again(whee
         files["demo.py"] = "import ctypes; assert ctypes.CDLL(__file__[:-7] + 'libdemo.so').answer() == 42"
     """
     outcome = wheelyard.build(compiling_project(tmp_path / "app", script))
-    assert list(outcome.findings) == ["info run-path-added"]
+    assert list(outcome.findings) == ["info run-path-removed"] * len(flags) + ["info run-path-added"]
     assert [name for name in outcome.members if "libcore" in name] == ["libs/libcore.so"]

@@ -1,12 +1,13 @@
 """Wheels whose binaries lie all over the environment. Each project has many layouts, since a build takes seconds."""
 
+import re
 import textwrap
 
 import pytest
 
 from support.commands import run
 from support.elf import dynamic_tags
-from support.projects import asserting, scripted_project
+from support.projects import asserting, scripted_project, write
 
 pytestmark = pytest.mark.sandbox
 
@@ -45,8 +46,8 @@ USE = """
 import os, subprocess, sys, sysconfig
 site, prefix = sysconfig.get_path("platlib"), sys.prefix
 
-def call(library, function="value", first=""):
-    code = f"{first}\\nimport ctypes; print(ctypes.CDLL({os.path.join(site, library)!r}).{function}())"
+def call(library, function="value"):
+    code = f"import ctypes; print(ctypes.CDLL({os.path.join(site, library)!r}).{function}())"
     return int(subprocess.check_output([sys.executable, "-c", code]))
 
 def output(program):
@@ -77,6 +78,7 @@ def test_programs_and_libraries_outside_site_packages_stay_there_and_find_their_
         link("demo-1.0.data/platlib/pkg/libplat.so", calls("value", "plat"), *core, "-Wl,-rpath,$ORIGIN")
         link("pkg/bin/inner", prints("plat"), "-Lbuild/demo-1.0.data/platlib/pkg", "-lplat",
              "-Wl,-rpath,$ORIGIN/..", "-Xlinker", "-rpath", "-Xlinker", "/project/build/pkg")
+        link("pkg/libprefixed.so", opens("libshared.so"), "-ldl", f"-Wl,-rpath,{sys.prefix}/lib")
         link("aside/libleaf.so", gives("leaf", 42), packed=False)
         link("pkg/libstem.so", calls("leaf"), "-Lbuild/aside", "-lleaf", "-Wl,-rpath,/project/build/aside")
         link("pkg/stem", prints("value"), "-Lbuild/pkg", "-lstem", "-Wl,-rpath,$ORIGIN")
@@ -87,10 +89,13 @@ def test_programs_and_libraries_outside_site_packages_stay_there_and_find_their_
         assert [output(each) for each in (*programs, site + "/pkg/bin/inner", site + "/pkg/stem")] == ["42"] * 6
         assert (output("bin/static"), output("bin/where")) == ("7", prefix + "/bin/where")
         assert (call("pkg/libup.so", "up"), call("pkg/libplat.so", "plat")) == (42, 42)
+        assert call("pkg/libprefixed.so", "opened") == 1
         assert os.path.exists(prefix + "/include/site/python3.12/demo/demo.h")
     """
     outcome = wheelyard.build(project(tmp_path / "app", script, check))
-    assert list(outcome.findings) == ["info libraries-bundled", "info run-path-added", "info files-moved"], outcome.log
+    assert outcome.warnings == []
+    assert outcome.findings["info files-moved"].endswith(": demo-1.0.data/platlib.")
+    assert "pkg/libprefixed.so ($ORIGIN/../../.. for /env/lib)" in outcome.findings["info run-path-made-relative"]
     added = "demo-1.0.data/scripts/by-build-folder ($ORIGIN/../lib/python3.12/site-packages/pkg)."
     assert outcome.findings["info run-path-added"].endswith(f": {added}")
     copies = [name.rpartition("/")[0] for name in outcome.members if "/libgomp-" in name]
@@ -139,7 +144,7 @@ def test_each_library_in_a_package_keeps_the_libraries_that_it_was_linked_to(whe
     run_path = dynamic_tags(outcome.member("pkg/libhost.so"))["DT_RUNPATH"].runpath
     assert run_path == "$ORIGIN/plugins:$ORIGIN/../../..:$ORIGIN/../demo.libs"
     said = outcome.findings
-    assert ": pkg/libhost.so (/usr/lib/vendor), pkg/libhost.so (relative). " in said["info run-path-removed"]
+    assert ": pkg/libhost.so (/usr/lib/vendor), pkg/libhost.so (relative), " in said["info run-path-removed"]
     assert "pkg/libsoname.so (libv.so.1.2.3 for libv.so.1)" in said["info library-renamed"]
     assert "pkg/empty/ (an empty folder" in said["info entries-dropped"]
     assert "RECORD.jws (it signs" in said["info entries-dropped"]
@@ -189,7 +194,7 @@ def test_a_library_of_a_package_that_users_will_lack_is_refused_with_that_packag
     assert error["message"].endswith(
         "lib1.so, which belongs to provider, and the wheel does not depend on that package."
     )
-    assert error["hint"].startswith("Add provider to the project's dependencies.")
+    assert error["hint"].startswith("Add provider to the project's dependencies, ")
 
 
 def test_a_program_that_could_not_start_on_every_python_is_named(wheelyard, tmp_path):
@@ -207,3 +212,37 @@ def test_a_program_that_could_not_start_on_every_python_is_named(wheelyard, tmp_
     assert (
         "scripts/tool finds its libraries under lib/python3.12," in outcome.findings["warning run-path-for-one-python"]
     )
+
+
+NEEDS_A_LOST_LIBRARY = 'link(SAMPLE, prints("gone"), "-Lbuild", "-lgone")'
+NEEDS_A_NEWER_GLIBC = 'link(SAMPLE, calls("gone"), "build/libc.so.6", "-shared", "-fPIC", "-nostdlib")'
+HAS_NO_SECTIONS = """link(SAMPLE, "int main() {}", packed=False); elf = open("build/" + SAMPLE, "rb").read()
+        files[SAMPLE] = elf[:40] + bytes(8) + elf[48:60] + bytes(4) + elf[64:]"""
+
+
+@pytest.mark.parametrize(
+    ("sample", "cause"),
+    [
+        (NEEDS_A_LOST_LIBRARY, "it needs libgone.so, which was not found"),
+        pytest.param(NEEDS_A_NEWER_GLIBC, "pkg/samples/one needs glibc 2.38", marks=pytest.mark.long),
+        pytest.param(HAS_NO_SECTIONS, "patchelf cannot edit pkg/samples/one", marks=pytest.mark.long),
+    ],
+    ids=["a missing library", "a newer glibc", "no section headers"],
+)
+def test_a_binary_that_cannot_be_repaired_is_named_and_the_advice_keeps_it_as_data(wheelyard, tmp_path, sample, cause):
+    script = f"""
+        SAMPLE = "pkg/samples/one"
+        link("pkg/libown.so", gives("own", 1))
+        link("libgone.so", gives("gone", 1), packed=False)
+        pathlib.Path("new").write_text("GLIBC_2.38 {{ gone; }};")
+        link("libc.so.6", gives("gone", 1), "-nostdlib", "-Wl,-soname,libc.so.6,--version-script=new", packed=False)
+        {sample}
+        files["pkg/as-built.hex"] = next(data for name, data in files.items() if SAMPLE in str(name)).hex()
+    """
+    app = project(tmp_path / "app", script)
+    refusal = wheelyard.build(app).error
+    assert cause in refusal["message"]
+    advice = re.search(r"repair.ignore = \S+", refusal["hint"])[0]
+    outcome = wheelyard.build(write(app, {"wheelyard.toml": advice}))
+    assert list(outcome.findings) == ["info files-ignored"]
+    assert outcome.member("pkg/samples/one").hex().encode() == outcome.member("pkg/as-built.hex")

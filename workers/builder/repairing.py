@@ -69,6 +69,7 @@ class RepairJob:
             "policy": "auto" if setup.image.base else setup.platform.wheel_platforms(setup.glibc)[0],
             "library_path": ":".join(filter(None, [report.library_path, *self._repair.library_folders])),
             "excluded": setup.platform.excluded_libraries(planned.plan, setup.toolchains),
+            "ignored": planned.plan.repair.ignore,
             "prefixes": [str(layer.prefix) for layer in self._repair.layers],
             "newer_runtime": str(newer_runtime.prefix) if newer_runtime else None,
         }

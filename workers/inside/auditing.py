@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelyard.workers.inside import wheelzip
@@ -34,6 +35,9 @@ class Auditwheel:
             sys.exit(status)
         wheelzip.unpack(repaired := next(output.glob("*.whl")), folder)
         return repaired.name
+
+    def excludes(self, library: str) -> bool:
+        return any(fnmatchcase(library, glob) for glob in self.excluded)
 
     def searched_folders(self) -> list[Path]:
         """Return where it looks for a library after the binary's own run paths."""

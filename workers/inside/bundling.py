@@ -19,8 +19,8 @@ def bundle(
     supplied: Collection[str],
     auditwheel: Auditwheel,
     scratch: Path,
-) -> str:
-    """Bundle what `binaries` need, except the `supplied` libraries, and return the wheel's name with its new tag.
+) -> tuple[str, list[Path]]:
+    """Bundle what `binaries` need, except the `supplied` libraries. Return the wheel's new name, and the copies.
 
     auditwheel sees only the binaries, each in a numbered folder. It would stumble on data that looks like one, refuse
     any folder named purelib, and replace every file under .data/scripts that needs a library with a Python script.
@@ -30,11 +30,12 @@ def bundle(
     staged = {Path(str(number), binary.name): binary for number, binary in enumerate(binaries)}
     for place, binary in staged.items():
         (stage / place.parent).mkdir()
-        binary.rename(stage / place)
+        (stage / place).hardlink_to(binary)
     name, repaired = _audit(stage, name, supplied, auditwheel, scratch)
     shutil.copytree(repaired / info.name, info, dirs_exist_ok=True)
     for place, binary in staged.items():
         (repaired / place).rename(binary)
+    copies = []
     if libraries := {library.name: library for library in repaired.glob("*.libs/*")}:
         # The way from bin/ or lib/ to site-packages differs between Pythons and systems, so no run path may take it.
         outside = layout.folder / info.with_suffix(".data").name / "data/lib"
@@ -42,8 +43,8 @@ def bundle(
             users = [binary for binary in binaries if layout.is_in_site_packages(binary) == in_site_packages]
             for library in _needed_among(libraries, users):
                 (home / library.parent.name).mkdir(parents=True, exist_ok=True)
-                shutil.copy(library, home / library.parent.name)
-    return name
+                copies.append(Path(shutil.copy(library, home / library.parent.name)))
+    return name, sorted(copies)
 
 
 def _audit(

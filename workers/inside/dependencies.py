@@ -7,7 +7,7 @@ from functools import cached_property
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 
@@ -62,7 +62,8 @@ class InstalledLibraries:
         for text in distribution.requires or ():
             try:
                 requirement = Requirement(text)
-            except InvalidRequirement:
+                applies = not requirement.marker or requirement.marker.evaluate(environment)
+            except ValueError:
                 continue  # the test step reports it
-            if not requirement.marker or requirement.marker.evaluate(environment):
+            if applies:
                 yield from ((canonicalize_name(requirement.name), each) for each in ("", *requirement.extras))

@@ -12,6 +12,9 @@ from wheelyard.workers.inside import survey
 from wheelyard.workers.inside.dependencies import InstalledLibraries, InstalledLibrary
 from wheelyard.workers.inside.layout import ORIGIN, Layout
 
+# Our own flags put these in the run path of every binary.
+IMAGE_FOLDERS = ("/opt/wheelyard/", "/opt/python/")
+
 
 @dataclass(frozen=True)
 class Links:
@@ -85,23 +88,27 @@ class OwnLibraries:
         return [each for each in self._by_name[name] or self._by_soname[name] if each != binary]
 
     def _linked(self, binary: Path, library: str) -> Path | None:
-        """Return the file in a folder that the project named. Our own flags add the folders under /opt."""
-        folders = (path for path in self._links[binary].run_paths if path[0] == "/" and not path.startswith("/opt/"))
-        return _first_file(library, map(Path, folders))
+        """Return the file in a folder that the project named."""
+        named = (path for path in self._links[binary].run_paths if not path.startswith(IMAGE_FOLDERS))
+        return _first_file(library, (Path(path) for path in named if path.startswith("/")))
 
     def _inherited_folders(self, binary: Path) -> set[Path]:
         users = (user for user, links in self._links.items() if binary.name in links.needed and not links.is_runpath)
         return {self._layout.destination(user, path) for user in users for path in self._links[user].relative_paths}
 
 
-class RequirementLibraries:
-    """The libraries that the build's Python requirements have. `searched` is where auditwheel looks."""
+class OutsideLibraries:
+    """The libraries that the build has and the wheel lacks. `searched` is where auditwheel looks."""
 
     def __init__(self, layout: Layout, installed: InstalledLibraries, searched: Sequence[Path]) -> None:
         self._layout, self._installed, self._searched = layout, installed, searched
 
-    def meant(self, binary: Path, links: Links, library: str) -> InstalledLibrary | None:
-        """Return the requirement's file that `binary` needs, unless auditwheel is to find and bundle one."""
+    def can_be_bundled(self, links: Links, library: str) -> bool:
+        absolute = (Path(path) for path in links.run_paths if path.startswith("/"))
+        return _first_file(library, [*absolute, *self._searched]) is not None
+
+    def of_a_requirement(self, binary: Path, links: Links, library: str) -> InstalledLibrary | None:
+        """Return the Python requirement's file that `binary` needs, unless auditwheel is to find and bundle one."""
         if not (candidates := self._installed.named(name := Path(library).name)):
             return None
         paths = [os.path.dirname(library)] if "/" in library else links.run_paths  # noqa: PTH120

@@ -2,30 +2,32 @@
 
 import re
 import subprocess
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from wheelyard.workers.inside import retag, survey, wheelzip
+from wheelyard.workers.inside import obstacles, retag, survey, wheelzip
 from wheelyard.workers.inside.auditing import Auditwheel, system_libraries
 from wheelyard.workers.inside.bundling import bundle
 from wheelyard.workers.inside.changes import Change, ChangeKind
 from wheelyard.workers.inside.dependencies import InstalledLibraries, InstalledLibrary
 from wheelyard.workers.inside.layout import ORIGIN, Layout
-from wheelyard.workers.inside.lookup import Links, OwnLibraries, RequirementLibraries
+from wheelyard.workers.inside.lookup import IMAGE_FOLDERS, Links, OutsideLibraries, OwnLibraries
 
 _ENVIRONMENT = Path("/env")
-# No user has these, so removing a run path to one is not worth a finding.
-_BUILD_FOLDERS = re.compile(r"/(?:opt/wheelyard|opt/python|project|env|tmp)(?:/|$)")
 _LIBPYTHON = re.compile(r"libpython[0-9]")
 
 
-def relink(wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, scratch: Path) -> tuple[str, dict[str, Any]]:
+def relink(
+    wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, is_ignored: Callable[[Path], bool], scratch: Path
+) -> tuple[str, dict[str, Any]]:
     """Repair `folder`, which is `wheel` unpacked. Return its name with the manylinux tag, and facts for the survey."""
     moved = [str(path.relative_to(folder)) for path in retag.library_folders(folder)]
     retag.make_platform_specific(folder, name)
-    linker = _Linker(Layout(folder, next(_ENVIRONMENT.glob("lib/python*/site-packages"))), auditwheel)
+    linker = _Linker(Layout(folder, next(_ENVIRONMENT.glob("lib/python*/site-packages"))), auditwheel, is_ignored)
     name = linker.link(name, scratch)
     changes = [*(Change(kind=ChangeKind.FILES_MOVED, path=path, detail="") for path in moved), *linker.changes]
     owners = {library: found.distribution for library, found in linker.from_dependencies.items()}
@@ -33,57 +35,73 @@ def relink(wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, scratch
 
 
 class _Linker:
-    def __init__(self, layout: Layout, auditwheel: Auditwheel) -> None:
+    def __init__(self, layout: Layout, auditwheel: Auditwheel, is_ignored: Callable[[Path], bool]) -> None:
         self.changes: list[Change] = []
         self.from_dependencies: dict[str, InstalledLibrary] = {}
         self._layout, self._auditwheel, self._system = layout, auditwheel, system_libraries()
-        self._built = _links_in(layout.folder)
+        binaries = [each for each in survey.binaries_in(layout.folder) if not survey.has_only_debug_information(each)]
+        self._built = {binary: Links.of(binary) for binary in binaries if not is_ignored(binary)}
+        # These are never read, but others may need them.
+        self._ignored = {binary: Links([], None, [], False) for binary in binaries if binary not in self._built}
         self._meant: dict[tuple[Path, str], Path] = {}
-        # Libraries that only a build requirement has.
-        self._undeclared: dict[str, str] = {}
+        self._missing: list[str] = []
 
     def link(self, name: str, scratch: Path) -> str:
         supplied = sorted(set(self._supplied_libraries()))
         try:
-            name = bundle(self._layout, list(self._built), name, supplied, self._auditwheel, scratch)
+            name, bundled = bundle(self._layout, list(self._built), name, supplied, self._auditwheel, scratch)
         except SystemExit:
-            for library, owner in self._undeclared.items():
-                print(f'"{library}" belongs to the build requirement {owner}, which the wheel does not depend on')
+            print(*self._obstacles(), sep="\n", flush=True)
             raise
-        found = _links_in(self._layout.folder)
         # auditwheel drops the run paths that leave its view of the wheel, and turns each RUNPATH into an RPATH.
-        wanted = {
-            binary: Links(now.needed, now.soname, built.relative_paths, built.is_runpath)
-            for binary, now in found.items()
-            for built in [self._built.get(binary, now)]
-        }
-        own = OwnLibraries(self._layout, wanted, self._system)
+        found = {binary: Links.of(binary) for binary in (*self._built, *bundled)}
+        wanted = {binary: replace(found[binary], run_paths=found[binary].relative_paths) for binary in bundled}
+        for binary, built in self._built.items():
+            kept = list(self._kept_run_paths(binary, built))
+            wanted[binary] = replace(found[binary], run_paths=kept, is_runpath=built.is_runpath)
+            self._note_lost_libpython(binary, built, found[binary])
+        own = OwnLibraries(self._layout, wanted | self._ignored, self._system)
         for binary, links in wanted.items():
             self._connect(binary, links, found[binary], own)
-        for binary, built in self._built.items():
-            self._note_losses(binary, built, found[binary])
         return name
 
     def _supplied_libraries(self) -> Iterator[str]:
         """Yield the needed libraries that the wheel or one of its dependencies has."""
         layout = self._layout
-        own = OwnLibraries(layout, self._built, self._system)
+        own = OwnLibraries(layout, self._built | self._ignored, self._system)
         installed = InstalledLibraries(layout.site_packages, wheelzip.dist_info(layout.folder))
-        requirements = RequirementLibraries(layout, installed, self._auditwheel.searched_folders())
+        outside = OutsideLibraries(layout, installed, self._auditwheel.searched_folders())
         for binary, links in self._built.items():
             for library in links.needed:
                 if namesake := own.namesake_outside(binary, library):
                     # Libraries are kept from auditwheel by name, so this one gets a name of its own: its path.
-                    _replace_needed(binary, library, str(namesake))
+                    self._patch(binary, "--replace-needed", library, str(namesake))
                 elif file := own.meant(binary, library):
                     self._meant[binary, library] = file
                     yield library
-                elif library not in self._system and (found := requirements.meant(binary, links, library)):
-                    if found.is_dependency:
-                        self.from_dependencies[library] = found
-                        yield library
-                    else:
-                        self._undeclared[library] = found.distribution
+                elif library in self._system or _LIBPYTHON.match(library):
+                    continue
+                elif (found := outside.of_a_requirement(binary, links, library)) and found.is_dependency:
+                    self.from_dependencies[library] = found
+                    yield library
+                elif not (self._auditwheel.excludes(library) or outside.can_be_bundled(links, library)):
+                    owner = found.distribution if found else None
+                    self._missing.append(obstacles.missing_library(layout.member(binary), library, owner))
+
+    def _obstacles(self) -> Iterator[str]:
+        yield from self._missing
+        for binary in self._built:
+            yield from obstacles.newer_glibc(self._layout.member(binary), binary, self._auditwheel.policy)
+
+    def _kept_run_paths(self, binary: Path, built: Links) -> Iterator[str]:
+        for path in dict.fromkeys(built.run_paths):
+            if ORIGIN.match(path):
+                yield path
+            elif Path(path).is_relative_to(self._layout.prefix):
+                yield (relative := self._layout.run_path(binary, self._layout.destination(binary, path)))
+                self._note(ChangeKind.RUN_PATH_MADE_RELATIVE, binary, f"{relative} for {path}")
+            elif not path.startswith(IMAGE_FOLDERS):
+                self._note(ChangeKind.RUN_PATH_REMOVED, binary, path)
 
     def _connect(self, binary: Path, wanted: Links, found: Links, own: OwnLibraries) -> None:
         layout, paths = self._layout, list(wanted.run_paths)
@@ -98,7 +116,7 @@ class _Linker:
             if ORIGIN.match(library) and layout.destination(binary, library) == target:
                 continue
             if target.name != library:
-                _replace_needed(binary, library, target.name)
+                self._patch(binary, "--replace-needed", library, target.name)
                 self._note(ChangeKind.LIBRARY_RENAMED, binary, f"{target.name} for {library}")
             if target.parent not in reached:
                 reached.add(target.parent)
@@ -106,7 +124,11 @@ class _Linker:
                 if binary in self._built and library in self._built[binary].needed:
                     self._note(ChangeKind.RUN_PATH_ADDED, binary, paths[-1])
         if paths != found.run_paths or (paths and wanted.is_runpath != found.is_runpath):
-            _set_run_paths(binary, paths, as_runpath=wanted.is_runpath)
+            # Set the path first: --remove-rpath alone would leave the old text in the file.
+            tag = [] if wanted.is_runpath else ["--force-rpath"]
+            self._patch(binary, *tag, "--set-rpath", ":".join(dict.fromkeys(paths)))
+            if not paths:
+                self._patch(binary, "--remove-rpath")
 
     def _target(self, binary: Path, library: str, own: OwnLibraries) -> Path | None:
         """Return where the library will be installed, if the wheel or a dependency has it."""
@@ -114,10 +136,7 @@ class _Linker:
             return self._layout.installed(file)
         return self.from_dependencies[library].path if library in self.from_dependencies else None
 
-    def _note_losses(self, binary: Path, built: Links, found: Links) -> None:
-        for path in dict.fromkeys(built.run_paths):
-            if not ORIGIN.match(path) and not _BUILD_FOLDERS.match(path):
-                self._note(ChangeKind.RUN_PATH_REMOVED, binary, path)
+    def _note_lost_libpython(self, binary: Path, built: Links, found: Links) -> None:
         for library in built.needed:
             if _LIBPYTHON.match(library) and not any(map(_LIBPYTHON.match, found.needed)):
                 is_program = survey.is_program(binary)
@@ -127,19 +146,6 @@ class _Linker:
     def _note(self, kind: ChangeKind, binary: Path, detail: str) -> None:
         self.changes.append(Change(kind=kind, path=self._layout.member(binary), detail=detail))
 
-
-def _links_in(folder: Path) -> dict[Path, Links]:
-    binaries = survey.binaries_in(folder)
-    return {binary: Links.of(binary) for binary in binaries if not survey.has_only_debug_information(binary)}
-
-
-def _replace_needed(binary: Path, library: str, replacement: str) -> None:
-    subprocess.run(["patchelf", "--replace-needed", library, replacement, binary], check=True)
-
-
-def _set_run_paths(binary: Path, paths: list[str], *, as_runpath: bool) -> None:
-    tag = [] if as_runpath else ["--force-rpath"]
-    # Set the path first: --remove-rpath alone would leave the old text in the file.
-    subprocess.run(["patchelf", *tag, "--set-rpath", ":".join(dict.fromkeys(paths)), binary], check=True)
-    if not paths:
-        subprocess.run(["patchelf", "--remove-rpath", binary], check=True)
+    def _patch(self, binary: Path, *options: str) -> None:
+        if subprocess.run(["patchelf", *options, binary]).returncode:
+            sys.exit(obstacles.not_editable(self._layout.member(binary)))

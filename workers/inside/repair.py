@@ -2,15 +2,20 @@
 
 import importlib
 import json
+import re
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from fnmatch import fnmatchcase
+from functools import cache, partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from wheelyard.workers.inside import retag, survey, wheelzip
 from wheelyard.workers.inside.auditing import Auditwheel
+from wheelyard.workers.inside.changes import Change, ChangeKind
 from wheelyard.workers.inside.licences import add_licences
 from wheelyard.workers.inside.relinking import relink
 
@@ -30,6 +35,8 @@ class LinuxRepair:
     prefixes: list[str]
     # The prefix of the `newer_runtime` layer, if the image has one.
     newer_runtime: str | None
+    # Globs of the wheel's files that are data, whatever they hold.
+    ignored: Sequence[str] = ()
 
     def finish_all(self) -> None:
         surveys = []
@@ -43,20 +50,30 @@ class LinuxRepair:
         folder, name, own, packages = scratch / "built", wheel.name, set(), []
         facts: dict[str, Any] = {}
         wheelzip.unpack(wheel, folder)
-        if binaries := survey.binaries_in(folder):
+        is_ignored = partial(self._is_ignored, folder)
+        if binaries := list(filterfalse(is_ignored, survey.binaries_in(folder))):
             own = {binary.name for binary in binaries}
             auditwheel = Auditwheel(self.policy, self.epoch, self.library_path, self.excluded, self.newer_runtime)
             name = retag.true_name(wheel.name, binaries, self.python_tag, self.abi)
-            name, facts = relink(wheel, folder, name, auditwheel, scratch)
-            binaries = survey.binaries_in(folder)
+            name, facts = relink(wheel, folder, name, auditwheel, is_ignored, scratch)
+            binaries = list(filterfalse(is_ignored, survey.binaries_in(folder)))
             packages = add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes)
             for package in packages:
                 print("Added the licence of {name} {version}: {licence}".format_map(package))
+        for file in filter(is_ignored, survey.binaries_in(folder) if self.ignored else ()):
+            change = Change(kind=ChangeKind.FILE_IGNORED, path=str(file.relative_to(folder)), detail="")
+            facts.setdefault("changes", []).append(change)
         finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag)
         print(f"Wrote {finished.name}")
         bundled = [str(binary.relative_to(folder)) for binary in binaries if binary.name not in own]
         names = {"filename": finished.name, "built_as": wheel.name, "bundled": bundled, "packages": packages}
         return names | facts | survey.describe_wheel(folder, binaries)
+
+    def _is_ignored(self, folder: Path, file: Path) -> bool:
+        member = re.sub(r"^[^/]+\.data/(?:pure|plat)lib/", "", str(file.relative_to(folder)))
+        return any(
+            member == glob or fnmatchcase(member, glob) or member.startswith(f"{glob}/") for glob in self.ignored
+        )
 
 
 def serve(kind: type[LinuxRepair]) -> None:

@@ -24,6 +24,11 @@ _MESSAGES = {
         "path that starts with $ORIGIN, or have users set LD_LIBRARY_PATH.",
     ),
     ChangeKind.RUN_PATH_ADDED: (Finding.info, "Added run paths to libraries of the wheel or of a dependency: {}."),
+    ChangeKind.RUN_PATH_MADE_RELATIVE: (
+        Finding.info,
+        "Made run paths into the build's environment relative, so that they lead into the user's: {}.",
+    ),
+    ChangeKind.FILE_IGNORED: (Finding.info, "Neither repaired nor inspected, as repair.ignore asks: {}."),
     ChangeKind.LIBRARY_RENAMED: (Finding.info, "Linked to a library by the name of its installed file: {}."),
     ChangeKind.LIBPYTHON_UNLINKED: (
         Finding.info,

@@ -78,12 +78,14 @@ class CMake(Table):
 
 
 class Repair(Table):
-    """Which libraries are copied into the wheel."""
+    """Which libraries are copied into the wheel, and which files are left as they are."""
 
     exclude: Many[values.LibraryPattern] = ()
     """Libraries to leave out, which a dependency or the user must then supply."""
     bundle: Many[values.LibraryPattern] = ()
     """Large CUDA libraries to bundle, although they are left out by default."""
+    ignore: Many[values.InnerPath] = Field(default=(), exclude_if=lambda paths: not paths)
+    """Files, folders or globs in a Linux wheel whose binaries are only data. They are not repaired or inspected."""
 
 
 class WorkerNeeds(Table):

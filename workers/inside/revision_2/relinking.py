@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,9 @@ from wheelyard.workers.inside.survey import binaries_in, dynamic_entries, run_pa
 _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
 
 
-def relink(wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, scratch: Path) -> tuple[str, dict[str, Any]]:
+def relink(
+    wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, is_ignored: Callable[[Path], bool], scratch: Path
+) -> tuple[str, dict[str, Any]]:
     moved = retag.make_platform_specific(folder, name)
     if _connect_libraries(folder, binaries_in(folder)) or moved or name != wheel.name:
         wheel = wheelzip.pack(folder, name, scratch, auditwheel.epoch, None, compress=False)

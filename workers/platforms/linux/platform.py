@@ -1,6 +1,5 @@
 """How a Linux wheel is built, repaired and tested."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, ClassVar
 
@@ -11,6 +10,7 @@ from wheelyard.images.layers import BASH, Image, LayerRole
 from wheelyard.recipes.plans import Plan
 from wheelyard.workers.inside.native import is_native
 from wheelyard.workers.platforms.interface import Platform, RepairRefusal, RepairSetup, WheelTestRequirements
+from wheelyard.workers.platforms.linux.refusals import refusal_in
 from wheelyard.workers.runtime.job_runner import JobRunner
 from wheelyard.workers.runtime.job_setup import JobSetup
 from wheelyard.workers.runtime.paths import SCRIPT_FOLDER
@@ -18,8 +18,6 @@ from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.toolchains.interface import Toolchain
 
 _SYSROOT = f"{LINUX_X86_64.triplet}/sysroot/usr"
-_NOT_FOUND = re.compile(r'required library "(.{1,200}?)" could not be located')
-_UNDECLARED = re.compile(r'"(.{1,200}?)" belongs to the build requirement (\S{1,200}), which the wheel does not')
 
 
 class Linux(Platform):
@@ -72,23 +70,7 @@ class Linux(Platform):
         return excluded
 
     def repair_refusal(self, output: str) -> RepairRefusal | None:
-        if found := _UNDECLARED.search(output):
-            return RepairRefusal(
-                f"it needs {found[1]}, which belongs to {found[2]}, and the wheel does not depend on that package",
-                f"Add {found[2]} to the project's dependencies. Or name the library's folder in env.LD_LIBRARY_PATH, "
-                f'to have it bundled. If users install the package themselves, add repair.exclude = ["{found[1]}"] and '
-                f'test.requires = ["{found[2]}"] to the recipe.',
-            )
-        if found := _NOT_FOUND.search(output):
-            how = "Name that library's folder in env.LD_LIBRARY_PATH, to have it bundled."
-            return RepairRefusal.missing_library(found[1], how)
-        if "too-recent versioned symbols" in output:
-            return RepairRefusal(
-                "it, or a library to bundle, needs a newer glibc or libstdc++ than the tag allows",
-                "The log above lists the symbols. With glibc = 2.17, choose 2.28. For the project's own C++ code, add "
-                "-static-libstdc++ to ldflags. Build a prebuilt library from a source named under [[downloads]].",
-            )
-        return None
+        return refusal_in(output)
 
     def test_command(self, image: Image) -> list[str]:
         return [BASH, f"{SCRIPT_FOLDER}/test.sh", str(image.python)]
