@@ -154,6 +154,9 @@ def _limit_nesting(receive: Receive) -> Receive:
             except TooDeepError as error:
                 detail, hint = f"The body is refused: {error}.", "/docs describes each field."
                 raise BodyError(HttpProblem(422, "malformed-request", detail, hint)) from None
+            except UnicodeDecodeError as error:
+                detail, hint = f"The body is not UTF-8 at byte {error.start}.", "Send JSON as UTF-8."
+                raise BodyError(HttpProblem(400, "bad-request", detail, hint)) from None
         return message
 
     return receive_within_limit

@@ -139,6 +139,12 @@ def test_the_nesting_of_a_body_is_limited(site, encoding):
         assert "nested more than 100 levels deep" in detail(depth)
 
 
+def test_a_body_in_a_windows_code_page_is_refused_with_the_cause(site):
+    body, kind = '{"recipe": "# Ren\u00e9"}'.encode("cp1252"), {"Content-Type": "application/json"}
+    refusal = problem(site.admin.patch("/api/v1/projects/demo", content=body, headers=kind), 400)
+    assert refusal["detail"] == "The body is not UTF-8 at byte 17."
+
+
 def test_a_post_repeated_with_its_idempotency_key_runs_once(site):
     body, key = {"project": "demo", "python": ["3.9", "3.10"]}, {"Idempotency-Key": "k"}
     with ThreadPoolExecutor(4) as pool:

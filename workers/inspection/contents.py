@@ -6,13 +6,13 @@ import shutil
 import struct
 import tempfile
 import zipfile
-import zlib
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from pydantic import BaseModel
 
+from wheelyard.core.archives import damage_as_value_error
 from wheelyard.core.bombs import check_expansion
 from wheelyard.workers.inside.any_python.import_check import has_abi_suffix, installed_path, module_name
 from wheelyard.workers.inside.licences import AUDITWHEEL_HASH
@@ -49,11 +49,11 @@ def compiled_names(wheel: Path) -> set[str]:
 def read_contents(wheel: Path, filename: str, scratch: Path) -> WheelContents:
     """Unpack one binary at a time into the folder `scratch`. Raise ValueError for a file that is no sound zip."""
     try:
-        with zipfile.ZipFile(wheel) as archive:
+        with damage_as_value_error(), zipfile.ZipFile(wheel) as archive:
             members = archive.infolist()
             check_expansion(wheel.stat().st_size, sum(member.file_size for member in members), len(members))
             binaries = [_Binary(archive, member, scratch) for member in members if _BINARY.search(member.filename)]
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except ValueError as error:
         raise ValueError(f"it is not a valid zip file ({error})") from error
     bundled = {binary.name: binary for binary in binaries if binary.is_bundled}
     return WheelContents(

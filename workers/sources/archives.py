@@ -57,7 +57,7 @@ def unpack(archive: Path, name: str, folder: Path, progress: Progress, *, strip_
                 raise ValueError(f"{member.path} is below a symlink that points outside the archive")
             # To read a hard link's target from a compressed tar, all before it would be decompressed again.
             original = files.get(PurePosixPath(member.link), target) if member.is_hard_link else target
-            _extract(member if original == target else replace(member, open=partial(original.open, "rb")), target)
+            _extract(member if original == target else replace(member, open=partial(io.FileIO, original)), target)
             if stat.S_ISREG(member.mode) and target.is_file():
                 files[member.path] = target
 
@@ -68,6 +68,8 @@ def _extract(member: _Member, target: Path) -> None:
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     if stat.S_ISLNK(member.mode):
+        if not member.link:
+            raise ValueError(f"the symlink {member.path} has no target")
         target.symlink_to(member.link)
     elif (content := member.open()) is not None:
         with content, target.open("wb") as file:

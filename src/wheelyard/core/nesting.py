@@ -34,7 +34,8 @@ def check_toml_nesting(text: str) -> None:
 
 
 def check_json_nesting(content: bytes) -> None:
-    text = content.decode(json.detect_encoding(content), "replace")
+    """Decode `content` as json.loads does, which may raise UnicodeDecodeError."""
+    text = content.decode(json.detect_encoding(content), "surrogatepass")
     _check_brackets(_JSON_TEXT.sub("", text), "its lists or objects are", DEEPEST_JSON)
 
 

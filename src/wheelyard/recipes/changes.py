@@ -108,7 +108,7 @@ def _extend(key: str, present: Any, added: list[Any]) -> None:
     """
     replaced = {subject_of(key, item) for item in added} - {None}
     for position in reversed(range(len(present))):
-        if subject_of(key, present[position]) in replaced:
+        if not isinstance(present[position], int | float) and subject_of(key, present[position]) in replaced:
             del present[position]
     if not all(item in present for item in added):
         for item in added:

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
+from wheelyard.core.archives import damage_as_value_error
 from wheelyard.core.files import CHUNK
 from wheelyard.core.records import Difference
 from wheelyard.wheels.causes import ADVICE, Cause, Circumstances, cause_of_numbers, cause_of_texts
@@ -77,8 +78,12 @@ def compare_wheels(first: Path, second: Path, scratch: Path, known: Circumstance
                 found = _Mismatch(Cause.UNKNOWN, "its mode")
             else:
                 with (scratch / "first").open("w+b") as a, (scratch / "second").open("w+b") as b:
-                    spans = _unpacked(one, members[0][name], a), _unpacked(other, members[1][name], b)
-                    found = _compare_files(*spans, known)
+                    try:
+                        spans = _unpacked(one, members[0][name], a), _unpacked(other, members[1][name], b)
+                    except ValueError:
+                        found = _Mismatch(Cause.UNKNOWN, "which is damaged in one of the wheels")
+                    else:
+                        found = _compare_files(*spans, known)
             differences.append(_difference(name, found))
     return differences or [_difference("the zip itself", _Mismatch(Cause.UNKNOWN, "and no file in it"))]
 
@@ -103,7 +108,7 @@ def _difference(path: str, found: _Mismatch) -> Difference:
 
 
 def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, file: BinaryIO) -> _Span:
-    with archive.open(member) as content:
+    with damage_as_value_error(), archive.open(member) as content:
         shutil.copyfileobj(content, file, CHUNK)
     return _Span(file, 0, file.tell())
 
