@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from wheelyard.core.limits import DIAGNOSED_END, DIAGNOSED_PASSAGES
@@ -11,8 +11,8 @@ from wheelyard.workers.diagnosis.text import NumberedLine, numbered, without_col
 
 # A passage is kept with its two neighbours. They hold any hint before an error, and the rest of its message.
 _PASSAGE_LINES = 50
-# Only the ends of a long line are matched, so it costs no more than this.
-_LARGEST_WEIGHT = _PASSAGE_LINES * 1000
+# What a passage costs to match, in characters. Only the ends of a long line are matched.
+_LEAST_WEIGHT, _LARGEST_WEIGHT = _PASSAGE_LINES * 20, _PASSAGE_LINES * 1000
 
 
 @dataclass(slots=True)
@@ -42,29 +42,39 @@ class _Latest:
         return dropped
 
 
-def excerpt_of(lines: Iterable[str], first_number: int = 1) -> list[NumberedLine]:
-    """Return the cleaned lines of the log's end, and of the first and last passages before it that have a cue."""
-    first: list[_Passage] = []
-    room, last, end = DIAGNOSED_PASSAGES, _Latest(DIAGNOSED_PASSAGES), _Latest(DIAGNOSED_END)
-    for passage in _passages(iter(lines), first_number):
-        for earlier in end.add(passage):
+class Excerpt:
+    """The end of a log, and the first and last passages before it that have a cue."""
+
+    def __init__(self, first_number: int = 1) -> None:
+        self.first_number = self.next_number = first_number
+        self._first: list[_Passage] = []
+        self._room = DIAGNOSED_PASSAGES
+        self._last, self._end = _Latest(DIAGNOSED_PASSAGES), _Latest(DIAGNOSED_END)
+        self._previous = _Passage(0, [], 0, has_cue=False)
+
+    def read(self, lines: Iterable[str]) -> None:
+        """Take the log's next lines."""
+        cues, unread = formats().cues, iter(lines)
+        while batch := list(itertools.islice(unread, _PASSAGE_LINES)):
+            text = "\n".join([*batch, ""])
+            has_cue = any(map(without_colours(text).__contains__, cues))
+            weight = min(max(len(text), _LEAST_WEIGHT), _LARGEST_WEIGHT)
+            self._add(_Passage(self.next_number, batch, weight, has_cue, self._previous.has_cue))
+            redraws = sum(line.endswith("\r") for line in batch) if "\r" in text else 0
+            self.next_number += len(batch) - redraws
+
+    def _add(self, passage: _Passage) -> None:
+        self._previous.is_near_cue |= passage.has_cue
+        self._previous = passage
+        for earlier in self._end.add(passage):
             if not (earlier.has_cue or earlier.is_near_cue):
                 continue
-            if room > 0:
-                first.append(earlier)
-                room -= earlier.weight
+            if self._room > 0:
+                self._first.append(earlier)
+                self._room -= earlier.weight
             else:
-                last.add(earlier)
-    kept = (*first, *last.passages, *end.passages)
-    return [line for passage in kept for line in numbered(passage.lines, passage.first_number)]
+                self._last.add(earlier)
 
-
-def _passages(lines: Iterator[str], number: int) -> Iterator[_Passage]:
-    cues, previous = formats().cues, _Passage(0, [], 0, False)
-    while batch := list(itertools.islice(lines, _PASSAGE_LINES)):
-        text = "\n".join([*batch, ""])
-        has_cue = any(map(without_colours(text).__contains__, cues))
-        passage = _Passage(number, batch, min(len(text), _LARGEST_WEIGHT), has_cue, previous.has_cue)
-        previous.is_near_cue |= has_cue
-        yield (previous := passage)
-        number += len(batch) - (sum(line.endswith("\r") for line in batch) if "\r" in text else 0)
+    def lines(self) -> list[NumberedLine]:
+        kept = (*self._first, *self._last.passages, *self._end.passages)
+        return [line for passage in kept for line in numbered(passage.lines, passage.first_number)]

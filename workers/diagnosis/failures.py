@@ -46,14 +46,15 @@ def diagnose_log(error: WheelyardError, recorder: Recorder, plan: Plan | None) -
     if error.code not in _CODES_EXPLAINED_BY_LOG:
         return None
     # The rules take a while to load, and most builds never need them.
-    from wheelyard.workers.diagnosis.exhaustion import UNCONFIRMED, first_error_despite_claims
+    from wheelyard.workers.diagnosis.exhaustion import UNCONFIRMED
     from wheelyard.workers.diagnosis.fixes import diagnosis_of
+    from wheelyard.workers.diagnosis.step_logs import first_error_of
 
     begun = [step for step in recorder.steps.values() if step.first_line]
     step = recorder.steps[StepName.BUILD] if error.code == "compiled-part-missing" else begun[-1]
     if step.first_line is None:
         return None
-    sighting = first_error_despite_claims(lambda: recorder.lines_of(step), step.first_line)
+    sighting = first_error_of(recorder, step, step.first_line)
     found = diagnosis_of(sighting, plan, in_test=step.name is StepName.TEST) if sighting else None
     if found and found.cause in UNCONFIRMED:
         # A refused allocation leaves no trace on the machine, but a full disk would have.

@@ -6,12 +6,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from wheelyard.workers.diagnosis.excerpts import Excerpt
 from wheelyard.workers.diagnosis.hints import Hints
 from wheelyard.workers.diagnosis.languages import in_english
 from wheelyard.workers.diagnosis.matching import Matcher, Sighting
 from wheelyard.workers.diagnosis.names import known_spelling
 from wheelyard.workers.diagnosis.rulebook import ErrorFormat, formats, rules
-from wheelyard.workers.diagnosis.text import numbered
+from wheelyard.workers.diagnosis.text import NumberedLine
 
 # These causes make other tools fail in misleading ways, sometimes earlier in the log, so they take priority.
 OVERRIDING = ("out-of-memory", "disk-full")
@@ -29,19 +30,23 @@ _ROUTINE = re.compile(
 )
 _ABOUT_VERSION = re.compile(r"(?i)\b(?:git|tags?|commit|revision|version)\b|ValueError")
 
-_Line = tuple[int, str]
-
 
 def first_error(lines: Iterable[str], first_number: int = 1, *, failed: bool = False) -> Sighting | None:
     """Return the first fatal error, or None. With `failed`, success messages in the log are ignored."""
+    excerpt = Excerpt(first_number)
+    excerpt.read(lines)
+    return first_error_in(excerpt.lines(), failed=failed)
+
+
+def first_error_in(lines: Iterable[NumberedLine], *, failed: bool) -> Sighting | None:
     scan, last_line = _Scan(), 0
-    for (number, line), following in _with_following(numbered(lines, first_number)):
+    for (number, line), following in _with_following(iter(lines)):
         scan.read(number, line, following)
         last_line = number if line else last_line
     return scan.result(failed, last_line)
 
 
-def _with_following(lines: Iterator[_Line]) -> Iterator[tuple[_Line, deque[_Line]]]:
+def _with_following(lines: Iterator[NumberedLine]) -> Iterator[tuple[NumberedLine, deque[NumberedLine]]]:
     ahead = deque(itertools.islice(lines, _LOOK_AHEAD))
     for line in lines:
         ahead.append(line)
@@ -73,7 +78,7 @@ class _Scan:
         self._hints = Hints(self._matcher)
         self._succeeded = False
 
-    def read(self, number: int, shown: str, following: Iterable[_Line]) -> None:
+    def read(self, number: int, shown: str, following: Iterable[NumberedLine]) -> None:
         if not shown or number <= self._skip_until or (_ROUTINE.match(shown) and " error: " not in shown):
             return
         self._last_line, line, known = number, in_english(shown), self._formats
@@ -99,7 +104,7 @@ class _Scan:
         elif not known.harmless.search(line):
             self._read_message(number, shown, line, following)
 
-    def _read_message(self, number: int, shown: str, line: str, following: Iterable[_Line]) -> None:
+    def _read_message(self, number: int, shown: str, line: str, following: Iterable[NumberedLine]) -> None:
         known = self._formats
         self._matcher.note_download(line)
         failure, heading = known.consequence.search(line), known.heading.search(line)
@@ -128,7 +133,7 @@ class _Scan:
         is_known = earlier.cause == "missing-library" and known_spelling(earlier.values.get("subject", ""))
         return earlier if is_known or earlier.cause == "network" else later
 
-    def _read_error(self, number: int, shown: str, form: ErrorFormat, following: Iterable[_Line]) -> None:
+    def _read_error(self, number: int, shown: str, form: ErrorFormat, following: Iterable[NumberedLine]) -> None:
         parts, self._in_traceback = [shown], False
         for later, line in itertools.islice(following, form.lines):
             if self._formats.boundary.search(line):
