@@ -1,11 +1,15 @@
 """What a build finds damaged is named and made again, and the project is never blamed for it."""
 
+from pathlib import Path
+
 import pytest
 
 from support.damage import DAMAGES
+from support.projects import commit, scripted_project
 from support.scripted import Ending
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import sha256_of
+from wheelyard.workers.runtime.paths import ENVIRONMENT
 
 
 def delivered(pipeline):
@@ -48,3 +52,60 @@ def test_a_failure_is_the_projects_when_nothing_is_damaged(pipeline):
     pipeline.sandbox.endings["build"] = [Ending(1)]
     assert pipeline.run().error.code == "build-failed"
     assert len(pipeline.sandbox.ran("build")) == 1
+
+
+@pytest.fixture
+def furnished(pipeline, server):
+    """A pipeline that has built a git repository with a requirement, and so has kept one thing of each kind."""
+    server.add_wheel("tool", "1.0")
+    scripted_project(pipeline.project, requires=["tool"])
+    commit(pipeline.project)
+    pipeline.sandbox._environment = lambda ran: (ran.folder(ENVIRONMENT) / "tool.py").write_text("content")
+    pipeline.sandbox.content = lambda ran: repr((ran.folder(ENVIRONMENT) / "tool.py").read_text())
+    pipeline.sandbox.tag = "cp310-abi3-manylinux_2_28_x86_64"
+    assert pipeline.run().error is None
+    return pipeline
+
+
+def kept_files(folder):
+    found = (path for root in ("data", "cache") for path in sorted((folder / root).rglob("*")))
+    return [path for path in found if path.is_file() and path.stat().st_size and ".staged" not in str(path)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_the_wheel_is_the_same_after_damage_to_every_kept_file(furnished, tmp_path, damage):
+    wheel, path = delivered(furnished)
+    for file in kept_files(tmp_path):
+        DAMAGES[damage](file)
+    assert damage_named(furnished.run())
+    assert (delivered(furnished)[0], sha256_of(path)) == (wheel, wheel.sha256)
+    assert not damage_named(furnished.run())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("reuse", [True, False])
+def test_the_wheel_is_the_same_after_damage_to_any_one_kept_file(furnished, tmp_path, damage, reuse):
+    wheel, path = delivered(furnished)
+    for file in filter(Path.exists, kept_files(tmp_path)):
+        DAMAGES[damage](file)
+        assert furnished.run(reuse=reuse).error is None, file
+        assert (delivered(furnished)[0], sha256_of(path)) == (wheel, wheel.sha256), file
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_build_starts_again_if_its_environment_is_damaged_under_it(furnished, fails):
+    wheel, run_job = delivered(furnished)[0], furnished.sandbox.run
+
+    def damage_once(job, output, progress):
+        if "wheelyard.workers.inside.build" in job.command:
+            furnished.sandbox.run = run_job
+            [module] = furnished.resources.settings.cache.glob("environments/*/tool.py")
+            DAMAGES["disguised"](module)
+        return run_job(job, output, progress)
+
+    furnished.sandbox.run, furnished.sandbox.endings["build"] = damage_once, [Ending(1)] * fails
+    assert "the build environment was damaged" in damage_named(furnished.run(reuse=False))
+    assert delivered(furnished)[0] == wheel

@@ -1,12 +1,12 @@
 """Supplies a build with its Python requirements: resolves them, and downloads or builds their wheels."""
 
-import json
 import shutil
 import time
 import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
@@ -15,9 +15,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from wheelyard.core.addresses import AllowedAddresses, IndexRelease, hide_credentials, parse_ref
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.core.files import digest_of, normalise_tree, scratch_folder, write_atomically
+from wheelyard.core.files import digest_of
+from wheelyard.core.kept_folders import has_intact_folder, kept_folder
 from wheelyard.core.platforms import NATIVE, spec_of_wheel
 from wheelyard.core.records import Diagnosis
+from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.usage import use
 from wheelyard.images.layers import FILE_TIME, LayerRole
 from wheelyard.recipes.changes import render_change
@@ -48,6 +50,8 @@ from wheelyard.workers.sources.project_files import BuildSystem, read_build_syst
 from wheelyard.workers.toolchains.interface import SourceToPin
 from wheelyard.workers.toolchains.registry import TOOLCHAINS
 
+_NAME = TypeAdapter(str)
+_REQUIREMENTS = TypeAdapter(list[str])
 _PINS = TypeAdapter(tuple[Pin, ...])
 
 
@@ -93,15 +97,12 @@ class RequirementSupplier:
             ]
         )
         path = self._cache / "resolutions" / f"{key}.json"
-        try:
-            if path.stat().st_mtime >= self._oldest:
-                return _PINS.validate_json(path.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            pass
+        if (pins := read_sealed(path, _PINS, since=self._oldest)) is not None:
+            return pins
         pins = Resolver(self._indexes, self.interpreter, self, self._context.progress, requirements, given).resolve()
         # What a URL gives can change at any time, and whether it may be followed depends on who asks.
         if not any(map(_comes_from_url, pins)):
-            write_atomically(path, _PINS.dump_json(pins).decode())
+            write_sealed(path, _PINS, pins)
         return pins
 
     def declared_wheels(self, planned: PlannedSource, system: BuildSystem) -> tuple[Pin, ...] | None:
@@ -189,16 +190,16 @@ class RequirementSupplier:
             with prepared_tree(context, setup.image, planned) as tree:
                 asked = Builder(context, setup).ask_backend(tree, planned, system, environment)
             for path in (answer, last):
-                write_atomically(path, json.dumps(asked))
+                write_sealed(path, _REQUIREMENTS, asked)
             return asked
 
         def with_answer(asked: list[str]) -> tuple[Pin, ...]:
             return resolve(self._declared(planned, system, asked)) if asked else pins
 
-        if use(answer):
-            return with_answer(json.loads(answer.read_text())), None
-        if may_guess and use(last):
-            guessed, environment = json.loads(last.read_text()), self.environment(pins)
+        if use(answer) and (asked := read_sealed(answer, _REQUIREMENTS)) is not None:
+            return with_answer(asked), None
+        if may_guess and use(last) and (guessed := read_sealed(last, _REQUIREMENTS)) is not None:
+            environment = self.environment(pins)
             self._context.progress.say(f"Assuming that {system.backend} needs what it did last time, and checking")
             with suppress(BuildFailedError):
                 return with_answer(guessed), Guess(self._context, lambda context: ask(context, environment) == guessed)
@@ -207,17 +208,17 @@ class RequirementSupplier:
 
     def test_environment(self, planned: PlannedSource, pins: Sequence[Pin]) -> list[Mount]:
         folder = self.environment(pins).folder if pins else None
-        write_atomically(self._last_test(planned), folder.name if folder else "")
+        write_sealed(self._last_test(planned), _NAME, folder.name if folder else "")
         return [Mount(folder, ENVIRONMENT)] if folder else []
 
     def last_test_environment(self, planned: PlannedSource) -> list[Mount] | None:
-        if not use(record := self._last_test(planned)):
+        if not use(record := self._last_test(planned)) or (name := read_sealed(record, _NAME)) is None:
             return None
-        folder = self._cache / "environments" / (name := record.read_text())
-        return [] if not name else [Mount(folder, ENVIRONMENT)] if use(folder) else None
+        folder = self._cache / "environments" / name
+        return [] if not name else [Mount(folder, ENVIRONMENT)] if has_intact_folder(folder, FILE_TIME) else None
 
     def _last_test(self, planned: PlannedSource) -> Path:
-        return self._context.settings.data / "backend-answers" / f"test-{self._key(_name_of(planned), ())}"
+        return self._context.settings.data / "backend-answers" / f"test-{self._key(_name_of(planned), ())}.json"
 
     def environment(self, pins: Sequence[Pin]) -> Environment:
         """Return a cached, read-only virtual environment with exactly these requirements."""
@@ -228,13 +229,8 @@ class RequirementSupplier:
         folder = (
             self._cache / "environments" / digest_of([self._context.runner.revision, self._python, sorted(hashes)])[:32]
         )
-        if not use(folder):
-            with self._context.progress.exclusive(folder.with_suffix(".lock"), "the build environment"):
-                if not folder.is_dir():
-                    with scratch_folder(folder.parent) as scratch:
-                        self._builder.make_environment(wheels, scratch / "environment")
-                        normalise_tree(scratch / "environment", FILE_TIME)
-                        (scratch / "environment").rename(folder)
+        make = partial(self._builder.make_environment, wheels)
+        kept_folder(folder, "the build environment", make, FILE_TIME, self._context.progress)
         return Environment(folder, wheels)
 
     def wheel_files(self, pins: Iterable[Pin]) -> dict[str, Path]:
@@ -338,22 +334,21 @@ class RequirementSupplier:
     def _built_wheel(self, pin: SourcePin) -> Path:
         key = self._key([source_identity(pin.source), pin.package_dir, pin.dependencies.model_dump()], pin.built_with)
         folder = self._cache / "built-requirements" / key[:32]
-        if not use(folder):
+
+        def make(staged: Path) -> None:
             self._context.progress.say(f"{pin.name} has no wheel for Python {self.interpreter.version}; building it")
             for source in (pin.source, *(crates.source for crates in pin.dependencies.git_crates)):
                 if source not in self._fetched:
                     self._context.sources.require(source, self._allowed)
             planned = PlannedSource(pin.source, _plan_for(pin.package_dir), dependencies=pin.dependencies)
             environment = self.environment(pin.built_with)
-            with self._context.tree_of(pin.source) as tree, scratch_folder(folder.parent) as scratch:
+            with self._context.tree_of(pin.source) as tree:
                 built = self._builder.build(tree, planned, read_build_system(tree, planned.plan), environment)
                 [wheel], _ = built.repair(build_tag=None)
-                (scratch / "wheel").mkdir()
-                shutil.copyfile(wheel, scratch / "wheel" / wheel.name)
-                normalise_tree(scratch / "wheel", FILE_TIME)
-                with self._context.progress.exclusive(folder.with_suffix(".lock"), pin.name):
-                    if not folder.is_dir():
-                        (scratch / "wheel").rename(folder)
+                staged.mkdir()
+                shutil.copyfile(wheel, staged / wheel.name)
+
+        kept_folder(folder, f"the wheel of {pin.name}", make, FILE_TIME, self._context.progress)
         return next(folder.iterdir())
 
     def _key(self, what: object, pins: Iterable[Pin]) -> str:

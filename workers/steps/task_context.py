@@ -30,6 +30,7 @@ def task_context(
     settings = resources.settings
     try:
         with (
+            progress.as_current(),
             watching_for_damage(lambda message: recorder.report_lasting(Finding.warning("store-damaged", message))),
             running_build(settings.data, settings.cache),
             work_folder(settings.data, owner) as root,
