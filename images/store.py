@@ -43,9 +43,12 @@ class LayerStore:
         self._channel = channel
         self._debian_mirror = debian_mirror
 
-    def assemble(self, image: Image, progress: Progress) -> list[StoredLayer]:
-        """Return the image's layers from the bottom up, assembling them as needed. The last is its skeleton."""
-        layers = self.layers(image.layers, progress)
+    def assemble(self, image: Image, progress: Progress, *, glance: bool = False) -> list[StoredLayer]:
+        """Return the image's layers from the bottom up, assembling them as needed. The last is its skeleton.
+
+        With `glance`, they are checked for damage only if the task fails or keeps a result. A reused build does neither.
+        """
+        layers = self.layers(image.layers, progress, glance=glance)
         folders = {layer.role: stored.folder for layer, stored in zip(image.layers, layers, strict=True)}
 
         def write_skeleton(folder: Path, _: Path) -> None:
@@ -53,12 +56,12 @@ class LayerStore:
 
             ASSEMBLIES[image.assembly].write_skeleton(image, folders, folder)
 
-        skeleton = self._keep(f"{image.kind}-{image.digest[:16]}", write_skeleton, progress)
+        skeleton = self._keep(f"{image.kind}-{image.digest[:16]}", write_skeleton, progress, glance)
         return [*layers, StoredLayer(skeleton, PurePosixPath("/"))]
 
-    def layers(self, layers: Sequence[Layer], progress: Progress) -> list[StoredLayer]:
+    def layers(self, layers: Sequence[Layer], progress: Progress, *, glance: bool = False) -> list[StoredLayer]:
         if self.has_all(layers):
-            return [self._layer(layer, progress) for layer in layers]
+            return [self._layer(layer, progress, glance) for layer in layers]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(with_this_watch(lambda layer: self._layer(layer, progress)), layers))
 
@@ -79,7 +82,7 @@ class LayerStore:
             return Path(found)
         return self._layer(locked_layer(role), progress).folder / "bin" / name
 
-    def _layer(self, layer: Layer, progress: Progress) -> StoredLayer:
+    def _layer(self, layer: Layer, progress: Progress, glance: bool = False) -> StoredLayer:
         def unpack(folder: Path, scratch: Path) -> None:
             # Imported late: most runs find every layer ready, and rattler is slow to load.
             from wheelyard.images import conda, debian
@@ -97,7 +100,7 @@ class LayerStore:
             ASSEMBLIES[layer.assembly].tailor(layer, folder, unpacked)
             progress.say(f"The layer {layer.name} is ready ({time.monotonic() - started:.0f} s)")
 
-        return StoredLayer(self._keep(_name_of(layer), unpack, progress), layer.prefix)
+        return StoredLayer(self._keep(_name_of(layer), unpack, progress, glance), layer.prefix)
 
     def download(self, layer: Layer, progress: Progress) -> dict[Package, Path]:
         from wheelyard.images import conda, debian
@@ -118,12 +121,12 @@ class LayerStore:
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return dict(zip(layer.packages, pool.map(with_this_watch(download), layer.packages), strict=True))
 
-    def _keep(self, name: str, fill: Callable[[Path, Path], None], progress: Progress) -> Path:
+    def _keep(self, name: str, fill: Callable[[Path, Path], None], progress: Progress, glance: bool) -> Path:
         def make(folder: Path) -> None:
             folder.mkdir()
             fill(folder, folder.parent)
 
-        return kept_folder(self._root / name, f"the layer {name}", make, FILE_TIME, progress)
+        return kept_folder(self._root / name, f"the layer {name}", make, FILE_TIME, progress, glance=glance)
 
 
 def _name_of(layer: Layer) -> str:

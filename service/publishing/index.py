@@ -48,8 +48,8 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
         if delivery.describe and not delivery.rejection:
             statement, sbom = delivery.describe(wheel)
             row.provenance_sha256, row.sbom_sha256 = store.add(sign(statement, key)).sha256, store.add(sbom).sha256
-    if not all(sha256 in store for row in rows for sha256 in row.files):
-        raise DamagedError("A stored file was damaged or removed as it was being published.")
+    if not all(sha256 in store for sha256 in delivery.inputs):
+        raise DamagedError("The stored copy of a source was damaged or removed as it was being published.")
     claim_store(store.storage, own_id)
     mark_releases(store.storage, rows)
     with claim.writing() as (session, build):

@@ -73,3 +73,15 @@ def test_a_channel_index_that_changed_between_solves_is_removed(tmp_path):
     DAMAGES["cut"](folder / "damaged.json")
     with checked_repodata(folder):
         assert [path.name for path in folder.iterdir()] == ["sound.json"]
+
+
+def test_a_folder_that_was_only_glanced_at_is_checked_before_anyone_is_blamed(tmp_path):
+    use(folder := tmp_path / "kept")
+    (folder / "bin/tool").unlink()
+    with watching_for_damage((reported := []).append):
+        kept_folders.kept_folder(folder, "the tool", make, 1000, Progress(print), glance=True)
+        assert reported == []
+        with pytest.raises(DamagedError):
+            require_no_damage()
+    assert len(reported) == 1
+    assert use(folder) == []

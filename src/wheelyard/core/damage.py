@@ -70,6 +70,11 @@ def rely_on(subject: Path, has_stayed_intact: Callable[[], bool]) -> None:
         watch.checks.setdefault(subject, has_stayed_intact)
 
 
+def stop_relying_on(subject: Path) -> None:
+    if watch := _watch.get():
+        watch.checks.pop(subject, None)
+
+
 def is_relied_on(subject: Path) -> bool:
     return (watch := _watch.get()) is not None and subject in watch.checks
 

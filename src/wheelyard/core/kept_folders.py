@@ -19,12 +19,13 @@ from wheelyard.core.damage import (
     report_damage,
     require_no_damage,
     statuses_below,
+    stop_relying_on,
     tree_fingerprint,
     wait_until_settled,
 )
 from wheelyard.core.files import normalise_tree, remove_tree, scratch_folder, sha256_of
 from wheelyard.core.progress import Progress
-from wheelyard.core.seals import read_sealed, write_sealed
+from wheelyard.core.seals import unseal, write_sealed
 from wheelyard.core.usage import use
 
 RECORD_SUFFIX = ".checked"
@@ -38,19 +39,39 @@ class _Record(BaseModel):
 _RECORD = TypeAdapter(_Record)
 
 
-def kept_folder(folder: Path, subject: str, make: Callable[[Path], None], file_time: int, progress: Progress) -> Path:
-    """Return `folder`, intact. If it is missing or damaged, `make` first creates it at a path in a scratch folder."""
+def kept_folder(
+    folder: Path, subject: str, make: Callable[[Path], None], file_time: int, progress: Progress, *, glance: bool = False
+) -> Path:
+    """Return `folder`, intact. If it is missing or damaged, `make` first creates it at a path in a scratch folder.
+
+    `glance` is for a caller that only looks which files exist. The check then waits for `require_no_damage`.
+    """
+    lock = folder.with_name(f"{folder.name}.lock")
+
+    def keep_if_intact() -> bool:
+        if not use(folder):
+            return False
+        if _looks_unchanged(folder):
+            return True
+        with progress.exclusive(lock, subject):
+            if not folder.exists() or _is_intact(folder, file_time):
+                return folder.exists()
+            # Retention removes it as a leftover. Running builds notice that it was replaced, and start again.
+            remove_tree(aside := folder.with_name(f".staged-damaged-{folder.name}"))
+            folder.rename(aside)
+        report_damage(f"The cached copy of {subject} was damaged, and has been moved to {aside}.")
+        return False
+
     if is_relied_on(folder):
         if use(folder):
             return folder
         require_no_damage()
-    if not (use(folder) and _looks_unchanged(folder)):
-        with progress.exclusive(folder.with_name(f"{folder.name}.lock"), subject):
-            if use(folder) and not _is_intact(folder, file_time):
-                # Retention removes it as a leftover. Running builds notice that it was replaced, and start again.
-                remove_tree(aside := folder.with_name(f".staged-damaged-{folder.name}"))
-                folder.rename(aside)
-                report_damage(f"The cached copy of {subject} was damaged, and has been moved to {aside}.")
+    if glance and use(folder):
+        rely_on(_record_of(folder), keep_if_intact)
+        return folder
+    stop_relying_on(_record_of(folder))
+    if not keep_if_intact():
+        with progress.exclusive(lock, subject):
             if not folder.exists():
                 _make(folder, make, file_time)
     _rely_on(folder, file_time)
@@ -80,7 +101,7 @@ def _make(folder: Path, make: Callable[[Path], None], file_time: int) -> None:
 
 def _looks_unchanged(folder: Path) -> bool:
     with suppress(OSError):
-        record = read_sealed(_record_of(folder), _RECORD)
+        record = unseal(_RECORD, _record_of(folder).read_bytes())
         return record is not None and record.fingerprint == tree_fingerprint(folder)
     return False
 
@@ -90,8 +111,9 @@ def _is_intact(folder: Path, file_time: int) -> bool:
         return True
     try:
         found = _measure(folder)
-        if record := read_sealed(_record_of(folder), _RECORD):
-            intact = found.content == record.content
+        if _record_of(folder).exists():
+            record = unseal(_RECORD, _record_of(folder).read_bytes())
+            intact = record is not None and found.content == record.content
         else:  # an earlier release made it, and gave every file the same time
             statuses = (folder.stat(), *(status for _, status in statuses_below(folder)))
             intact = all(status.st_mtime == file_time for status in statuses)
