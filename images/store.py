@@ -46,7 +46,7 @@ class LayerStore:
     def assemble(self, image: Image, progress: Progress, *, glance: bool = False) -> list[StoredLayer]:
         """Return the image's layers from the bottom up, assembling them as needed. The last is its skeleton.
 
-        With `glance`, they are checked for damage only if the task fails or keeps a result. A reused build does neither.
+        With `glance`, they are checked for damage only if the task fails or keeps a result, which reuse does not.
         """
         layers = self.layers(image.layers, progress, glance=glance)
         folders = {layer.role: stored.folder for layer, stored in zip(image.layers, layers, strict=True)}

@@ -8,6 +8,7 @@ import httpx
 from sqlmodel import col, delete, select, update
 
 from wheelyard.core.addresses import host_of
+from wheelyard.core.limits import LONGEST_NOTICE_DELAY
 from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.core.signatures import standard_signature
 from wheelyard.service.context import Service
@@ -16,7 +17,6 @@ from wheelyard.service.database.tables import NoticeRow, ProjectRow, now
 MOST_TRIES = 8
 _TIMEOUT_SECONDS = 10
 _FIRST_WAIT = timedelta(seconds=30)
-_LONGEST_RETRY_AFTER = timedelta(hours=1)
 _log = logging.getLogger(__name__)
 
 
@@ -29,7 +29,7 @@ def send_due_notices(service: Service, client: httpx.Client) -> None:
             if wait is None or notice.tries >= MOST_TRIES:
                 session.exec(delete(NoticeRow).where(its_row))
             elif wait:
-                due_at = now() + timedelta(seconds=min(wait, _LONGEST_RETRY_AFTER.total_seconds()))
+                due_at = now() + timedelta(seconds=min(wait, LONGEST_NOTICE_DELAY))
                 session.exec(update(NoticeRow).where(its_row, col(NoticeRow.due_at) < due_at).values(due_at=due_at))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.damage import DAMAGES
-from support.projects import commit, scripted_project
+from support.projects import commit, git, scripted_project, write
 from support.scripted import Ending
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import sha256_of
@@ -109,3 +109,20 @@ def test_a_build_starts_again_if_its_environment_is_damaged_under_it(furnished, 
     furnished.sandbox.run, furnished.sandbox.endings["build"] = damage_once, [Ending(1)] * fails
     assert "the build environment was damaged" in damage_named(furnished.run(reuse=False))
     assert delivered(furnished)[0] == wheel
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "kept_as"), [(1, "objects/??/*"), (100, "objects/pack/*.pack")])
+def test_a_mirror_is_fetched_again_for_damage_and_not_for_a_flawed_commit(pipeline, tmp_path, count, kept_as):
+    head = commit(write(pipeline.project, {f"file-{number}": str(number) for number in range(count)}))
+    flawed = git(pipeline.project, "cat-file", "commit", head).replace(" +0000", " +051800")
+    write(tmp_path, {"flawed": flawed})
+    head = git(pipeline.project, "hash-object", "--literally", "-w", "-t", "commit", tmp_path / "flawed").strip()
+    git(pipeline.project, "update-ref", "HEAD", head)
+    pipeline.run()
+    assert pipeline.run(ref="refs/pull/1/head").error.code == "unknown-ref"  # a failed fetch has the mirror checked
+    assert not damage_named(pipeline.run())
+    blob = git(pipeline.project, "rev-parse", "HEAD:file-0").strip()
+    files = list(tmp_path.glob(f"cache/git/*/{kept_as}"))
+    DAMAGES["disguised"](next(path for path in files if count > 1 or path.name == blob[2:]))
+    assert "The mirror of" in damage_named(pipeline.run())

@@ -88,7 +88,7 @@ def preflight(
         tree,
         planned.plan,
         setup,
-        (lambda: context.resources.layers.assemble(setup.image, context.progress))
+        (lambda: context.resources.layers.assemble(setup.image, context.progress, glance=True))
         if is_complete and not plan.image
         else None,
         (lambda: supplier.wheel_files(pins or ())) if known else None,

@@ -3,6 +3,7 @@
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from wheelyard.core.damage import fingerprint as file_fingerprint
@@ -12,8 +13,9 @@ from wheelyard.core.git import GitError, git
 from wheelyard.core.kept_folders import RECORD_SUFFIX
 from wheelyard.core.progress import Progress
 
-# Not `git fsck`, which also fails for harmless flaws in old commits, such as a bad time zone.
-_VERIFY = ("rev-list", "--all", "--objects", "--verify-objects", "--quiet")
+# `git fsck` gives these for mere flaws, such as a bad time zone in an old commit.
+# It gives 4 and 5 for a damaged pack too.
+_STATUSES_OF_FLAWS = (1, 4, 5)
 
 
 def distrust(mirror: Path) -> None:
@@ -55,15 +57,30 @@ class MirrorCheck:
         with self._progress.exclusive(self._folder.with_suffix(".lock"), self._url):
             if not self._folder.is_dir() or self._looks_unchanged():
                 return self._folder.is_dir()
-            try:
-                git(self._folder, "--git-dir=.", *_VERIFY, progress=self._progress)
-            except GitError as error:
-                remove_tree(aside := self._folder.with_name(f".staged-damaged-{self._folder.name}"))
-                self._folder.rename(aside)
-                report_damage(f"The mirror of {self._url} was damaged ({error.reason}), and has been moved to {aside}.")
+            if not self._is_whole():
+                self._set_aside()
                 return False
             self._trust()
         return True
+
+    def _is_whole(self) -> bool:
+        run = partial(git, self._folder, "--git-dir=.", progress=self._progress)
+        try:
+            run("fsck", "--full", "--no-dangling")
+        except GitError as error:
+            if error.status not in _STATUSES_OF_FLAWS:
+                return False
+            try:
+                for index in self._folder.glob("objects/pack/*.idx"):
+                    run("verify-pack", str(index))
+            except GitError:
+                return False
+        return True
+
+    def _set_aside(self) -> None:
+        remove_tree(aside := self._folder.with_name(f".staged-damaged-{self._folder.name}"))
+        self._folder.rename(aside)
+        report_damage(f"The mirror of {self._url} was damaged, and has been moved to {aside}.")
 
     def _looks_unchanged(self) -> bool:
         with suppress(FileNotFoundError):

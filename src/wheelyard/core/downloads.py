@@ -15,13 +15,12 @@ from wheelyard.core.addresses import AllowedAddresses, hide_credentials
 from wheelyard.core.blobs import BlobStore
 from wheelyard.core.errors import BuildFailedError, InputError, ServiceError
 from wheelyard.core.files import digest_of, write_atomically
+from wheelyard.core.limits import LONGEST_RETRY_AFTER
 from wheelyard.core.progress import Progress
 from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.core.usage import use
 
 T = TypeVar("T")
-
-LONGEST_RETRY_AFTER_SECONDS = 120
 
 _MAX_REDIRECTS = 10
 _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
@@ -32,8 +31,8 @@ class PassingError(Exception):
     """A transient error, which a retry may fix. `wait` is how many seconds the server asked us to wait."""
 
     def __init__(self, reason: str, wait: float = 0) -> None:
-        self.wait, self.is_worth_waiting = wait, wait <= LONGEST_RETRY_AFTER_SECONDS
-        too_long = f"; the server asks for a wait of {wait:.0f} s, over the limit of {LONGEST_RETRY_AFTER_SECONDS} s"
+        self.wait, self.is_worth_waiting = wait, wait <= LONGEST_RETRY_AFTER
+        too_long = f"; the server asks for a wait of {wait:.0f} s, over the limit of {LONGEST_RETRY_AFTER} s"
         super().__init__(reason if self.is_worth_waiting else reason + too_long)
 
 

@@ -27,7 +27,8 @@ _SETTINGS = {
 
 
 class GitError(ServiceError):
-    def __init__(self, command: str, stderr: str) -> None:
+    def __init__(self, command: str, stderr: str, status: int | None = None) -> None:
+        self.status = status
         lines = [line.strip() for line in hide_credentials(stderr).splitlines() if line.strip()]
         self.reason = " ".join(line.removeprefix("fatal: ") for line in lines[:3])[:600]
         super().__init__(
@@ -86,7 +87,7 @@ def git(
         finally:
             kill()
     if process.returncode != 0:
-        raise GitError(command, stderr.decode(errors="replace"))
+        raise GitError(command, stderr.decode(errors="replace"), process.returncode)
     return os.fsdecode(stdout)
 
 

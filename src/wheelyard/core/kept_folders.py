@@ -40,7 +40,13 @@ _RECORD = TypeAdapter(_Record)
 
 
 def kept_folder(
-    folder: Path, subject: str, make: Callable[[Path], None], file_time: int, progress: Progress, *, glance: bool = False
+    folder: Path,
+    subject: str,
+    make: Callable[[Path], None],
+    file_time: int,
+    progress: Progress,
+    *,
+    glance: bool = False,
 ) -> Path:
     """Return `folder`, intact. If it is missing or damaged, `make` first creates it at a path in a scratch folder.
 

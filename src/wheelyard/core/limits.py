@@ -32,3 +32,7 @@ LARGEST_METADATA = 16 << 20
 
 # Locks
 LARGEST_LOCK = 16 << 20
+
+# Busy servers, in seconds
+LONGEST_RETRY_AFTER = 120
+LONGEST_NOTICE_DELAY = 3600
