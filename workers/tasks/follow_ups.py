@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from wheelyard.core.addresses import AllowedAddresses, host_of, local_path_of
+from wheelyard.core.damage import require_no_damage
 from wheelyard.core.records import StepName, Task
 from wheelyard.recipes.model import Recipe
 from wheelyard.workers.builder.planning import allowed_for_downloads
@@ -61,6 +62,7 @@ def bundle_lock(run: FollowUpRun) -> None:
     with run.recorder.step(StepName.FETCH), path.open("wb") as output:
         write_bundle(run.context, run.lock_file, run.allowed, run.allowed_downloads, output, for_redistribution=True)
     with run.recorder.step(StepName.PUBLISH):
+        require_no_damage()
         blob = run.context.resources.artifacts.add(path)
         run.recorder.note(bundle_sha256=blob.sha256)
         run.recorder.say(f"The bundle is ready ({blob.size / 1e6:.0f} MB)")
