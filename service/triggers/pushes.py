@@ -1,5 +1,6 @@
 """Authenticates and parses the push webhooks of GitHub, Gitea and GitLab."""
 
+import binascii
 import hmac
 import json
 import re
@@ -9,7 +10,6 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from fnmatch import fnmatchcase
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
 from wheelyard.core.addresses import parse_commit
 from wheelyard.core.errors import InputError
@@ -18,8 +18,6 @@ from wheelyard.service.access.principals import UnauthorisedError
 from wheelyard.service.database.tables import ProjectRow
 
 _OLDEST_SIGNATURE_SECONDS = 300
-# About 64 KiB, ending before a percent sign so that no escape is cut.
-_FORM_PIECE = re.compile(rb".{1,65536}[^%]*", re.DOTALL)
 
 
 class Forge(StrEnum):
@@ -117,12 +115,10 @@ def _pushed_commit(payload: dict[str, Any]) -> str:
 
 
 def _payload_of(headers: Mapping[str, str], body: bytes) -> bytes:
-    """Return the JSON: the body, or the `payload` field of a form.
-
-    This runs before the sender is authenticated. Decoding in pieces keeps its memory near the body's size.
-    """
+    """Return the JSON: the body, or the `payload` field of a form."""
     if not headers.get("content-type", "").lower().startswith("application/x-www-form-urlencoded"):
         return body
     field = re.search(rb"(?:^|&)payload=([^&]*)", body)
-    pieces = _FORM_PIECE.finditer(field[1].replace(b"+", b" ") if field else b"")
-    return b"".join(unquote_to_bytes(piece[0]) for piece in pieces)
+    # This runs before the sender is authenticated, and urllib would take seconds for the largest body.
+    # Quoted-printable is the same encoding with = for %, and its decoder is written in C.
+    return binascii.a2b_qp(field[1].replace(b"=", b"=3D").translate(bytes.maketrans(b"%+", b"= "))) if field else b""

@@ -7,12 +7,15 @@ from xml.etree import ElementTree
 
 import httpx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sqlmodel import update
 
 from support.service import Site, problem
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.service.database.tables import NoticeRow, now
+from wheelyard.service.database.tables import NoticeRow, ProjectRow, now
 from wheelyard.service.publishing.notices import send_due_notices
+from wheelyard.service.triggers.pushes import Forge, authenticate
 
 KEY = bytes(range(32))
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
@@ -81,11 +84,17 @@ def test_a_push_names_its_commit_in_either_hash_and_behind_an_annotated_tag(hook
     assert problem(push(hooked, "gitea", delivery="5", after="--all"), 422)["code"] == "bad-commit"
 
 
-@pytest.mark.parametrize(
-    ("style", "repeats"), [("gitea form", 30_000), pytest.param("github", 2_500_000, marks=pytest.mark.slow)]
-)
-def test_a_large_push_is_accepted(hooked, style, repeats):
-    assert push(hooked, style, commits=[{"message": "é +%41&=/" * repeats}]).status_code == 202
+@pytest.mark.slow
+def test_a_push_of_25_megabytes_is_accepted(hooked):
+    assert push(hooked, "github", commits=[{"message": "m" * 25_000_000}]).status_code == 202
+
+
+@given(st.binary() | st.text("%=+&_ \r\n3D").map(str.encode), st.sampled_from(["", "=", "=_/"]))
+def test_giteas_signature_holds_for_any_payload_of_a_form(payload, unescaped):
+    project, body = ProjectRow(webhook_secret=SECRET), urlencode({"other": "1", "payload": payload}, safe=unescaped)
+    headers = {"content-type": "application/x-www-form-urlencoded; charset=utf-8"}
+    headers["x-gitea-signature"] = hmac.digest(SECRET.encode(), payload, "sha256").hex()
+    assert authenticate(Forge.GITEA, project, headers, body.encode()) is project
 
 
 def test_a_full_ref_is_built_as_given_and_found_by_its_short_name(hooked):
