@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock benchmark benchmark-reproducibility benchmark-popular
+.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -29,6 +29,9 @@ test-postgres: .venv/installed  ## The API's tests, on PostgreSQL
 
 benchmark: .venv/peers/installed  ## The times in docs/speed.md; ARGS names some of its cases
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+benchmark-scale: .venv/installed  ## Large installations beside small ones; see ARGS=--help
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 benchmark-reproducibility: .venv/peers/installed  ## ARGS names some of the projects
 	$(BIN)/python -m benchmarks.reproducibility $(ARGS)

@@ -5,18 +5,20 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import httpx
 
 from wheelyard.client.api import Client
 from wheelyard.core.records import Build, Status
 
-_TOKEN = "benchmark-token"
+TOKEN = "benchmark-token"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,18 @@ def timed(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+@contextmanager
+def counting_stat_calls() -> Iterator[Counter[str]]:
+    calls, stat = Counter[str](), os.stat
+
+    def counted(*arguments: Any, **options: Any) -> os.stat_result:
+        calls["stat"] += 1
+        return stat(*arguments, **options)
+
+    with mock.patch("os.stat", counted):
+        yield calls
 
 
 def say(text: str) -> None:
@@ -72,7 +86,7 @@ class Service:
         self.url = url
         self.data = data
         self.pid = pid
-        self.client = Client(url, _TOKEN, patience_seconds=0, warn=say)
+        self.client = Client(url, TOKEN, patience_seconds=0, warn=say)
         self._http = httpx.Client(timeout=None)
 
     def add_project(self, name: str, source: Path | str, recipe: str | None = None) -> None:
@@ -99,7 +113,7 @@ class Service:
 def service(data: Path, command: str = "up", **settings: str) -> Iterator[Service]:
     data.mkdir(parents=True, exist_ok=True)
     url = f"http://127.0.0.1:{(port := free_port())}"
-    ours = {"data": str(data), "admin_token": _TOKEN, "sandbox": "docker", **settings}
+    ours = {"data": str(data), "admin_token": TOKEN, "sandbox": "docker", **settings}
     env = {**os.environ, **{f"WHEELYARD_{name.upper()}": value for name, value in ours.items()}}
     argv = [sys.executable, "-m", "wheelyard", command, "--port", port]
     with serving(argv, f"{url}/healthz", data / "service.log", env) as pid:

@@ -1,4 +1,4 @@
-"""The latency of the package index beside devpi and pypiserver, and of lists as they grow."""
+"""The latency of the package index beside devpi and pypiserver."""
 
 import http.client
 import random
@@ -7,68 +7,27 @@ import subprocess
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from datetime import timedelta
 from pathlib import Path
 from statistics import median
 from urllib.parse import urlsplit
 
 import httpx
-from sqlalchemy import insert
 
-from benchmarks.measuring import Row, Service, free_port, say, service, serving, timed
+from benchmarks.filling import Rows
+from benchmarks.measuring import Row, free_port, say, service, serving, timed
 from benchmarks.peer import PROGRAMS
-from wheelyard.core.files import digest_of
-from wheelyard.core.records import StepName
 from wheelyard.core.settings import Settings
 from wheelyard.service.context import open_service
-from wheelyard.service.database import tables
 
 _PROJECTS = 200
 _WHEELS = 10_000
-_PAGES = (
-    *("/", "/?project=p7", "/?status=failed", "/?python=3.9", "/?ref=old", "/artifacts", "/artifacts?q=p7-"),
-    *("/artifacts/p7", "/overview", "/projects", "/builds/5", "/wheels/5", "/api/v1/builds", "/api/v1/wheels"),
-)
 
 
-def _fill(data: Path, builds: int, projects: int) -> None:
-    """Rows only, since no page reads a wheel's file. Each build is a release with one wheel."""
-    opened, moment = open_service(Settings(data=data)), tables.now() - timedelta(days=1)
-    usual = tables.BuildRow(project_id=1, python="3.12", variant="cpu", platform="linux_x86_64").model_dump()
-    usual |= {"status": "succeeded", "attempt": 1, "channel": "release", "started_at": moment, "finished_at": moment}
-    place = {"channel": "release", "variant": "cpu"}
-    wheel = tables.WheelRow(build_id=1, attempt=1, size=1000, metadata_sha256="0" * 64, lock_sha256="0" * 64, **place)
-    numbers = [(n, n % projects + 1, f"p{n % projects + 1}", f"1.{n}") for n in range(1, builds + 1)]
-    named = {
-        n: {"distribution": name, "filename": f"{name}-{version}-py3-none-any.whl"} for n, _, name, version in numbers
-    }
-    # The oldest differ, so that a filter has to look far back.
-    odd = {"status": "failed", "python": "3.9", "ref": "old"}
-    with opened.db.writing() as session:
-        for number in range(1, projects + 1):
-            session.add(tables.ProjectRow(id=number, name=f"p{number}", source="/nowhere"))
-            session.flush()
-            session.add(tables.DistributionRow(name=f"p{number}", project_id=number))
-        usual_wheel = wheel.model_dump()
-        for table, rows in (
-            (tables.BuildRow, [usual | {"id": n, "project_id": p} | (odd if n < 60 else {}) for n, p, _, _ in numbers]),
-            (
-                tables.StepRow,
-                [{"build_id": n, "attempt": 1, "name": s, "status": "succeeded"} for n in named for s in StepName],
-            ),
-            (
-                tables.WheelRow,
-                [
-                    usual_wheel | named[n] | {"id": n, "build_id": n, "version": v, "sha256": digest_of(n)}
-                    for n, _, _, v in numbers
-                ],
-            ),
-            (
-                tables.ListingRow,
-                [place | named[n] | {"wheel_id": n, "target": "", "fetched_at": moment} for n in named],
-            ),
-        ):
-            session.exec(insert(table), params=rows)
+def _fill(data: Path) -> None:
+    opened, rows = open_service(Settings(data=data)), Rows(_PROJECTS)
+    for number in range(1, _WHEELS + 1):
+        rows.add_wheel(number % _PROJECTS + 1)
+    rows.write(opened.db)
     opened.db.engine.dispose()
 
 
@@ -113,7 +72,7 @@ def _upload_to_devpi(url: str, wheels: Sequence[Path]) -> None:
 def index(root: Path, rounds: int) -> Iterator[Row]:
     wheels, ports = _write_wheels(root / "wheels"), [free_port(), free_port()]
     devpi, pypiserver = (f"http://127.0.0.1:{port}" for port in ports)
-    _fill(root / "data", _WHEELS, _PROJECTS)
+    _fill(root / "data")
     home = ["--serverdir", root / "devpi"]
     subprocess.run([PROGRAMS / "devpi-init", "--no-root-pypi", *home], check=True, capture_output=True)
     cached = ["--backend", "cached-dir", "--disable-fallback", "-a", ".", "-P", ".", "-i", "127.0.0.1"]
@@ -135,25 +94,3 @@ def index(root: Path, rounds: int) -> Iterator[Row]:
             say(f"{case}: {own:.2f} ms; devpi {theirs[0]:.2f} ms; pypiserver {theirs[1]:.2f} ms")
             yield Row(case, own, min(theirs), target, "ms")
     shutil.rmtree(root / "devpi")
-
-
-def lists(root: Path, rounds: int) -> Iterator[Row]:
-    with ExitStack() as stack:
-        services: list[Service] = []
-        for size in (100_000, 10_000):
-            _fill(root / str(size), size, 10)
-            services.append(stack.enter_context(service(root / str(size), "serve")))
-        getters, times = [_getter(each.url) for each in services], {}
-        for path in _PAGES:
-            times[path] = list(
-                map(median, zip(*([get(path) for get in getters] for _ in range(5 * rounds)), strict=True))
-            )
-            say(f"{path}: {times[path][0]:.1f} ms, and {times[path][1]:.1f} ms")
-    worst = max(times, key=lambda path: times[path][0] / times[path][1])
-    yield Row(
-        f"The worst of {len(_PAGES)} pages at 100,000 builds, beside 10,000",
-        times[worst][0],
-        times[worst][1],
-        1.5,
-        "ms",
-    )

@@ -27,7 +27,7 @@ def first_start(root: Path, _rounds: int) -> Iterator[Row]:
 
 
 CASES = (
-    *(building.small, building.lightgbm, building.identical, serving.index, flooding.log, serving.lists),
+    *(building.small, building.lightgbm, building.identical, serving.index, flooding.log),
     *(flooding.memory, first_start),
 )
 

@@ -7,6 +7,7 @@ from wheelyard.core.settings import Settings
 from wheelyard.service.broker import Broker
 from wheelyard.service.database.connection import Database
 from wheelyard.service.database.migrate import migrate
+from wheelyard.service.database.space import keep_spare_room
 from wheelyard.service.database.tables import FactRow
 from wheelyard.storage.store import ArtifactStore
 
@@ -28,4 +29,5 @@ class Service:
 
 def open_service(settings: Settings) -> Service:
     migrate(settings)
+    keep_spare_room(settings)
     return Service(settings, Database(settings), ArtifactStore(settings), Broker(settings))

@@ -20,6 +20,7 @@ from wheelyard.service.api.index import routes as index
 from wheelyard.service.api.index.memo import IndexMemo
 from wheelyard.service.api.problems import problem_of
 from wheelyard.service.context import Service
+from wheelyard.service.monitoring.build_counts import BuildCounts
 from wheelyard.web.pages import access, artifacts, build, build_lists, overview, project_settings, queue, reference
 from wheelyard.web.rendering import redirect, render, site_path
 
@@ -31,6 +32,7 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = cache(lambda: describe_api(app))  # type: ignore[method-assign]
     app.state.service = service
     app.state.throttle = Throttle()
+    app.state.build_counts = BuildCounts()
     app.state.feeds = Feeds(service)
     # Routes are matched in this order, so the index, which gets the most requests, comes first.
     api = (index, builds, logs, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state)

@@ -1,11 +1,23 @@
 """Finds a project by name, and checks the caller's role on it."""
 
+from typing import Any
+
+from sqlalchemy import ColumnElement, false, true
 from sqlmodel import Session, col, select
 
-from wheelyard.core.errors import InputError, NotFoundError, list_choices
+from wheelyard.core.errors import InputError, NotFoundError
 from wheelyard.service.access.names import is_valid_name
 from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.database.queries import list_names_near
 from wheelyard.service.database.tables import ProjectRow
+
+
+def allowed_to(who: Principal, project_id: Any, role: Role = Role.READ) -> ColumnElement[bool]:
+    """Return the condition that the caller has `role` on the project whose id is in this column."""
+    if not who.has(role):
+        return false()
+    own = who.readable_projects if role is Role.READ else who.project_ids
+    return true() if own is None else col(project_id).in_(own)
 
 
 def look_up_project(session: Session, name: str) -> ProjectRow | None:
@@ -17,11 +29,10 @@ def find_project(session: Session, who: Principal, name: str, role: Role = Role.
     """Return the project if the caller has `role` on it. One that the caller may not read is reported as unknown."""
     row = look_up_project(session, name)
     if row is None or not who.may(Role.READ, row.id):
-        projects = session.exec(select(ProjectRow).order_by(col(ProjectRow.name)))
-        names = [project.name for project in projects if who.may(Role.READ, project.id)]
+        names = list_names_near(session, select(ProjectRow.name).where(allowed_to(who, ProjectRow.id)), name)
         raise NotFoundError(
             "unknown-project",
-            f"There is no project {name[:80]!r}. Projects: {list_choices(names, name[:80])}.",
+            f"There is no project {name[:80]!r}. Projects: {names}.",
             "Choose one of those, or have an admin add it.",
         )
     who.require(role, row.id)

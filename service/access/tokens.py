@@ -9,12 +9,13 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from sqlmodel import Session, col, select
 
-from wheelyard.core.errors import ConflictError, NotFoundError, list_choices
+from wheelyard.core.errors import ConflictError, NotFoundError
 from wheelyard.core.installation import admin_token
 from wheelyard.core.settings import Settings
-from wheelyard.service.access.names import check_name
+from wheelyard.service.access.names import check_name, is_valid_name
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import find_requested_project
+from wheelyard.service.database.queries import NamePage, list_names_near
 from wheelyard.service.database.tables import ProjectRow, TokenRow, now
 
 ADMIN_NAME = "admin"
@@ -67,23 +68,25 @@ def issue_token(session: Session, who: Principal, new: NewToken) -> IssuedToken:
         expires_at=now() + timedelta(days=new.expires_in_days) if new.expires_in_days else None,
     )
     session.add(row)
-    return IssuedToken(**_describe(session, row).model_dump(), token=secret)
+    return IssuedToken(**_describe(session, [row])[0].model_dump(), token=secret)
 
 
-def list_tokens(session: Session) -> list[Token]:
-    return [_describe(session, row) for row in session.exec(select(TokenRow).order_by(col(TokenRow.name))).all()]
+def list_tokens(session: Session, page: NamePage) -> tuple[list[Token], str | None]:
+    """Return a page of tokens, and the next page's `after`."""
+    rows, next_after = page.read(session, select(TokenRow), TokenRow.name)
+    return _describe(session, rows), next_after
 
 
 def revoke_token(session: Session, name: str) -> Token:
-    rows = {row.name: row for row in session.exec(select(TokenRow))}
-    if name not in rows:
+    row = session.exec(select(TokenRow).where(TokenRow.name == name)).first() if is_valid_name(name) else None
+    if row is None:
         raise NotFoundError(
             "unknown-token",
-            f"There is no named token {name[:80]!r}. Tokens: {list_choices(rows, name[:80])}.",
+            f"There is no named token {name[:80]!r}. Tokens: {list_names_near(session, select(TokenRow.name), name)}.",
             "To replace the admin token, change WHEELYARD_ADMIN_TOKEN or delete its file.",
         )
-    rows[name].revoked_at = rows[name].revoked_at or now()
-    return _describe(session, rows[name])
+    row.revoked_at = row.revoked_at or now()
+    return _describe(session, [row])[0]
 
 
 def principal_for_token(session: Session, settings: Settings, token_sha256: str) -> Principal | None:
@@ -99,7 +102,13 @@ def _is_active(row: TokenRow) -> bool:
     return row.revoked_at is None and (row.expires_at is None or row.expires_at > now())
 
 
-def _describe(session: Session, row: TokenRow) -> Token:
-    names = [session.get_one(ProjectRow, project_id).name for project_id in row.project_ids or []]
-    scope = {"project": names[0] if names else None, "projects": names or None}
-    return Token.model_validate({**row.model_dump(), **scope, "active": _is_active(row)})
+def _describe(session: Session, rows: list[TokenRow]) -> list[Token]:
+    ids = {project_id for row in rows for project_id in row.project_ids or []}
+    name_of = dict(session.exec(select(ProjectRow.id, ProjectRow.name).where(col(ProjectRow.id).in_(ids))).all())
+
+    def describe(row: TokenRow) -> Token:
+        names = [name_of[project_id] for project_id in row.project_ids or []]
+        scope = {"project": names[0] if names else None, "projects": names or None}
+        return Token.model_validate({**row.model_dump(), **scope, "active": _is_active(row)})
+
+    return list(map(describe, rows))

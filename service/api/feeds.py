@@ -1,17 +1,21 @@
 """Streams a build's events. All readers of a build share one database poll and one encoded copy of its log."""
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
 from fastapi.concurrency import run_in_threadpool
 
+from wheelyard.core.records import Status
 from wheelyard.service.builds import logs, views
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow
 
 _POLL_SECONDS = 0.25
+# While a queued build's own row stays the same, its place in the queue is worked out only this often.
+_QUEUED_SECONDS = 2
 _KEEP_ALIVE_SECONDS = 15
 # Events are small, so that a connection that drops often still delivers whole ones.
 _EVENT_BYTES = 16 << 10
@@ -27,6 +31,8 @@ class Feed:
         self._base_url = base_url
         self._lines, self._build, self._ended = 0, b"", False
         self._error: Exception | None = None
+        self._row: BuildRow | None = None
+        self._described_at = 0.0
         self._changed, self._notified = asyncio.Event(), asyncio.Event()
         self._blocks: OrderedDict[int, asyncio.Future[tuple[bytes, int]]] = OrderedDict()
         self.watching = asyncio.ensure_future(self._watch())
@@ -74,6 +80,10 @@ class Feed:
         # One transaction, so that the line count of an ended build is final.
         with self._service.db.reading() as session:
             row = session.get_one(BuildRow, self._build_id)
+            still_queued = row.status == Status.QUEUED and self._row and row.model_dump() == self._row.model_dump()
+            if still_queued and time.monotonic() - self._described_at < _QUEUED_SECONDS:
+                return self._lines, self._build, False
+            self._row, self._described_at = row, time.monotonic()
             build = views.describe_build(session, row, self._base_url)
             return row.log_lines, build.model_dump_json().encode(), build.status.ended
 

@@ -12,6 +12,7 @@ from wheelyard.service.access.rules import Admin, Anyone, Builder, Owner, Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.api.idempotency import OnceDep
 from wheelyard.service.builds import project_changes
+from wheelyard.service.database.queries import NamePage
 from wheelyard.service.monitoring.badge import badge_state, draw_badge
 from wheelyard.service.projects import registration
 from wheelyard.service.projects.registration import NewProject, Project, ProjectChange, describe_project
@@ -21,6 +22,7 @@ router = APIRouter(prefix="/api/v1/projects", tags=["Projects"])
 
 class ProjectList(BaseModel):
     projects: list[Project]
+    next_after: str | None
 
 
 @router.post("", status_code=201)
@@ -30,9 +32,11 @@ def add_project(new: NewProject, who: Owner, once: OnceDep) -> Project:
 
 
 @router.get("")
-def list_projects(who: Reader, service: ServiceDep) -> ProjectList:
+def list_projects(page: Annotated[NamePage, Query()], who: Reader, service: ServiceDep) -> ProjectList:
+    """List projects by name."""
     with service.db.reading() as session:
-        return ProjectList(projects=[describe_project(row) for row in registration.list_projects(session, who)])
+        rows, next_after = registration.list_projects(session, who, page)
+        return ProjectList(projects=list(map(describe_project, rows)), next_after=next_after)
 
 
 @router.get("/{name}")

@@ -1,6 +1,8 @@
 """Routes for health, the overview, metrics and the signing key."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
@@ -14,7 +16,7 @@ from wheelyard.service.access.rules import Anyone, Monitor, Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.database.tables import ProjectRow
 from wheelyard.service.monitoring.metrics import render_metrics
-from wheelyard.service.monitoring.overview import Overview, take_overview
+from wheelyard.service.monitoring.overview import HistoryPage, Overview, take_overview
 from wheelyard.service.publishing.signing import signing_key
 
 router = APIRouter(tags=["Service"])
@@ -39,17 +41,18 @@ def check_health(who: Anyone, service: ServiceDep) -> Health:
 
 
 @router.get("/api/v1/overview")
-def get_overview(who: Reader, service: ServiceDep) -> Overview:
-    """The queue, the workers, the disk, and each project's last builds."""
+def get_overview(page: Annotated[HistoryPage, Query()], who: Reader, service: ServiceDep) -> Overview:
+    """The queue, the workers, the disk, and the last builds of a page of projects."""
     with service.db.reading() as session:
-        return take_overview(session, service.settings, who)
+        return take_overview(session, service.settings, who, page)
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def read_metrics(who: Monitor, service: ServiceDep) -> Response:
+def read_metrics(request: Request, who: Monitor, service: ServiceDep) -> Response:
     """Get metrics in Prometheus's text format."""
     with service.db.reading() as session:
-        return Response(render_metrics(session, service.artifacts), media_type=CONTENT_TYPE_LATEST)
+        text = render_metrics(session, service.artifacts, request.app.state.build_counts)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/api/v1/signing-key", response_class=PlainTextResponse)

@@ -1,17 +1,21 @@
 """/api/v1/tokens"""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel
 
 from wheelyard.service.access import tokens
 from wheelyard.service.access.rules import Owner
 from wheelyard.service.api.dependencies import ServiceDep
+from wheelyard.service.database.queries import NamePage
 
 router = APIRouter(prefix="/api/v1/tokens", tags=["Tokens"])
 
 
 class TokenList(BaseModel):
     tokens: list[tokens.Token]
+    next_after: str | None
 
 
 @router.post("", status_code=201)
@@ -23,9 +27,11 @@ def create_token(new: tokens.NewToken, who: Owner, service: ServiceDep, response
 
 
 @router.get("")
-def list_tokens(who: Owner, service: ServiceDep) -> TokenList:
+def list_tokens(page: Annotated[NamePage, Query()], who: Owner, service: ServiceDep) -> TokenList:
+    """List tokens by name."""
     with service.db.reading() as session:
-        return TokenList(tokens=tokens.list_tokens(session))
+        found, next_after = tokens.list_tokens(session, page)
+        return TokenList(tokens=found, next_after=next_after)
 
 
 @router.delete("/{name}")

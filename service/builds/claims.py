@@ -15,7 +15,7 @@ from wheelyard.core.targets import CPU
 from wheelyard.service.builds import follow_ups
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.logs import append_lines, read_lines
-from wheelyard.service.builds.scheduling import Needs, Queue
+from wheelyard.service.builds.scheduling import Needs, Queue, count_waiting_for
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, KeptFileRow, ProjectRow, StepRow, WheelRow, WorkerRow, now
 from wheelyard.service.fleet.heartbeats import sign_off
@@ -141,11 +141,10 @@ class Claim:
     def finish(self, error: WheelyardError | None) -> None:
         with self.writing() as (session, build):
             end_build(session, self._service.settings, build, error)
-            queued = select(BuildRow.id).where(BuildRow.status == Status.QUEUED)
-            freed = session.exec(queued.where((BuildRow.waits_for == build.id) | (BuildRow.of_build == build.id))).all()
+            freed = count_waiting_for(session, build.id)
         self._service.broker.announce(self.build.id)
         if freed:
-            self._service.broker.wake(len(freed))
+            self._service.broker.wake(freed)
 
     def hand_back(self, reason: str, *, needs: Needs | None = None, lost: WheelyardError | None = None) -> None:
         """Queue the build for another attempt. Only an attempt `lost` to an error counts towards the attempt limit."""

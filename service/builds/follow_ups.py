@@ -102,9 +102,8 @@ def _wants_verdict(session: Session, build: BuildRow) -> bool:
 
 
 def _any_verifying(session: Session, builds: list[BuildRow]) -> bool:
-    query = select(BuildRow.id).where(col(BuildRow.of_build).in_([build.id for build in builds]))
-    active = col(BuildRow.status).in_((Status.QUEUED, Status.RUNNING))
-    return session.exec(query.where(BuildRow.task == Task.VERIFY, active)).first() is not None
+    query = select(BuildRow.task, BuildRow.status).where(col(BuildRow.of_build).in_([build.id for build in builds]))
+    return any(task == Task.VERIFY and not Status(status).ended for task, status in session.exec(query))
 
 
 def _propagate_verdict(session: Session, source: BuildRow, build: BuildRow) -> None:
@@ -128,5 +127,6 @@ def _with_same_wheels(session: Session, build: BuildRow) -> list[BuildRow]:
     query = (
         select(BuildRow).join(WheelRow).where(col(WheelRow.sha256).in_(hashes), WheelRow.attempt == BuildRow.attempt)
     )
-    query = query.where(BuildRow.project_id == build.project_id, BuildRow.lock_digest == build.lock_digest)
-    return list({row.id: row for row in session.exec(query)}.values())
+    # The project is compared here: the database would start from its index, and read all of its builds.
+    found = session.exec(query.where(BuildRow.lock_digest == build.lock_digest))
+    return list({row.id: row for row in found if row.project_id == build.project_id}.values())

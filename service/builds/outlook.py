@@ -1,24 +1,46 @@
 """Explains why a build is waiting, and estimates how long it will take."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from statistics import median
 
+from sqlalchemy import bindparam, false
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from wheelyard.core.records import Status, Task
+from wheelyard.service.builds.positions import Positions
 from wheelyard.service.builds.scheduling import Needs, Queue
+from wheelyard.service.database.queries import IsAmong
 from wheelyard.service.database.tables import BuildRow
 
 _EARLIER_BUILDS = 5
 
+_alike, _earlier = aliased(BuildRow), aliased(BuildRow)
+_LAST_ALIKE = (
+    select(_alike.id)
+    .where(_alike.task == Task.BUILD, _alike.project_id == BuildRow.project_id, _alike.status == Status.SUCCEEDED)
+    .where(_alike.variant == BuildRow.variant, _alike.platform == BuildRow.platform, col(_alike.reused) == false())
+    .order_by(col(_alike.id).desc())
+    .limit(_EARLIER_BUILDS)
+    .correlate(BuildRow)
+)
+_EARLIER = (
+    select(BuildRow.id, _earlier.started_at, _earlier.finished_at)
+    .join(_earlier, IsAmong(_earlier.id, _LAST_ALIKE))
+    .where(col(BuildRow.id).in_(bindparam("ids")))
+)
+
 
 class Outlook:
-    """Caches its queries, so that one instance can serve a whole list of builds."""
+    """Serves a list of builds with a fixed number of queries."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, builds: Sequence[BuildRow]) -> None:
         self._session = session
+        self._builds = builds
         self._queue = Queue(session)
-        self._estimates: dict[tuple[int, str, str], float | None] = {}
+        self._positions = Positions(session, self._queue, [each.id for each in builds if each.status == Status.QUEUED])
 
     def waiting_reason(self, build: BuildRow) -> str | None:
         if build.status != Status.QUEUED:
@@ -38,38 +60,35 @@ class Outlook:
                 if trouble
                 else "Every worker that could run it is draining."
             )
-        waiting = next(each for each in self._queue.ordered if each.id == build.id) if build.built_on else None
-        fitting = [worker for worker in fitting if waiting is None or self._queue.suits(waiting, worker)]
-        ahead = self._builds_ahead[build.id]
+        fitting = [worker for worker in fitting if self._queue.suits(needs, build.built_on, worker)]
+        ahead, exact = self._positions.ahead_of(build)
+        if not exact:
+            return f"At least {ahead:,} builds are ahead of it in the queue."
         if ahead < sum(map(self._queue.free_slots, fitting)):
             return "A worker is about to take it."
         if ahead == 0:
             return "Every worker is busy; this build is next."
-        return f"{ahead} {'build is' if ahead == 1 else 'builds are'} ahead of it in the queue."
+        return f"{ahead:,} {'build is' if ahead == 1 else 'builds are'} ahead of it in the queue."
 
     def estimated_seconds(self, build: BuildRow) -> float | None:
         """Return the median time of the last few builds of this project, variant and platform that reused no wheel."""
-        if Status(build.status).ended or build.task in (Task.BUNDLE, Task.PREFLIGHT):
-            return None
-        kind = (build.project_id, build.variant, build.platform)
-        if kind not in self._estimates:
-            times = self._session.exec(
-                select(BuildRow.started_at, BuildRow.finished_at)
-                .where(BuildRow.project_id == build.project_id, BuildRow.status == Status.SUCCEEDED)
-                .where(BuildRow.variant == build.variant, BuildRow.platform == build.platform, ~col(BuildRow.reused))
-                .where(BuildRow.task == Task.BUILD)
-                .order_by(col(BuildRow.id).desc())
-                .limit(_EARLIER_BUILDS)
-            )
-            seconds = [(finished - started).total_seconds() for started, finished in times if started and finished]
-            self._estimates[kind] = round(median(seconds), 1) if seconds else None
-        return self._estimates[kind]
+        seconds = self._earlier_seconds.get(_kind_of(build)) if _has_estimate(build) else None
+        return round(median(seconds), 1) if seconds else None
 
     @cached_property
-    def _builds_ahead(self) -> dict[int, int]:
-        """For each queued build, the number of builds ahead of it, not counting those that no worker can run."""
-        counts, ahead = {}, 0
-        for waiting in self._queue.ordered:
-            counts[waiting.id] = ahead
-            ahead += any(not waiting.needs.lacking_in(worker) for worker in self._queue.workers)
-        return counts
+    def _earlier_seconds(self) -> dict[tuple[int, str, str], list[float]]:
+        kinds = {build.id: _kind_of(build) for build in self._builds if _has_estimate(build)}
+        samples = {kind: build_id for build_id, kind in kinds.items()}
+        seconds = defaultdict(list)
+        for build_id, started, finished in self._session.exec(_EARLIER, params={"ids": list(samples.values())}):
+            if started and finished:
+                seconds[kinds[build_id]].append((finished - started).total_seconds())
+        return seconds
+
+
+def _has_estimate(build: BuildRow) -> bool:
+    return not Status(build.status).ended and build.task not in (Task.BUNDLE, Task.PREFLIGHT)
+
+
+def _kind_of(build: BuildRow) -> tuple[int, str, str]:
+    return build.project_id, build.variant, build.platform

@@ -1,11 +1,13 @@
 """Decides the order of the queued builds, and which worker can take each."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from itertools import takewhile
+from typing import NamedTuple, Self
 
+import sqlalchemy
 from pydantic import BaseModel
 from sqlmodel import Session, col, select
 
@@ -14,6 +16,7 @@ from wheelyard.core.records import Status, Task
 from wheelyard.core.targets import CPU, Target
 from wheelyard.recipes.plans import Plan, make_plan
 from wheelyard.recipes.reading import parse_recipe
+from wheelyard.service.database.summaries import LaneRow
 from wheelyard.service.database.tables import BuildRow, ProjectRow, WorkerRow, now
 from wheelyard.service.fleet.heartbeats import live_workers
 
@@ -21,6 +24,7 @@ from wheelyard.service.fleet.heartbeats import live_workers
 _RECENT_HEARTBEAT = timedelta(seconds=10)
 # How long a verification waits for a busy worker that differs more from the one that built the wheel.
 _WAIT_FOR_OTHER_WORKER = timedelta(minutes=10)
+_FIRST_BATCH = 16
 
 
 class Needs(BaseModel, frozen=True):
@@ -65,27 +69,52 @@ def estimate_needs(project: ProjectRow, build: BuildRow) -> None:
     build.needs = needs.model_dump(exclude_defaults=True)
 
 
-@dataclass(frozen=True)
-class QueuedBuild:
-    id: int
-    needs: Needs
-    prefers_gpu: bool
-    priority: int
+@lru_cache(maxsize=1024)
+def parse_needs(text: str) -> Needs:
+    return Needs.model_validate_json(text)
+
+
+class Lane(NamedTuple):
+    """A LaneRow, with what decides about its first build."""
+
+    project_id: int
+    precedence: int
+    size: int
+    needs_json: str
+    first_build: int
+    task: str
+    variant: str
     built_on: dict[str, str] | None
 
-    def distance_of(self, worker: WorkerRow) -> tuple[bool, bool]:
-        """Rank a worker for verification: another machine is best, then another worker on the same machine."""
-        if self.built_on is None:
-            return False, False
-        return worker.machine != self.built_on["machine"], worker.name != self.built_on["worker"]
+    @property
+    def needs(self) -> Needs:
+        return parse_needs(self.needs_json)
+
+    @property
+    def prefers_gpu(self) -> bool:
+        """Whether the build will test a GPU wheel. Only the test uses a GPU."""
+        return self.variant != CPU and self.task == Task.BUILD and self.built_on is None
 
 
-def _prefers_gpu(row: BuildRow) -> bool:
-    """Return whether the build will test a GPU wheel. Only the test uses a GPU."""
-    return row.variant != CPU and row.task == Task.BUILD and row.built_on is None
+_LANES_IN_TURN = (
+    sqlalchemy.select(*map(col, (LaneRow.project_id, LaneRow.precedence, LaneRow.size, LaneRow.needs)))
+    .add_columns(*map(col, (BuildRow.id, BuildRow.task, BuildRow.variant, BuildRow.built_on)))
+    .outerjoin(BuildRow, col(BuildRow.id) == LaneRow.first_build)  # outer, so that lanes drive the query
+    .order_by(col(LaneRow.precedence), col(LaneRow.last_turn_at), col(LaneRow.first_build))
+)
+
+
+def _distance(built_on: dict[str, str], worker: WorkerRow) -> tuple[bool, bool]:
+    """Rank a worker for verification: another machine is best, then another worker on the same machine."""
+    return worker.machine != built_on["machine"], worker.name != built_on["worker"]
 
 
 class Queue:
+    """Builds start by priority. Within one, projects take turns, so that a large matrix blocks nobody.
+
+    The turn goes to the project with the fewest running builds, then to the one whose last turn is longest ago.
+    """
+
     def __init__(self, session: Session) -> None:
         self._session = session
 
@@ -94,34 +123,34 @@ class Queue:
         return live_workers(self._session)
 
     @cached_property
-    def ordered(self) -> list[QueuedBuild]:
-        """The queued builds, by priority. Within one, projects take turns, so that a large matrix blocks nobody."""
-        query = select(BuildRow).where(BuildRow.status == Status.QUEUED)
-        rows = self._session.exec(query.order_by(col(BuildRow.priority).desc(), col(BuildRow.id))).all()
-        rows = [row for row in rows if not self.is_running(row.waits_for)]
-        if not rows:
-            return []
-        turns: dict[int, datetime | None] = dict(
-            self._session.exec(select(ProjectRow.id, ProjectRow.last_turn_at)).all()
-        )
-        shares, order = Counter(project for project, _ in self._running), []
-        for row in rows:
-            last_turn = turns[row.project_id]
-            order.append(
-                (-row.priority, shares[row.project_id], last_turn.timestamp() if last_turn else 0, row.id, row)
-            )
-            shares[row.project_id] += 1
-        return [
-            QueuedBuild(row.id, Needs(**row.needs), _prefers_gpu(row), row.priority, row.built_on)
-            for *_, row in sorted(order)
-        ]
+    def shares(self) -> Counter[int]:
+        """The number of running builds of each project."""
+        return Counter(project for project, _ in self._running.values())
+
+    def lanes(self, can_meet: Callable[[Needs], bool], batch: int = _FIRST_BATCH) -> Iterator[Lane]:
+        """Yield the lanes whose needs can be met and that wait for no build, by priority and then by last turn."""
+        ready = _LANES_IN_TURN.where(col(LaneRow.waits_for).not_in(self._running))
+        met: dict[str, bool] = {}
+        given = 0
+        while True:
+            # The database skips the needs that have proved too high, however many lanes have them.
+            query = ready.where(col(LaneRow.needs).not_in([needs for needs, is_met in met.items() if not is_met]))
+            rows = self._session.connection().execute(query.offset(given).limit(batch)).all()
+            for lane in map(Lane._make, rows):
+                if lane.needs_json not in met:
+                    met[lane.needs_json] = can_meet(lane.needs)
+                if met[lane.needs_json]:
+                    given += 1
+                    yield lane
+            if len(rows) < batch:
+                return
+            batch = max(batch, given)
 
     def is_running(self, build_id: int | None) -> bool:
-        row = self._session.get(BuildRow, build_id) if build_id else None
-        return row is not None and row.status == Status.RUNNING
+        return build_id in self._running
 
     def free_slots(self, worker: WorkerRow) -> int:
-        busy = sum(name == worker.name for _, name in self._running)
+        busy = sum(name == worker.name for _, name in self._running.values())
         return max(worker.slots - busy, 0) if worker.takes_builds else 0
 
     def next_for(self, name: str) -> int | None:
@@ -134,38 +163,49 @@ class Queue:
             for other in self.workers
             if other.gpu and self.free_slots(other) and now() - other.seen_at < _RECENT_HEARTBEAT
         ]
-        for waiting in self.ordered:
+        candidates: list[Lane] = []
+        for lane in self.lanes(lambda needs: not needs.lacking_in(worker)):
+            if candidates and lane.precedence != candidates[0].precedence:
+                break
             # A GPU build is left to a free worker that can run its test on a GPU.
             leave = (
-                waiting.prefers_gpu
+                lane.prefers_gpu
                 and not worker.gpu
-                and any(not waiting.needs.lacking_in(other) for other in free_gpu_workers)
+                and any(not lane.needs.lacking_in(other) for other in free_gpu_workers)
             )
-            if not leave and self.suits(waiting, worker):
-                return waiting.id
-        return None
+            if not leave and self.suits(lane.needs, lane.built_on, worker):
+                candidates.append(lane)
+                if not self.shares[lane.project_id]:
+                    break
+        return min(candidates, key=lambda lane: self.shares[lane.project_id]).first_build if candidates else None
 
-    def suits(self, waiting: QueuedBuild, worker: WorkerRow) -> bool:
-        """Return whether the worker meets the build's needs and, for a verification, no better one is available."""
-        may_wait = (
-            waiting.built_on and now() - datetime.fromisoformat(waiting.built_on["since"]) < _WAIT_FOR_OTHER_WORKER
-        )
+    def suits(self, needs: Needs, built_on: dict[str, str] | None, worker: WorkerRow) -> bool:
+        """Return whether the worker meets a build's needs and, for a verification, no better one is available."""
+        may_wait = built_on and now() - datetime.fromisoformat(built_on["since"]) < _WAIT_FOR_OTHER_WORKER
         available = (other for other in self.workers if (other.takes_builds and may_wait) or self.free_slots(other))
-        able = (other for other in available if not waiting.needs.lacking_in(other))
-        farther = waiting.built_on and any(waiting.distance_of(other) > waiting.distance_of(worker) for other in able)
-        return not farther and not waiting.needs.lacking_in(worker)
+        able = (other for other in available if not needs.lacking_in(other))
+        farther = built_on and any(_distance(built_on, other) > _distance(built_on, worker) for other in able)
+        return not farther and not needs.lacking_in(worker)
 
     def is_blocked_by(self, running: BuildRow, worker: WorkerRow) -> bool:
         """Return whether a queued build of higher priority suits this worker, and no worker with a free slot."""
         free = [other for other in self.workers if self.free_slots(other)]
+        lanes = self.lanes(lambda needs: not needs.lacking_in(worker))
         return any(other.name == worker.name and other.takes_builds for other in self.workers) and any(
-            waiting.priority > running.priority
-            and self.suits(waiting, worker)
-            and not any(self.suits(waiting, other) for other in free)
-            for waiting in self.ordered
+            self.suits(lane.needs, lane.built_on, worker)
+            and not any(self.suits(lane.needs, lane.built_on, other) for other in free)
+            for lane in takewhile(lambda lane: -lane.precedence > running.priority, lanes)
         )
 
     @cached_property
-    def _running(self) -> list[tuple[int, str | None]]:
-        query = select(BuildRow.project_id, BuildRow.worker).where(BuildRow.status == Status.RUNNING)
-        return list(self._session.exec(query))
+    def _running(self) -> dict[int, tuple[int, str | None]]:
+        """The project and the worker of each running build."""
+        query = select(BuildRow.id, BuildRow.project_id, BuildRow.worker).where(BuildRow.status == Status.RUNNING)
+        return {build_id: (project, worker) for build_id, project, worker in self._session.exec(query)}
+
+
+def count_waiting_for(session: Session, build_id: int) -> int:
+    """Return how many queued builds wait for this one, or follow it up."""
+    waiting = session.exec(select(LaneRow.size).where(LaneRow.waits_for == build_id))
+    follow_ups = session.exec(select(BuildRow.status).where(BuildRow.of_build == build_id)).all()
+    return sum(waiting) + follow_ups.count(Status.QUEUED)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel, Field, field_validator
+from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from wheelyard.core.addresses import split_ref
@@ -14,6 +15,7 @@ from wheelyard.core.errors import NotFoundError
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Build, FollowUp, Status, Step, StepName, StepStatus, Task, Wheel
 from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.access.project_lookup import allowed_to
 from wheelyard.service.builds.follow_ups import has_bundle
 from wheelyard.service.builds.outlook import Outlook
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow
@@ -54,9 +56,8 @@ def find_build(session: Session, who: Principal, build_id: int, role: Role = Rol
 def list_builds(session: Session, who: Principal, wanted: BuildFilter) -> tuple[list[BuildRow], int | None]:
     """Return a page of builds, newest first, and the next page's `before`. New builds do not shift the pages."""
     limit = wanted.limit
-    query = select(BuildRow).order_by(col(BuildRow.id).desc()).limit(limit + 1)
-    if who.readable_projects is not None:
-        query = query.where(col(BuildRow.project_id).in_(who.readable_projects))
+    query = select(BuildRow).where(allowed_to(who, BuildRow.project_id))
+    query = query.order_by(col(BuildRow.id).desc()).limit(limit + 1)
     if wanted.project:
         project_id = select(ProjectRow.id).where(ProjectRow.name == wanted.project).scalar_subquery()
         query = query.where(BuildRow.project_id == project_id)
@@ -71,6 +72,22 @@ def list_builds(session: Session, who: Principal, wanted: BuildFilter) -> tuple[
         query = query.where(BuildRow.id < wanted.before)
     rows = list(session.exec(query))
     return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
+
+
+def oldest_active_builds(session: Session, who: Principal, limit: int) -> list[BuildRow]:
+    """Return the running builds and tasks, then the queued ones."""
+    query = select(BuildRow).where(allowed_to(who, BuildRow.project_id)).order_by(col(BuildRow.id)).limit(limit)
+    running, queued = (session.exec(query.where(BuildRow.status == each)) for each in (Status.RUNNING, Status.QUEUED))
+    return [*running, *queued][:limit]
+
+
+def newest_builds(session: Session, project_ids: Sequence[int]) -> dict[int, BuildRow]:
+    """Return the newest build of each project that has one."""
+    own = aliased(BuildRow)
+    newest = select(own.id).where(own.task == Task.BUILD, own.project_id == ProjectRow.id)
+    newest = newest.order_by(col(own.id).desc()).limit(1)
+    ids = select(newest.scalar_subquery()).select_from(ProjectRow).where(col(ProjectRow.id).in_(project_ids))
+    return {row.project_id: row for row in session.exec(select(BuildRow).where(col(BuildRow.id).in_(ids)))}
 
 
 def describe_build(session: Session, row: BuildRow, base_url: str) -> Build:
@@ -93,7 +110,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
     tasks: defaultdict[int | None, dict[str, BuildRow]] = defaultdict(dict)
     for task in session.exec(select(BuildRow).where(col(BuildRow.of_build).in_(current)).order_by(col(BuildRow.id))):
         tasks[task.of_build][task.task] = task
-    outlook = Outlook(session)
+    outlook = Outlook(session, rows)
     return [
         Build.model_validate(
             {

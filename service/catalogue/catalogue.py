@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
-from sqlmodel import Session, and_, col, func, or_, select, update
+from sqlalchemy import false
+from sqlmodel import Session, col, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from wheelyard.core.channels import index_path
@@ -13,8 +14,11 @@ from wheelyard.core.errors import ConflictError, NotFoundError
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Verdict, Wheel
 from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.access.project_lookup import allowed_to
 from wheelyard.service.builds.views import describe_wheel
-from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.catalogue.distributions import readable_names
+from wheelyard.service.catalogue.word_search import containing_words
+from wheelyard.service.database.tables import BuildRow, ListingRow, ProjectRow, WheelRow
 
 
 class PublishedWheel(Wheel, frozen=True):
@@ -45,8 +49,8 @@ def readable_wheels(who: Principal) -> SelectOfScalar[WheelRow]:
     query = select(WheelRow)
     if who.readable_projects is None:
         return query
-    own = select(BuildRow.id).where(col(BuildRow.project_id).in_(who.readable_projects))
-    return query.where(col(WheelRow.build_id).in_(own))
+    own = select(BuildRow.id).where(BuildRow.id == WheelRow.build_id, allowed_to(who, BuildRow.project_id))
+    return query.where(own.exists())
 
 
 def search_wheels(
@@ -56,18 +60,11 @@ def search_wheels(
 
     Each search word must match the file name, channel, variant or hash.
     """
-    query = (
-        readable_wheels(who)
-        .where(~col(WheelRow.rejected), col(WheelRow.removed_at).is_(None))
-        .order_by(col(WheelRow.id).desc())
-        .limit(limit + 1)
-    )
-    for word in wanted.words.lower().split()[:8]:
-        spellings = {word, word.replace("-", "_"), f"cp{word.replace('.', '')}"}
-        in_name = (func.lower(WheelRow.filename).contains(spelling, autoescape=True) for spelling in spellings)
-        in_channel = func.lower(WheelRow.channel).contains(word, autoescape=True)
-        in_hash = and_(len(word) >= 8, col(WheelRow.sha256).startswith(word, autoescape=True))
-        query = query.where(or_(*in_name, in_channel, in_hash, WheelRow.variant == word))
+    query = readable_wheels(who).where(col(WheelRow.rejected) == false(), col(WheelRow.removed_at).is_(None))
+    query, position = containing_words(session, query, wanted.words)
+    if who.readable_projects is not None and not wanted.distribution:
+        names = session.exec(readable_names(who)).all()
+        query = query.where(col(WheelRow.distribution).in_(names))  # an index then skips the other projects' wheels
     if wanted.distribution:
         query = query.where(WheelRow.distribution == canonicalize_name(wanted.distribution))
     if wanted.channel:
@@ -75,27 +72,9 @@ def search_wheels(
     if wanted.listed_only:
         query = query.join(ListingRow)
     if wanted.before:
-        query = query.where(WheelRow.id < wanted.before)
-    rows = list(session.exec(query))
+        query = query.where(position < wanted.before)
+    rows = list(session.exec(query.order_by(position.desc()).limit(limit + 1)))
     return rows[:limit], rows[limit - 1].id if len(rows) > limit else None
-
-
-def list_distributions(session: Session, who: Principal) -> list[str]:
-    rows = session.exec(select(DistributionRow).order_by(DistributionRow.name))
-    return [row.name for row in rows if who.may(Role.READ, row.project_id)]
-
-
-def channels_of(session: Session, distribution: str) -> list[str]:
-    """Return the distribution's channels: the release channel first, then the others by their newest wheel."""
-    # One indexed query per channel, instead of reading every listing: a channel can have thousands.
-    last = select(ListingRow.channel, ListingRow.wheel_id).where(ListingRow.distribution == distribution)
-    last = last.order_by(col(ListingRow.channel).desc(), col(ListingRow.wheel_id).desc()).limit(1)
-    newest: dict[str, int] = {}
-    found = session.exec(last).first()
-    while found:
-        newest[found[0]] = found[1]
-        found = session.exec(last.where(ListingRow.channel < found[0])).first()
-    return sorted(newest, key=lambda channel: ("/" in channel, -newest[channel]))
 
 
 def find_wheel(session: Session, who: Principal, wheel_id: int) -> WheelRow:

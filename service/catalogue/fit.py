@@ -13,11 +13,13 @@ from sqlmodel import Session
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.targets import CPU, minimum_driver
 from wheelyard.service.access.principals import Principal
-from wheelyard.service.catalogue import catalogue
+from wheelyard.service.catalogue import catalogue, distributions
 from wheelyard.service.catalogue.catalogue import PublishedWheel, WheelFilter
+from wheelyard.service.database.queries import list_names_near
 from wheelyard.wheels.machines import Machine, MachineDescription, read_machine
 
-_MOST_CANDIDATES = 2000
+# The newest wheels of a channel are tried first. Only if none fits are more of them read.
+_CANDIDATES = (1000, 2000)
 _MOST_CHANNELS = 10
 _MOST_MISFITS = 20
 
@@ -46,13 +48,13 @@ class Fit(BaseModel, frozen=True):
 def answer(session: Session, who: Principal, question: FitQuestion, base_url: str) -> Fit:
     """Find the wheel for the machine in `question`. Unless it names a channel, try other channels if none fits."""
     machine = read_machine(question)
-    names = catalogue.list_distributions(session, who)
     name: str = canonicalize_name(question.distribution.strip())
-    channels = catalogue.channels_of(session, name) if name in names else []
+    channels, _ = distributions.channels_of(session, who, name, question.channel)
     if not channels:
+        names = list_names_near(session, distributions.readable_names(who), name)
         raise InputError(
             "unknown-distribution",
-            f"No index offers {name!r}. Packages: {list_choices(names, name)}.",
+            f"No index offers {name!r}. Packages: {names}.",
             "Choose one of those, or queue a build of it.",
         )
     channel = question.channel or channels[0]
@@ -63,8 +65,12 @@ def answer(session: Session, who: Principal, question: FitQuestion, base_url: st
 
     def fit_in(channel: str) -> Fit:
         wanted = WheelFilter(distribution=name, channel=channel, listed_only=True)
-        rows, _ = catalogue.search_wheels(session, who, wanted, _MOST_CANDIDATES)
-        return choose(catalogue.describe_published(session, rows, base_url), machine, channel)
+        for limit in _CANDIDATES:
+            rows, older = catalogue.search_wheels(session, who, wanted, limit)
+            found = choose(catalogue.describe_published(session, rows, base_url), machine, channel)
+            if found.wheel or not older:
+                break
+        return found
 
     first = fit_in(channel)
     others = [] if first.wheel or question.channel else channels[1:_MOST_CHANNELS]

@@ -49,7 +49,10 @@ def open_engine(settings: Settings, *, foreign_keys: bool = True) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None  # `begin` below starts transactions
+        if connection.execute("PRAGMA page_count").fetchone() == (0,):
+            connection.execute("PRAGMA auto_vacuum=INCREMENTAL")  # so that retention can shrink the file
         connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA secure_delete=FAST")  # or deleting a log would write as much to the journal
         connection.execute("PRAGMA synchronous=FULL")  # a power failure must not undo a commit
         connection.execute(f"PRAGMA foreign_keys={'ON' if foreign_keys else 'OFF'}")
 

@@ -1,4 +1,4 @@
-"""Every table. A change here needs a migration in `alembic/versions`."""
+"""The tables that Wheelyard writes. A change here needs a migration in `alembic/versions`."""
 
 import secrets
 from datetime import UTC, datetime
@@ -17,6 +17,8 @@ SQLModel.metadata.naming_convention = {
     "fk": "fk_%(table_name)s_%(column_0_name)s",
     "pk": "pk_%(table_name)s",
 }
+
+_STORED = text("removed_at IS NULL")
 
 
 def now() -> datetime:
@@ -58,13 +60,20 @@ class DistributionRow(SQLModel, table=True):
     __tablename__ = "distribution"
 
     name: str = Field(primary_key=True)
-    project_id: int = Field(foreign_key="project.id")
+    project_id: int = Field(foreign_key="project.id", index=True)
 
 
 class BuildRow(SQLModel, table=True):
     __tablename__ = "build"
     __table_args__ = (
-        *(Index(None, name, "id") for name in ("status", "project_id", "python", "ref")),
+        *(Index(None, name, "id") for name in ("status", "project_id")),
+        # Each filter of the list of builds finds its page without reading the builds in between.
+        Index(None, "task", "id"),
+        *(Index(None, "task", name, "id") for name in ("status", "project_id", "python", "ref", "variant")),
+        *(Index(None, "task", "project_id", name, "id") for name in ("status", "ref")),
+        Index(None, "task", "project_id", "finished_at"),
+        Index("ix_build_alike", "task", "project_id", "status", "variant", "platform", "reused", "id"),
+        Index(None, "of_build", "task", "id"),
         {"sqlite_autoincrement": True},
     )
 
@@ -86,7 +95,7 @@ class BuildRow(SQLModel, table=True):
     needs: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)
     pinned: bool = False
     task: str = Field(default=Task.BUILD, sa_type=String)
-    of_build: int | None = Field(default=None, index=True)
+    of_build: int | None = None
     # The request's `verify`. None means that the project's setting applies.
     verify: bool | None = None
     # For a verification: the worker and machine that compiled the wheel, and since when it has waited for another.
@@ -171,7 +180,11 @@ class WheelRow(SQLModel, table=True):
 
     __tablename__ = "wheel"
     __table_args__ = (
-        Index(None, "channel", "variant", "distribution"),
+        Index(None, "filename", "channel", "variant"),
+        *(
+            Index(None, *names, "rejected", "id", sqlite_where=_STORED, postgresql_where=_STORED)
+            for names in ((), ("distribution",), ("channel",), ("distribution", "channel"))
+        ),
         # A partial index: SQLite would scan a full one to list the wheels that are not removed.
         Index(None, "removed_at", sqlite_where=text("removed_at IS NOT NULL")),
     )
@@ -186,7 +199,7 @@ class WheelRow(SQLModel, table=True):
     lock_sha256: str
     provenance_sha256: str | None = None
     sbom_sha256: str | None = None
-    distribution: str = Field(index=True)
+    distribution: str
     version: str
     requires_python: str | None = None
     channel: str

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import Connection, func
+from sqlalchemy import Connection, Table, func
 from sqlmodel import Session, SQLModel, col, select, update
 
 from wheelyard import __version__
@@ -27,6 +27,7 @@ from wheelyard.core.usage import running_build
 from wheelyard.service.context import Service, open_service
 from wheelyard.service.database.connection import DATABASE_FILE, Database
 from wheelyard.service.database.migrate import migrate
+from wheelyard.service.database.summaries import SUMMARY_TABLES
 from wheelyard.service.database.tables import BuildRow, FactRow, ProjectRow, TokenRow, WheelRow, WorkerRow, now
 from wheelyard.service.maintenance.checking import describe_files, live_wheels
 from wheelyard.service.maintenance.ownership import claim_store, database_id, mark_releases
@@ -185,15 +186,29 @@ def _opened(settings: Settings) -> Iterator[Database]:
 
 
 def _copy_tables(source: Connection, target: Connection) -> None:
-    for table in SQLModel.metadata.sorted_tables:
-        if table.name in _LEFT_OUT:
-            continue
+    """Copy the summaries too, in place of what the triggers make of the rows."""
+    tables = [table for table in SQLModel.metadata.sorted_tables if table.name not in _LEFT_OUT]
+    for table in sorted(tables, key=lambda table: table.name in SUMMARY_TABLES):
+        if table.name in SUMMARY_TABLES:
+            target.execute(table.delete())
         found = source.execute(table.select(), execution_options={"yield_per": _ROWS_AT_ONCE})
-        for rows in found.mappings().partitions():
-            target.execute(table.insert(), [dict(row) for row in rows])
-        if target.dialect.name == "postgresql" and (counter := table.autoincrement_column) is not None:
-            sequence = func.pg_get_serial_sequence(table.name, counter.name)
-            target.execute(select(func.setval(sequence, func.coalesce(func.max(counter), 0) + 1, False)))
+        with _loading(target, table):
+            for rows in found.mappings().partitions():
+                target.execute(table.insert(), [dict(row) for row in rows])
+
+
+@contextmanager
+def _loading(target: Connection, table: Table) -> Iterator[None]:
+    if target.dialect.name != "postgresql":
+        yield
+        return
+    # A total gets slower to update each time that one transaction updates it.
+    target.exec_driver_sql(f"ALTER TABLE {table.name} DISABLE TRIGGER USER")
+    yield
+    target.exec_driver_sql(f"ALTER TABLE {table.name} ENABLE TRIGGER USER")
+    if (counter := table.autoincrement_column) is not None:
+        sequence = func.pg_get_serial_sequence(table.name, counter.name)
+        target.execute(select(func.setval(sequence, func.coalesce(func.max(counter), 0) + 1, False)))
 
 
 def _follow_retention(live: Session, copy: Session) -> None:

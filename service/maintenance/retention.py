@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlmodel import Session, col, delete, func, select, update
@@ -15,12 +15,14 @@ from wheelyard.core.retention import Item, Removal
 from wheelyard.service.builds.follow_ups import live_bundles
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.context import Service
+from wheelyard.service.database.space import writing_thriftily
 from wheelyard.service.database.tables import BuildRow, KeptFileRow, ListingRow, LogChunkRow, StepRow, WheelRow, now
 from wheelyard.service.maintenance.ownership import database_id, released_files, require_own_store
 from wheelyard.storage.interface import Entry
 from wheelyard.storage.kept_records import kept_records
 
 _BATCH = 50
+_CHUNKS_AT_ONCE = 50
 _DAMAGED_SECONDS = 7 * 86400
 _ACTIVE = (Status.QUEUED, Status.RUNNING)
 _REMOVABLE = (~col(BuildRow.pinned), col(BuildRow.status).not_in(_ACTIVE))
@@ -46,18 +48,23 @@ def collect_logs(service: Service, *, dry_run: bool) -> Iterator[Removal]:
 
 
 def _remove_log(service: Service, build_id: int) -> bool:
-    with service.db.writing() as session:
-        if (build := session.exec(select(BuildRow).where(BuildRow.id == build_id, *_REMOVABLE)).first()) is None:
-            return False
-        session.exec(delete(LogChunkRow).where(col(LogChunkRow.build_id) == build_id))
-        steps = update(StepRow).where(col(StepRow.build_id) == build_id)
-        session.exec(steps.values(first_line=None, last_line=None, earlier_runs=[]))
-        session.exec(delete(KeptFileRow).where(col(KeptFileRow.build_id) == build_id))
-        build.log_lines, build.files = 0, []
-        build.diagnosis = build.diagnosis and build.diagnosis | {"line": None}
-        append_lines(session, build, [f"Retention removed this log on {now():%Y-%m-%d}."])
-        build.log_size = 0
-    return True
+    """Cut a log back from its end, in transactions that need little disk space and leave no gap."""
+    of_build = col(LogChunkRow.build_id) == build_id
+    last_kept = select(LogChunkRow.last_line).where(of_build).order_by(col(LogChunkRow.last_line).desc())
+    while True:
+        with writing_thriftily(service.db) as session:
+            if (build := session.exec(select(BuildRow).where(BuildRow.id == build_id, *_REMOVABLE)).first()) is None:
+                return False
+            build.log_lines = session.exec(last_kept.offset(_CHUNKS_AT_ONCE).limit(1)).first() or 0
+            session.exec(delete(LogChunkRow).where(of_build, col(LogChunkRow.last_line) > build.log_lines))
+            steps = update(StepRow).where(col(StepRow.build_id) == build_id)
+            session.exec(steps.values(first_line=None, last_line=None, earlier_runs=[]))
+            build.diagnosis = build.diagnosis and build.diagnosis | {"line": None}
+            if build.log_lines == 0:
+                session.exec(delete(KeptFileRow).where(col(KeptFileRow.build_id) == build_id))
+                append_lines(session, build, [f"Retention removed this log on {now():%Y-%m-%d}."])
+                build.log_size, build.files = 0, []
+                return True
 
 
 def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
@@ -91,9 +98,16 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
     needed = {sha256 for row in rows if row.removed_at is None and row.id not in removed_rows for sha256 in row.files}
     needed |= released_files(storage) | bundles
     wheel_files = {sha256 for row in rows for sha256 in row.files}
+    records_of: defaultdict[str, list[Entry]] = defaultdict(list)
     for entries, files in records:
+        for sha256 in files.hashes if files else ():
+            records_of[sha256] += entries
         wheels = {wheel.sha256 for wheel in files.wheels} if files else set()
-        obsolete = files is None or entries[0] in removed_records or bool(wheels & known - needed)
+        obsolete = (
+            files is None
+            or entries[0] in removed_records
+            or any(each in known and each not in needed for each in wheels)
+        )
         wheel_files |= wheels
         if files and not (obsolete and _written_at(entries) < since):
             needed |= files.hashes
@@ -102,9 +116,8 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
                 storage.delete(entry.key)
 
     unneeded = [entry for entry in service.artifacts.entries() if entry.name not in needed and entry.written_at < since]
-    for entry in (
-        unneeded if dry_run else _delete_files(service, unneeded, since, max((row.id for row in rows), default=0))
-    ):
+    newest_row = max((row.id for row in rows), default=0)
+    for entry in unneeded if dry_run else _delete_files(service, unneeded, records_of, since, newest_row):
         if entry.name not in wheel_files:
             yield Removal("leftover", entry.key, entry.size)
     for entry in service.artifacts.set_aside():
@@ -133,7 +146,7 @@ def _expire(service: Service, rows: Sequence[WheelRow]) -> bool:
     """Mark the rows as removed. Return False if a build has since been pinned or retried, or has reused the wheel."""
     if not rows:
         return True
-    with service.db.writing() as session:
+    with writing_thriftily(service.db) as session:
         live = select(WheelRow.id).where(WheelRow.sha256 == rows[0].sha256, col(WheelRow.removed_at).is_(None))
         ids = {row.id for row in rows}
         if not set(session.exec(live)) == set(session.exec(live.join(BuildRow).where(*_REMOVABLE))) == ids:
@@ -148,21 +161,25 @@ def expire_rows(session: Session, ids: Collection[int]) -> None:
     session.exec(update(WheelRow).where(col(WheelRow.id).in_(ids)).values(removed_at=now()))
 
 
-def _delete_files(service: Service, entries: Iterable[Entry], since: float, newest_row: int) -> Iterator[Entry]:
+def _delete_files(
+    service: Service, entries: Iterable[Entry], records_of: Mapping[str, list[Entry]], since: float, newest_row: int
+) -> Iterator[Entry]:
     """Delete the files that are still unused, and yield them.
 
     Each batch runs in a write transaction, so that no build can publish a file between the check and the deletion.
     """
-    remaining = iter(entries)
+    remaining, published = iter(entries), set[str]()
     while batch := list(itertools.islice(remaining, _BATCH)):
-        # A build that started after the first scan may have reused one of these files.
-        records = (files for _, files in kept_records(service.artifacts.storage, since) if files)
-        reused = {sha256 for files in records for sha256 in files.hashes}
-        batch = [entry for entry in batch if entry.name not in reused and _is_older(service, entry, since)]
+        # A build that started after the first scan may have stored a file again, or reused it through a record.
+        batch = [
+            entry
+            for entry in batch
+            if all(_is_older(service, each, since) for each in (entry, *records_of.get(entry.name, ())))
+        ]
         with service.db.writing() as session:
-            published = {
-                sha256 for row in session.exec(select(WheelRow).where(WheelRow.id > newest_row)) for sha256 in row.files
-            }
+            for row in session.exec(select(WheelRow).where(WheelRow.id > newest_row)):
+                published.update(row.files)
+                newest_row = max(newest_row, row.id)
             deletable = [entry for entry in batch if entry.name not in published]
             for entry in deletable:
                 service.artifacts.storage.delete(entry.key)

@@ -19,8 +19,8 @@ def badge_state(session: Session, project_id: int, ref: str | None) -> str:
     newest = session.exec(query.order_by(col(BuildRow.id).desc()).limit(1)).first()
     if newest is None:
         return "no builds"
-    builds = session.exec(query.where(BuildRow.matrix == newest.matrix)).all() if newest.matrix else [newest]
-    statuses = {build.status for build in builds}
+    matrix = select(BuildRow.status).where(BuildRow.matrix == newest.matrix)
+    statuses = set(session.exec(matrix)) - {Status.CANCELLED} if newest.matrix else {newest.status}
     if statuses & {Status.FAILED, Status.ERRORED}:
         return "failing"
     return "passing" if statuses == {Status.SUCCEEDED} else "building"

@@ -1,20 +1,27 @@
 """Prometheus metrics. They come from the database, so any API process reports on all workers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
 from prometheus_client.registry import Collector
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, col, select
 
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.records import Status, Task
-from wheelyard.service.catalogue.total import size_of_wheels
-from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, now
+from wheelyard.service.database.summaries import STEP_PREFIX, TotalRow
+from wheelyard.service.database.tables import BuildRow, now
 from wheelyard.service.fleet.heartbeats import describe_workers
+from wheelyard.service.monitoring.build_counts import BuildCounts
 from wheelyard.storage.store import ArtifactStore
 
+_TOTALS: dict[str, Callable[[int], Metric]] = {
+    "attempts": partial(CounterMetricFamily, "wheelyard_attempts", "Build attempts started"),
+    "wheel bytes": partial(GaugeMetricFamily, "wheelyard_wheel_bytes", "The size of the stored wheels"),
+    "log bytes": partial(GaugeMetricFamily, "wheelyard_log_bytes", "The size of the stored logs"),
+}
 _OF_EACH_WORKER = {
     "slots": ("slots", "Builds that the worker can run at once"),
     "running": ("running_builds", "Builds that the worker is running"),
@@ -30,34 +37,22 @@ class _FromDatabase(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._builds()
         yield from self._workers()
-        yield GaugeMetricFamily("wheelyard_wheel_bytes", "The size of the stored wheels", size_of_wheels(self._session))
-        logs = self._session.exec(select(func.sum(BuildRow.log_size))).one()
-        yield GaugeMetricFamily("wheelyard_log_bytes", "The size of the stored logs", int(logs or 0))
 
     def _builds(self) -> Iterator[Metric]:
         session = self._session
-        builds = GaugeMetricFamily("wheelyard_builds", "Builds, by current status", labels=["project", "status"])
-        counting = select(BuildRow.project_id, BuildRow.status, func.count()).where(BuildRow.task == Task.BUILD)
-        counts = {
-            (project, status): n
-            for project, status, n in session.exec(counting.group_by(col(BuildRow.project_id), col(BuildRow.status)))
-        }
-        for project_id, name in session.exec(select(ProjectRow.id, ProjectRow.name)):
-            for status in Status:
-                builds.add_metric([name, status], counts.get((project_id, status), 0))
-        yield builds
+        totals = {row.name: row for row in session.exec(select(TotalRow).where(TotalRow.amount != 0))}
+        for name, family in _TOTALS.items():
+            yield family(totals[name].amount if name in totals else 0)
 
-        attempts = session.exec(select(func.sum(BuildRow.attempt))).one()
-        yield CounterMetricFamily("wheelyard_attempts", "Build attempts started", int(attempts or 0))
-        waiting = (BuildRow.status == Status.QUEUED, BuildRow.task == Task.BUILD)
-        oldest = session.exec(select(func.min(BuildRow.created_at)).where(*waiting)).one()
+        waiting = select(BuildRow.created_at).where(BuildRow.task == Task.BUILD, BuildRow.status == Status.QUEUED)
+        oldest = session.exec(waiting.order_by(col(BuildRow.id)).limit(1)).first()
         age = (now() - oldest).total_seconds() if oldest else 0
         yield GaugeMetricFamily("wheelyard_oldest_queued_seconds", "The age of the oldest build in the queue", age)
 
         steps = SummaryMetricFamily("wheelyard_step_seconds", "The time that steps took", labels=["step"])
-        timing = select(StepRow.name, func.count(), func.sum(StepRow.seconds)).where(col(StepRow.seconds).is_not(None))
-        for name, count, seconds in session.exec(timing.group_by(col(StepRow.name))):
-            steps.add_metric([name], count, seconds or 0)
+        for name, total in totals.items():
+            if name.startswith(STEP_PREFIX):
+                steps.add_metric([name.removeprefix(STEP_PREFIX)], total.amount, total.seconds)
         yield steps
 
     def _workers(self) -> Iterator[Metric]:
@@ -84,9 +79,9 @@ class _FromStore(Collector):
             yield GaugeMetricFamily("wheelyard_damaged_files", "Stored files lately found damaged or missing", count)
 
 
-def render_metrics(session: Session, store: ArtifactStore) -> bytes:
+def render_metrics(session: Session, store: ArtifactStore, build_counts: BuildCounts) -> bytes:
     registry = CollectorRegistry()
     registry.register(_FromStore(store))
     registry.register(_FromDatabase(session))
     ProcessCollector(registry=registry)
-    return generate_latest(registry)
+    return b"".join([*build_counts.text(session), generate_latest(registry)])

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StrictBool
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
 from wheelyard.core import targets
 from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, parse_source
@@ -15,7 +15,8 @@ from wheelyard.recipes.reading import parse_recipe
 from wheelyard.recipes.ready import is_recipe_name, ready_recipe
 from wheelyard.service.access.names import check_name
 from wheelyard.service.access.principals import ForbiddenError, Principal, Role
-from wheelyard.service.access.project_lookup import find_project
+from wheelyard.service.access.project_lookup import allowed_to, find_project
+from wheelyard.service.database.queries import NamePage
 from wheelyard.service.database.tables import ProjectRow
 
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=2000)]
@@ -129,8 +130,15 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
     return row
 
 
-def list_projects(session: Session, who: Principal, role: Role = Role.READ) -> list[ProjectRow]:
-    return [row for row in session.exec(select(ProjectRow).order_by(col(ProjectRow.name))) if who.may(role, row.id)]
+def list_projects(session: Session, who: Principal, page: NamePage) -> tuple[list[ProjectRow], str | None]:
+    """Return a page of projects, and the next page's `after`."""
+    return page.read(session, select(ProjectRow).where(allowed_to(who, ProjectRow.id)), ProjectRow.name)
+
+
+def project_names(
+    session: Session, who: Principal, page: NamePage, role: Role = Role.READ
+) -> tuple[list[str], str | None]:
+    return page.read(session, select(ProjectRow.name).where(allowed_to(who, ProjectRow.id, role)), ProjectRow.name)
 
 
 def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str]) -> None:

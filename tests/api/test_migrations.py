@@ -59,6 +59,7 @@ def test_each_migration_keeps_the_data_and_the_last_matches_the_models(tmp_path,
     assert site.admin.get("/api/v1/builds/1/log").text == "één\ntwo\n"
     assert FILE["filename"] in site.admin.get("/simple/demo/").text
     assert "wheelyard_log_bytes 8.0" in site.admin.get("/metrics").text
+    assert len(site.admin.get("/api/v1/wheels?q=demo").json()["wheels"]) == 1
     assert site.queue() == site.claim().build.id == 2
 
 

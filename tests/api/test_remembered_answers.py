@@ -1,4 +1,4 @@
-"""The server's in-memory caches stay consistent with the database."""
+"""The server's caches and totals stay consistent with the database."""
 
 from sqlmodel import select
 

@@ -1,6 +1,8 @@
 import json
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -166,3 +168,15 @@ def test_gc_lists_what_it_would_remove(wheelyard, tmp_path):
         "WHEELYARD_KEEP_LOGS is not valid: '3 weeks' is not a valid limit"
         in wheelyard.run("gc", keep_logs="3 weeks").log
     )
+
+
+def test_a_database_of_an_earlier_version_shrinks_when_its_logs_are_removed(tmp_path):
+    site, database = make_site(tmp_path, keep_logs="0", database_url=None), tmp_path / "data/wheelyard.db"
+    site.service.db.engine.dispose()
+    with closing(sqlite3.connect(database)) as connection:
+        connection.executescript("PRAGMA auto_vacuum=NONE; VACUUM")
+    site.queue()
+    site.say(claim := site.claim(), *["x" * 999] * 5000)
+    claim.finish(None)
+    assert [removal.kind for removal in collect(site)] == ["log"]
+    assert sum(path.stat().st_size for path in database.parent.glob("wheelyard.db*")) < 1_000_000

@@ -13,7 +13,9 @@ from wheelyard.service.access.rules import Anyone, Owner, client_address, cookie
 from wheelyard.service.access.throttle import Throttle
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.context import Service
+from wheelyard.service.database.queries import NamePage
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
+from wheelyard.web.paging import FIRST_PAGE, PageDep
 from wheelyard.web.rendering import redirect, render
 
 router = APIRouter()
@@ -79,8 +81,8 @@ def _start_session(
 
 
 @router.get("/tokens")
-def show_tokens(request: Request, who: Owner, service: ServiceDep) -> Response:
-    return _tokens_page(request, service, Form(), Refusal(), None)
+def show_tokens(request: Request, page: PageDep, who: Owner, service: ServiceDep) -> Response:
+    return _tokens_page(request, service, Form(), Refusal(), None, page)
 
 
 @router.post("/tokens")
@@ -92,7 +94,7 @@ def create_token(request: Request, who: Owner, form: FormDep, service: ServiceDe
         new = tokens.NewToken.model_validate({**given, "project": projects or None})
         with service.db.writing() as session:
             issued = tokens.issue_token(session, who, new)
-    return _tokens_page(request, service, Form() if issued else form, refusal, issued)
+    return _tokens_page(request, service, Form() if issued else form, refusal, issued, FIRST_PAGE)
 
 
 @router.post("/tokens/{name}/revoke")
@@ -103,10 +105,10 @@ def revoke_token(request: Request, name: str, who: Owner, service: ServiceDep) -
 
 
 def _tokens_page(
-    request: Request, service: Service, form: Form, refusal: Refusal, issued: tokens.IssuedToken | None
+    request: Request, service: Service, form: Form, refusal: Refusal, issued: tokens.IssuedToken | None, page: NamePage
 ) -> Response:
     with service.db.reading() as session:
-        known = tokens.list_tokens(session)
+        known, next_after = tokens.list_tokens(session, page)
     return render(
         request,
         "tokens.html",
@@ -115,4 +117,5 @@ def _tokens_page(
         form=form,
         issued=issued,
         tokens=known,
+        next_after=next_after,
     )

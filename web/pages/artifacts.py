@@ -14,10 +14,12 @@ from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Admin, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import views
-from wheelyard.service.catalogue import catalogue, fit
+from wheelyard.service.catalogue import catalogue, distributions, fit
 from wheelyard.service.catalogue.catalogue import PublishedWheel, WheelFilter
 from wheelyard.service.context import Service
+from wheelyard.service.database.queries import NamePage
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
+from wheelyard.web.paging import FIRST_PAGE
 from wheelyard.web.rendering import redirect, render
 from wheelyard.wheels.machines import OTHER_SYSTEMS, SYSTEMS
 
@@ -25,6 +27,7 @@ router = APIRouter()
 
 _PAGE_SIZE = 20
 _TABLE_SIZE = 500
+_FIRST_CHIPS = NamePage(limit=24)
 
 Before = Annotated[int | None, Query(ge=1, le=LARGEST_ID)]
 
@@ -43,8 +46,12 @@ def search_wheels(
         # A reused wheel has a row for each build that returned it.
         distinct = {(row.sha256, row.channel, row.variant): row for row in rows}
         wheels = catalogue.describe_published(session, list(distinct.values()), base_url)
-        names = catalogue.list_distributions(session, who)
-    return render(request, "artifacts.html", wheels=wheels, next_before=next_before, q=q, distributions=names)
+        names, more = distributions.list_distributions(session, who, _FIRST_CHIPS)
+        if more and q:
+            names, more = distributions.list_distributions(session, who, _FIRST_CHIPS.model_copy(update={"q": q}))
+    return render(
+        request, "artifacts.html", wheels=wheels, next_before=next_before, q=q, distributions=names, more=more
+    )
 
 
 @router.get("/artifacts/{name}")
@@ -58,7 +65,7 @@ def show_distribution(
     before: Before = None,
 ) -> Response:
     with service.db.reading() as session:
-        channels = catalogue.channels_of(session, name) if name in catalogue.list_distributions(session, who) else []
+        channels, more = distributions.channels_of(session, who, name, channel)
         if not channels:
             raise NotFoundError("unknown-distribution", f"No index offers {name[:80]!r}.", "Search the artifacts.")
         channel = channel if channel in channels else channels[0]
@@ -78,6 +85,7 @@ def show_distribution(
         "distribution.html",
         name=name,
         channels=channels,
+        more=more,
         channel=channel,
         table=table,
         columns=columns,
@@ -129,7 +137,7 @@ def _fit_page(
     request: Request, who: Principal, service: Service, form: Form, refusal: Refusal, answer: fit.Fit | None
 ) -> Response:
     with service.db.reading() as session:
-        names = catalogue.list_distributions(session, who)
+        names, more = distributions.list_distributions(session, who, FIRST_PAGE)
     return render(
         request,
         "fit.html",
@@ -138,6 +146,7 @@ def _fit_page(
         form=form,
         answer=answer,
         distributions=names,
+        more=more,
         pythons=PYTHONS,
         systems=[*SYSTEMS, *OTHER_SYSTEMS],
     )

@@ -11,7 +11,8 @@ from wheelyard.core.targets import PYTHONS
 from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import views
-from wheelyard.service.projects.registration import list_projects
+from wheelyard.service.projects.registration import project_names
+from wheelyard.web.paging import FIRST_PAGE
 from wheelyard.web.rendering import render
 
 router = APIRouter()
@@ -23,7 +24,8 @@ def list_builds(
 ) -> Response:
     with service.db.reading() as session:
         rows, next_before = views.list_builds(session, who, wanted)
-        builds, projects = views.describe_builds(session, rows, base_url), list_projects(session, who)
+        builds = views.describe_builds(session, rows, base_url)
+        projects, more_projects = project_names(session, who, FIRST_PAGE)
     return render(
         request,
         "builds.html",
@@ -31,7 +33,8 @@ def list_builds(
         next_before=next_before,
         wanted=wanted,
         filtered=any(wanted.model_dump(exclude={"limit"}, exclude_defaults=True).values()),
-        projects=[project.name for project in projects],
+        projects=projects,
+        more_projects=more_projects,
         statuses=list(Status),
         pythons=PYTHONS,
     )

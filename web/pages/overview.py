@@ -11,6 +11,7 @@ from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import views
 from wheelyard.service.monitoring.overview import RECENT_BUILDS, PastBuild, take_overview
+from wheelyard.web.paging import PageDep
 from wheelyard.web.rendering import render
 
 router = APIRouter()
@@ -39,16 +40,12 @@ class Chart:
 
 
 @router.get("/overview")
-def show_overview(request: Request, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Response:
+def show_overview(request: Request, page: PageDep, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Response:
     with service.db.reading() as session:
-        overview = take_overview(session, service.settings, who)
-        active = [
-            row
-            for status in (Status.RUNNING, Status.QUEUED)
-            for row in reversed(
-                views.list_builds(session, who, views.BuildFilter(status=status, task="any", limit=200))[0]
-            )
-        ]
-        builds = views.describe_builds(session, active[:_SHOWN_IN_QUEUE], base_url)
+        overview = take_overview(session, service.settings, who, page)
+        builds = views.describe_builds(session, views.oldest_active_builds(session, who, _SHOWN_IN_QUEUE), base_url)
     charts = [Chart(history.project, history.builds) for history in overview.history if history.builds]
-    return render(request, "overview.html", overview=overview, builds=builds, charts=charts, bars=RECENT_BUILDS)
+    unbuilt = [history.project for history in overview.history if not history.builds]
+    return render(
+        request, "overview.html", overview=overview, builds=builds, charts=charts, unbuilt=unbuilt, bars=RECENT_BUILDS
+    )

@@ -16,9 +16,11 @@ from wheelyard.service.access.rules import Admin, Owner, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import project_changes, views
 from wheelyard.service.context import Service
+from wheelyard.service.database.queries import NamePage
 from wheelyard.service.projects import registration
 from wheelyard.service.triggers.pushes import Forge
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
+from wheelyard.web.paging import FIRST_PAGE, PageDep
 from wheelyard.web.rendering import redirect, render
 
 router = APIRouter(prefix="/projects")
@@ -27,12 +29,12 @@ Section = Literal["recipe", "builds", "verifying", "memory", "source", "webhook"
 
 
 @router.get("")
-def list_projects(request: Request, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Response:
-    return _list_page(request, who, service, base_url, Form(), Refusal())
+def list_projects(request: Request, page: PageDep, who: Reader, service: ServiceDep) -> Response:
+    return _list_page(request, who, service, page, Form(), Refusal())
 
 
 @router.post("")
-def add_project(request: Request, who: Owner, form: FormDep, service: ServiceDep, base_url: BaseUrl) -> Response:
+def add_project(request: Request, who: Owner, form: FormDep, service: ServiceDep) -> Response:
     with catching_refusal() as refusal:
         source = form.text("source").strip()
         new = registration.NewProject(
@@ -41,7 +43,7 @@ def add_project(request: Request, who: Owner, form: FormDep, service: ServiceDep
         with service.db.writing() as session:
             registration.add_project(session, new)
         return redirect(request, f"/projects/{new.name}")
-    return _list_page(request, who, service, base_url, form, refusal)
+    return _list_page(request, who, service, FIRST_PAGE, form, refusal)
 
 
 @router.get("/{name}")
@@ -104,20 +106,19 @@ def _name_from(source: str) -> str:
 
 
 def _list_page(
-    request: Request, who: Principal, service: Service, base_url: str, form: Form, refusal: Refusal
+    request: Request, who: Principal, service: Service, page: NamePage, form: Form, refusal: Refusal
 ) -> Response:
-    entries = []
     with service.db.reading() as session:
-        for project in registration.list_projects(session, who):
-            rows, _ = views.list_builds(session, who, views.BuildFilter(project=project.name, limit=1))
-            entries.append((registration.describe_project(project), views.describe_builds(session, rows, base_url)))
+        projects, next_after = registration.list_projects(session, who, page)
+        newest = views.newest_builds(session, [project.id for project in projects])
     return render(
         request,
         "projects.html",
         status=refusal.status,
         error=refusal.error,
         form=form,
-        entries=entries,
+        entries=[(registration.describe_project(project), newest.get(project.id)) for project in projects],
+        next_after=next_after,
         recipes=ready_recipes(),
     )
 

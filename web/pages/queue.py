@@ -10,13 +10,15 @@ from wheelyard.core.records import BuildList
 from wheelyard.core.remotes import Transport
 from wheelyard.core.targets import PYTHONS
 from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.access.project_lookup import find_requested_project
 from wheelyard.service.access.rules import Builder
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.api.idempotency import Once
 from wheelyard.service.builds import requests, views
 from wheelyard.service.context import Service
-from wheelyard.service.projects.registration import list_projects
+from wheelyard.service.projects.registration import project_names
 from wheelyard.web.forms import Form, FormDep, catching_refusal
+from wheelyard.web.paging import FIRST_PAGE
 from wheelyard.web.rendering import redirect, render
 
 router = APIRouter()
@@ -62,8 +64,11 @@ def _form_page(
     error: InputError | None = None,
 ) -> Response:
     with service.db.reading() as session:
-        projects = list_projects(session, who, Role.BUILD)
-    project = next((project for project in projects if project.name == name), projects[0] if projects else None)
+        projects, more_projects = project_names(session, who, FIRST_PAGE, Role.BUILD)
+        project = None
+        with catching_refusal() as unknown:
+            if projects:
+                project = find_requested_project(session, who, name.strip() or projects[0], Role.BUILD)
     refs = refs_error = None
     try:
         if project:
@@ -74,8 +79,10 @@ def _form_page(
         request,
         "queue.html",
         status=error.http_status if error else 200,
-        error=error,
+        error=error or unknown.error,
+        name=name,
         projects=projects,
+        more_projects=more_projects,
         project=project,
         refs=refs,
         refs_error=refs_error,

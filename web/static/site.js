@@ -55,5 +55,5 @@ for (const form of document.querySelectorAll("form[data-swap]")) {
     }
   };
   form.addEventListener("submit", swap);
-  form.querySelector("select")?.addEventListener("change", swap);
+  form.addEventListener("change", swap);
 }

@@ -2,15 +2,17 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from wheelyard.core import usage
 from wheelyard.core.errors import WheelyardError
 from wheelyard.core.retention import Item, Removal, Retention
+from wheelyard.core.settings import Settings
 from wheelyard.images.layers import LayerRole
 from wheelyard.service.context import Service
+from wheelyard.service.database.space import shrink, using_spare_room
 from wheelyard.service.maintenance.retention import collect_logs, collect_wheels
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.choice import open_docker
@@ -29,28 +31,51 @@ _IN_DATA = ("backend-answers/*", "rejected/*", "failures/*", "learned-memory/*",
 _HOST_PROGRAMS = (f"{LayerRole.REDIS}-", f"{LayerRole.BUBBLEWRAP}-")
 # Only builds register themselves as running. Other work, such as a backup, is assumed to end within a day.
 _ABANDONED_SECONDS = 86400
+# Only containers carry the installation's id, and reading the id can need the database.
+_NO_CONTAINERS = "retention"
 
 
 def collect_garbage(service: Service, resources: WorkerResources, *, dry_run: bool) -> Iterator[Removal]:
-    """Clean this machine's files first: on a full disk, the database needs space before it can delete anything."""
-    settings = service.settings
+    return collect_before_opening(lambda: service, resources, dry_run=dry_run)
+
+
+def collect_before_opening(
+    open_service: Callable[[], Service], resources: WorkerResources, *, dry_run: bool
+) -> Iterator[Removal]:
+    """Clean this machine's files first: on a full disk, the database needs space even to be opened."""
+    settings = resources.settings
     since = min(usage.busy_since(settings.cache), usage.busy_since(settings.data))
     mirrors = (path for path in settings.cache.glob("git/*/") if not path.name.startswith("."))
-    faults: list[Exception] = []
-    for stage in (
+    yield from _each_in_spite_of_faults(
         _collect("leftover", _leftovers(resources, since), Retention(seconds=0), since, dry_run),
         _collect("mirror", mirrors, settings.keep_mirrors, since, dry_run),
         _collect("cache", _cached(resources), settings.keep_caches, since, dry_run),
         _collect_images(resources, since, dry_run),
-        collect_wheels(service, dry_run=dry_run),
-        collect_logs(service, dry_run=dry_run),
-    ):
+        _collect_stored(open_service, settings, dry_run),
+    )
+
+
+def _each_in_spite_of_faults(*stages: Iterator[Removal]) -> Iterator[Removal]:
+    faults: list[Exception] = []
+    for stage in stages:
         try:
             yield from stage
         except (WheelyardError, OSError) as error:
             faults.append(error)  # the other stages can still free space
     if faults:
         raise faults[0]
+
+
+def _collect_stored(open_service: Callable[[], Service], settings: Settings, dry_run: bool) -> Iterator[Removal]:
+    with using_spare_room(settings):
+        service = open_service()
+        try:
+            yield from _each_in_spite_of_faults(
+                collect_wheels(service, dry_run=dry_run), collect_logs(service, dry_run=dry_run)
+            )
+        finally:
+            if not dry_run:
+                shrink(service.db)
 
 
 def _cached(resources: WorkerResources) -> Iterator[Path]:
@@ -89,7 +114,7 @@ def _size_of(path: Path) -> int:
 
 def _collect_images(resources: WorkerResources, since: float, dry_run: bool) -> Iterator[Removal]:
     """Remove unused images. A tagged image that this cache never used is another installation's, and stays."""
-    if (engine := open_docker(resources.settings, resources.layers, resources.installation)) is None:
+    if (engine := open_docker(resources.settings, resources.layers, _NO_CONTAINERS)) is None:
         return
     images, items = engine.our_images(), []
     for image in images:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from packaging.utils import canonicalize_name
-from sqlmodel import col, select
+from sqlmodel import col
 
 from wheelyard.core.channels import RELEASE, channel_from_path, index_path
 from wheelyard.core.damage import DamagedError
@@ -20,6 +20,7 @@ from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.api.index import pages
 from wheelyard.service.api.index.files import file_response
 from wheelyard.service.catalogue import catalogue
+from wheelyard.service.catalogue.distributions import names_on_index
 from wheelyard.service.database.tables import ListingRow, WheelRow
 from wheelyard.service.maintenance.mending import replace_companion
 
@@ -62,12 +63,8 @@ IndexDep = Annotated[_Index, Depends(_index)]
 
 
 def list_distributions(request: Request, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
-    query = select(ListingRow.distribution).where(
-        ListingRow.channel == index.channel, ListingRow.variant == index.variant
-    )
     with service.db.reading() as session:
-        offered = set(session.exec(query.distinct()))
-        names = [name for name in catalogue.list_distributions(session, who) if name in offered]
+        names = names_on_index(session, who, index.channel, index.variant)
     return _page(request, pages.root_page(names, index.media_type), index.media_type)
 
 

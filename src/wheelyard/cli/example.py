@@ -13,6 +13,7 @@ from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds import requests, views
 from wheelyard.service.context import Service
+from wheelyard.service.database.queries import NamePage
 from wheelyard.service.projects.registration import NewProject, add_project, list_projects
 
 _NAME = "hello"
@@ -30,7 +31,7 @@ class Example:
     def queue_if_first(cls, service: Service, address: str) -> Self | None:
         folder = service.settings.data / "examples" / _NAME
         with service.db.writing() as session:
-            if folder.exists() or list_projects(session, _FIRST_START):
+            if folder.exists() or list_projects(session, _FIRST_START, NamePage(limit=1))[0]:
                 return None
             shutil.copytree(str(resources.files("wheelyard") / "examples" / _NAME), folder)
             add_project(session, NewProject(name=_NAME, source=str(folder), pythons=[_example_python()]))

@@ -29,16 +29,19 @@ def gc(
     from wheelyard.core.settings import load_settings
     from wheelyard.service.context import open_service
     from wheelyard.service.maintenance.ownership import claim_store, database_id
-    from wheelyard.workers.daemon.local_cleanup import collect_garbage
+    from wheelyard.workers.daemon.local_cleanup import collect_before_opening
     from wheelyard.workers.runtime.resources import WorkerResources
 
-    service, removed = open_service(load_settings()), []
-    if adopt and not dry_run:
-        with service.db.writing() as session:
-            claim_store(service.artifacts.storage, database_id(session), by_force=True)
-    for removal in collect_garbage(
-        service, WorkerResources(service.settings, service.installation_id()), dry_run=dry_run
-    ):
+    settings, removed = load_settings(), []
+
+    def opened() -> "Service":
+        service = open_service(settings)
+        if adopt and not dry_run:
+            with service.db.writing() as session:
+                claim_store(service.artifacts.storage, database_id(session), by_force=True)
+        return service
+
+    for removal in collect_before_opening(opened, WorkerResources(settings), dry_run=dry_run):
         removed.append(removal)
         if not as_json:
             typer.echo(f"{removal.kind:8} {removal.size / 1e6:9.1f} MB  {removal.name}")

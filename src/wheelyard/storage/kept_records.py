@@ -51,12 +51,10 @@ def read_value(storage: Storage, key: str, kind: TypeAdapter[T], *, renew: bool 
     return value
 
 
-def kept_records(storage: Storage, since: float = 0) -> Iterator[tuple[list[Entry], KeptFiles | None]]:
-    """For each lock used after `since`, yield its record and test entries, and the files that it lists."""
+def kept_records(storage: Storage) -> Iterator[tuple[list[Entry], KeptFiles | None]]:
+    """For each lock, yield its record and test entries, and the files that it lists."""
     groups: dict[str, list[Entry]] = {}
     for entry in storage.entries(FOLDER):
         groups.setdefault(entry.key.removeprefix(f"{FOLDER}/").partition(".")[0], []).append(entry)
     for digest, entries in groups.items():
-        if all(entry.written_at < since for entry in entries):
-            continue
         yield entries, unseal(_FILES, read_record(storage, record_key(digest)) or b"")

@@ -1,0 +1,45 @@
+"""The requests whose cost must not grow with an installation. `{last}` stands for the id of the newest build."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+
+@dataclass(frozen=True)
+class Request:
+    path: str
+    body: dict[str, Any] | None = None
+    status: int = 200
+
+    def __str__(self) -> str:
+        return f"{'GET' if self.body is None else 'POST'} {self.path}"
+
+    def send(self, client: httpx.Client, last: int) -> httpx.Response:
+        response = client.request("GET" if self.body is None else "POST", self.path.format(last=last), json=self.body)
+        if response.status_code != self.status:
+            raise RuntimeError(f"{self} answered {response.status_code}: {response.text[:500]}")
+        return response
+
+
+_PAGES = (
+    *("/", "/?project=p1", "/?status=queued", "/?status=cancelled", "/?python=3.9", "/?ref=old", "/?variant=cu128"),
+    *("/?project=p1&status=succeeded", "/builds/new", "/builds/new?project=p1", "/builds/1", "/builds/{last}"),
+    *("/builds/{last}/state", "/builds/1/compare", "/artifacts", "/artifacts?q=py3", "/artifacts?q=p1-1.1-"),
+    *("/artifacts?q=nothing", "/artifacts/p1", "/wheels/1", "/fit", "/projects", "/projects?q=p50", "/projects/p1"),
+    *("/overview", "/tokens", "/docs"),
+)
+_API = (
+    *("builds", "builds?task=verify", "builds?task=any", "builds/{last}", "builds/1/log", "wheels", "wheels/1"),
+    *("wheels?distribution=p1", "wheels?channel=release", "wheels?channel=branch/none", "overview", "workers"),
+    *("projects?limit=50", "projects/p1", "projects/p1/badge.svg", "projects/p1/badge.svg?ref=old", "tokens?limit=50"),
+)
+
+REQUESTS = (
+    *map(Request, (*_PAGES, "/healthz", "/metrics", "/index/branch/b10/cpu/simple/")),
+    *(Request(f"/api/v1/{path}") for path in _API),
+    Request("/api/v1/projects/p", status=404),
+    Request("/simple/absent/", status=404),
+    Request("/api/v1/wheels/fit", {"distribution": "p1", "python": "3.12", "system": "Ubuntu 22.04"}),
+    Request("/api/v1/builds", {"project": "p1", "python": "3.12"}, 202),
+)

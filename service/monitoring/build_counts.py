@@ -1,0 +1,37 @@
+"""The metric `wheelyard_builds`, which has series for each project. Only the lines that changed are written anew."""
+
+import threading
+from collections import defaultdict
+
+from sqlmodel import Session, col, select
+
+from wheelyard.core.records import Status
+from wheelyard.service.database.summaries import BuildCountRow
+from wheelyard.service.database.tables import ProjectRow
+
+_HEADING = b"# HELP wheelyard_builds Builds, by current status\n# TYPE wheelyard_builds gauge\n"
+
+
+class BuildCounts:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._revision = 0
+        self._counts: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        self._lines: dict[str, bytes] = {}
+
+    def text(self, session: Session) -> list[bytes]:
+        query = select(ProjectRow.name, BuildCountRow.status, BuildCountRow.builds, BuildCountRow.revision)
+        query = query.join_from(BuildCountRow, ProjectRow, col(ProjectRow.id) == BuildCountRow.project_id)
+        with self._lock:
+            changed = session.exec(query.where(BuildCountRow.revision > self._revision)).all()
+            for project, status, builds, revision in changed:
+                self._counts[project][status] = builds
+                self._revision = max(self._revision, revision)
+            for project in dict.fromkeys(row[0] for row in changed):
+                self._lines[project] = self._lines_of(project)
+            return [_HEADING, *self._lines.values()]
+
+    def _lines_of(self, project: str) -> bytes:
+        # A project's name has no character that needs escaping.
+        line = 'wheelyard_builds{{project="{}",status="{}"}} {:.1f}\n'
+        return "".join(line.format(project, status, self._counts[project].get(status, 0)) for status in Status).encode()

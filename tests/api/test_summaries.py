@@ -1,0 +1,169 @@
+"""The summary tables equal a recount, and the queue's order and positions follow from them."""
+
+import random
+import re
+from collections import Counter, defaultdict
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import MetaData
+from sqlmodel import col, delete, select, update
+
+from benchmarks import filling
+from support.service import Site
+from wheelyard.core.records import Status
+from wheelyard.core.settings import Settings
+from wheelyard.service.builds import positions
+from wheelyard.service.database.connection import Database
+from wheelyard.service.database.migrate import migrate
+from wheelyard.service.database.summaries import BuildCountRow, LanePlaceRow, LaneRow, ShelfRow, TotalRow
+from wheelyard.service.database.tables import BuildRow, ListingRow, ProjectRow, StepRow, WheelRow, now
+from wheelyard.service.maintenance.backups import back_up, restore
+from wheelyard.service.maintenance.retention import expire_rows
+
+
+def check_summaries(site):
+    with site.service.db.reading() as session:
+        builds, steps, wheels, listings, projects, totals, counts, lanes, places, shelves = (
+            session.exec(select(table)).all()
+            for tables in [
+                (BuildRow, StepRow, WheelRow, ListingRow, ProjectRow),
+                (TotalRow, BuildCountRow, LaneRow, LanePlaceRow, ShelfRow),
+            ]
+            for table in tables
+        )
+    queued = [build for build in builds if build.status == Status.QUEUED]
+    expected = Counter(f"step {step.name}" for step in steps if step.seconds is not None)
+    expected["wheel bytes"] = sum({wheel.sha256: wheel.size for wheel in wheels if not wheel.removed_at}.values())
+    expected["log bytes"] = sum(build.log_size for build in builds)
+    expected.update(queued=len(queued), attempts=sum(build.attempt for build in builds))
+    assert Counter({row.name: row.amount for row in totals}) == expected
+    assert sum(row.seconds for row in totals) == sum(step.seconds or 0 for step in steps)
+
+    by_status = Counter((build.project_id, build.status) for build in builds if build.task == "build")
+    assert Counter({(row.project_id, row.status): row.builds for row in counts}) == by_status
+    families = {each.name: each for each in text_string_to_metric_families(site.admin.get("/metrics").text)}
+    served = {
+        (int(labels["project"][1:]), labels["status"]): n for _, labels, n, *_ in families["wheelyard_builds"].samples
+    }
+    assert served == {(project.id, status): by_status[project.id, status] for project in projects for status in Status}
+
+    alike, in_lane = defaultdict(set), defaultdict(set)
+    for each in queued:
+        place = each.built_on and each.built_on["worker"]
+        alike[each.project_id, each.priority, str(each.needs), each.task, each.variant, place, each.waits_for].add(
+            each.id
+        )
+    for place in places:
+        in_lane[place.lane_id].add(place.build_id)
+    assert sorted(map(sorted, in_lane.values())) == sorted(map(sorted, alike.values()))
+    assert {lane.id: (lane.first_build, lane.size) for lane in lanes} == {
+        k: (min(v), len(v)) for k, v in in_lane.items()
+    }
+    turns = {project.id: project.last_turn_at for project in projects}
+    assert all(turns[lane.project_id] in (lane.last_turn_at, None) for lane in lanes)
+
+    on_shelf = Counter((row.distribution, row.channel, row.variant) for row in listings)
+    assert {(row.distribution, row.channel, row.variant): row.listings for row in shelves} == on_shelf
+
+
+def random_rows(chance):
+    rows = filling.Rows(4)
+    for _ in range(20):
+        rows.add_wheel(chance.randint(1, 3), chance.choice(["release", "branch/a"]), chance.choice("abcd") * 64)
+        rows.add_queued(chance.randint(1, 3), priority=chance.randint(0, 1), needs=chance.choice([{}, {"cores": 2}]))
+    return rows
+
+
+def change_at_random(site, chance):
+    """Each statement changes several rows, which PostgreSQL's triggers treat differently from SQLite's."""
+    some = chance.sample(range(1, 41), 8)
+    built_on = [None, *({"worker": name, "machine": "m", "since": now().isoformat()} for name in "ab")]
+    choices = {"status": ["queued", "queued", "running", "failed"], "priority": [0, 1], "needs": [{}, {"gpu": True}]}
+    choices |= {"variant": ["cpu", "cu128"], "task": ["build", "verify"], "waits_for": [None, 3], "built_on": built_on}
+    choices |= {"attempt": [1, 2], "log_size": [0, 3 << 30]}
+    with site.service.db.writing() as session:
+        values = {name: chance.choice(choices[name]) for name in chance.sample(sorted(choices), 2)}
+        session.exec(update(BuildRow).where(col(BuildRow.id).in_(some)).values(values))
+        session.exec(update(StepRow).where(col(StepRow.build_id).in_(some)).values(seconds=chance.choice([None, 2.5])))
+        session.exec(delete(StepRow).where(col(StepRow.build_id) == some[0]))
+        session.exec(update(ProjectRow).where(col(ProjectRow.id) == some[0] % 4).values(last_turn_at=now()))
+        expire_rows(session, some[:5])
+
+
+@pytest.mark.slow
+def test_the_summaries_equal_a_recount_after_any_change_and_a_restore(tmp_path, each_database):
+    chance, site = random.Random(1), Site(tmp_path, database_url=None)
+    random_rows(chance).write(site.service.db)
+    check_summaries(site)
+    back_up(site.service, tmp_path / "backup.tar")
+    (tmp_path / "restored").mkdir()
+    site = Site(tmp_path / "restored", **each_database)
+    restore(site.service.settings, tmp_path / "backup.tar")
+    for _ in range(20):
+        check_summaries(site)
+        change_at_random(site, chance)
+    site.add_project("p5")
+    site.queue("p5")
+    check_summaries(site)
+
+
+@pytest.mark.slow
+def test_the_migration_counts_what_is_there(tmp_path, each_database):
+    settings = Settings(data=tmp_path / "data", **each_database)
+    migrate(settings, "0011")
+    with Database(settings).writing() as session:
+        stored = MetaData()
+        stored.reflect(session.connection())
+        for table, rows in random_rows(random.Random(2)).by_table():
+            then = stored.tables[table.__tablename__]
+            session.execute(then.insert(), [{key: row[key] for key in row if key in then.c} for row in rows])
+    check_summaries(Site(tmp_path, **each_database))
+
+
+def ahead_of_each(site):
+    reasons = {
+        each["id"]: each["waiting_reason"] for each in site.admin.get("/api/v1/builds?status=queued").json()["builds"]
+    }
+    return {
+        build_id: int((re.findall(r"\d+", reason) or [0])[0])
+        for build_id, reason in reasons.items()
+        if "GPU" not in reason
+    }
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_each_build_has_a_position_of_its_own_and_the_first_starts_next(tmp_path, seed):
+    chance, site, rows = random.Random(seed), Site(tmp_path), filling.Rows(4)
+    for _ in range(15):
+        needs = chance.choice([{}, {}, {"cores": 2}, {"gpu": True}])
+        rows.add_queued(chance.randint(1, 4), priority=chance.choice([0, 0, 0, 1]), needs=needs)
+    rows.write(site.service.db)
+    site.report(slots=0)  # no build is about to be taken, so every reason gives a number
+    for _ in range(8):
+        stated = ahead_of_each(site)
+        assert sorted(stated.values()) == list(range(len(stated)))
+        claim = site.claim(slots=0)
+        assert stated[claim.build.id] == 0
+        if chance.random() < 0.5:
+            claim.finish(None)
+
+
+def test_far_back_in_the_queue_the_position_is_a_lower_bound(site, monkeypatch):
+    monkeypatch.setattr(positions, "MOST_IN_LANE", 3)
+    ids = [site.queue() for _ in range(6)]
+    site.report()
+    assert [site.build(ids[place])["waiting_reason"] for place in (2, 5)] == [
+        "2 builds are ahead of it in the queue.",
+        "At least 3 builds are ahead of it in the queue.",
+    ]
+
+
+def test_a_worker_finds_its_build_behind_many_projects_that_need_more(tmp_path):
+    site, rows = Site(tmp_path), filling.Rows(70)
+    for project in range(1, 70):
+        rows.add_queued(project, needs={"cores": 100 + project % 40})
+    last = rows.add_queued(70)
+    rows.write(site.service.db)
+    assert site.claim().build.id == last
