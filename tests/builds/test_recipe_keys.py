@@ -1,6 +1,7 @@
 import hashlib
 import json
 import uuid
+import zipfile
 from contextlib import closing
 
 import docker
@@ -182,6 +183,23 @@ def test_an_admins_own_image_is_used_and_recorded_by_its_id(wheelyard, tmp_path)
     assert outcome.lock["inputs"]["own_image"] == {"name": name, "id": image.id}
     assert "its-secret" not in json.dumps(outcome.lock)
     assert wheelyard.build(project, "--recipe", "r.toml", sandbox="bubblewrap").error["code"] == "image-needs-docker"
+
+
+@pytest.mark.long
+def test_the_image_and_repair_options_of_cibuildwheel_reach_the_wheel(wheelyard, tmp_path):
+    config = """
+        [tool.cibuildwheel]
+        before-all = "yum install -y libyaml-devel"
+        manylinux-x86_64-image = "manylinux_2_24"
+        repair-wheel-command = "auditwheel repair --strip -w {dest_dir} {wheel}"
+    """
+    code = "#include <yaml.h>\nconst char *version(void) { return yaml_get_version_string(); }"
+    project = c_project(tmp_path / "app", extra_c=code, options="libraries=['yaml']")
+    outcome = wheelyard.build(write(project, {"pyproject.toml": config}))
+    assert "manylinux_2_17_x86_64" in outcome.wheel.name
+    with zipfile.ZipFile(outcome.wheel) as archive:
+        binaries = [archive.read(name) for name in archive.namelist() if ".so" in name]
+    assert [b".symtab" in binary for binary in binaries] == [False, False]
 
 
 def test_a_cibuildwheel_project_moves_over_unchanged(wheelyard, tmp_path):

@@ -90,3 +90,22 @@ def test_a_host_that_is_not_allowed_is_never_asked(server, own, tmp_path):
     pipeline.write_recipe(f'requires = "dep --extra-index-url {own.index}"')
     assert pipeline.run().findings == {"not-honoured": "warning"}
     assert own.requests == []
+
+
+@pytest.mark.parametrize(
+    ("options", "version"),
+    [
+        ("", "2.0"),
+        ("build-frontend = 'pip; args: --no-build-isolation'", "1.0"),
+        ("environment = 'PIP_PRE=1 PIP_EXTRA_INDEX_URL={index} PIP_CONSTRAINT=c.txt'", "3.0rc1"),
+    ],
+)
+def test_cibuildwheels_options_reach_the_lock(pipeline, own, server, options, version):
+    for later in ("3.0rc1", "4.0"):
+        own.add_wheel("dep", later)
+    pyproject = write(scripted_project(pipeline.project, requires=["dep>=2"]), {"c.txt": "dep<4"}) / "pyproject.toml"
+    table = f"[tool.cibuildwheel]\nbefore-build = 'pip install -i {{index}} dep==1'\n{options}".format(index=own.index)
+    pyproject.write_text(pyproject.read_text() + table)
+    server.add_wheel("pip", "1.0")
+    assert pipeline.run().error is None
+    assert pins(pipeline.lock_file.inputs.requirements)[0][:2] == ("dep", version)

@@ -126,7 +126,7 @@ def test_a_url_names_its_package_and_the_project_itself_gives_extras(read):
 
 
 def test_options_apply_to_their_entry_or_else_to_everything(read):
-    found, _ = read(f"-i {PYPI_SIMPLE_ENDPOINT}\nb", ["a --index-url https://own.test", "--pre", "-r top.txt"])
+    found, _ = read(f"-i {PYPI_SIMPLE_ENDPOINT}\nb", ["--index-url https://own.test a", "--pre", "-r top.txt"])
     assert found.search == Search(prereleases=True)
     assert found.wanted == (Wanted("a", Search("https://own.test", prereleases=True)), Wanted("b", found.search))
 

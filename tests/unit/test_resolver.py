@@ -3,7 +3,9 @@ import hashlib
 import pytest
 
 from support.projects import make_wheel, write
+from support.servers import FileHandler, FileServer
 from wheelyard.core.addresses import AllowedAddresses
+from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import BuildFailedError, InputError
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
@@ -14,6 +16,7 @@ from wheelyard.workers.builder.setup import BuilderSetup, default_builder_image
 from wheelyard.workers.requirements.supplier import RequirementSupplier
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.resources import WorkerResources
+from wheelyard.workers.sources.index import PackageIndex
 
 
 @pytest.fixture
@@ -67,6 +70,13 @@ def test_a_yanked_wheel_never_beats_a_file_that_is_not(server, resolve):
     links = [f'<a href="{plain}">{plain}</a>', *(f'<a href="{name}" data-yanked="">{name}</a>' for name in better)]
     (server.folder / "simple/a/index.html").write_text("".join(links))
     assert resolve("a==1.0") == ["a-1.0"]
+
+
+def test_a_yanked_sdist_is_taken_only_for_the_lock_that_has_it(server, tmp_path):
+    links = f'<a href="a-1.tar.gz#sha256={"1" * 64}" data-yanked>a-1.tar.gz</a><a href="a-1.zip">a-1.zip</a>'
+    write(server.folder, {"simple/a/index.html": links})
+    index = PackageIndex(server.index, Downloader(tmp_path, tries=1), Progress(print))
+    assert [index.sdist("a", "1", locked).filename for locked in (None, "1" * 64)] == ["a-1.zip", "a-1.tar.gz"]
 
 
 @pytest.mark.parametrize("malformed", ["b (>=1.0.*)", "b >dev", "b; python_version ~= 'x'", "b=1; extra == 'unused'"])
@@ -131,6 +141,24 @@ def test_other_indexes_are_searched_as_pip_and_uv_search_them(server, resolve, o
     make_wheel(server.folder / "own/a", "a", "2.0", depends=["b"])
     make_wheel(server.folder / "own/b", "b", "2.0")
     assert resolve(f"a {options.format(url=server.url)}", "c", hosts=["127.0.0.1"]) == [*chosen, "c-1.0"]
+
+
+def test_a_page_of_links_can_replace_every_index(server, resolve):
+    server.add_wheel("a", "2.0")
+    make_wheel(server.folder / "links", "a", "1.0")
+    assert resolve("a", "--no-index", f"-f {server.url}/links/", hosts=["127.0.0.1"]) == ["a-1.0"]
+
+
+def test_an_extra_index_may_answer_403_for_a_project_that_it_lacks_but_not_401(server, resolve, tmp_path):
+    class Forbidding(FileHandler):
+        def do_GET(self):
+            self.send_error(int(self.path.split("/")[1]))
+
+    server.add_wheel("a", "1.0")
+    with type("Bucket", (FileServer,), {"handler": Forbidding})(tmp_path / "bucket") as bucket:
+        assert resolve(f"a --extra-index-url {bucket.url}/403", hosts=["127.0.0.1"]) == ["a-1.0"]
+        with pytest.raises(InputError, match="HTTP 401"):
+            resolve(f"a --extra-index-url {bucket.url}/401", hosts=["127.0.0.1"])
 
 
 def test_another_index_cannot_lead_away_from_the_allowed_hosts(server, resolve):

@@ -70,6 +70,7 @@ class RepairJob:
             "library_path": ":".join(filter(None, [report.library_path, *self._repair.library_folders])),
             "excluded": setup.platform.excluded_libraries(planned.plan, setup.toolchains),
             "ignored": planned.plan.repair.ignore,
+            "strip": bool(planned.plan.repair.strip),
             "prefixes": [str(layer.prefix) for layer in self._repair.layers],
             "newer_runtime": str(newer_runtime.prefix) if newer_runtime else None,
         }

@@ -29,14 +29,15 @@ def choose_glibc(image: str, tags: Mapping[str, str], notes: Notes) -> str:
     if image and not _OF_PYPA.fullmatch(image):
         notes.warn(
             IMAGE_KEY,
-            f"is ignored: only an admin's recipe can name an image, with `image`. The wheel needs glibc "
+            f"is ignored: only an admin's recipe can name an image, with `image`. The build uses glibc "
             f"{_OURS[minor]}; a recipe's `glibc` can choose {' or '.join(GLIBCS)}.",
         )
     if minor > wanted:
         notes.warn(
             key,
-            f"asks for glibc 2.{wanted}, but the wheel needs {_OURS[minor]}, the oldest that Wheelyard has. So it runs "
-            f'on fewer systems. If that is enough, ask for "manylinux_2_{minor}"; otherwise keep cibuildwheel.',
+            f"asks for glibc 2.{wanted}, but the oldest that Wheelyard builds on is {_OURS[minor]}. So the wheel may "
+            "run on fewer systems; its tags say on which. "
+            f'If that is enough, ask for "manylinux_2_{minor}". Otherwise keep cibuildwheel.',
         )
     elif minor < wanted:
         notes.inform(

@@ -37,7 +37,6 @@ _ADVICE = {
     "--ldpaths": _SEARCH_ADVICE,
     "--exclude": "Write the library's name in repair.exclude in a recipe.",
     "--only-plat": "The wheel also gets the tag of each older glibc that it runs on.",
-    "--strip": 'Write ldflags = "-s" in a recipe.',
     "--plat": "A recipe's `glibc` chooses the tag.",
 }
 _PATTERN = TypeAdapter(LibraryPattern)
@@ -46,6 +45,7 @@ _PATTERN = TypeAdapter(LibraryPattern)
 @dataclass
 class RepairOptions:
     exclude: list[str] = field(default_factory=list)
+    strip: bool = False
     # The manylinux tag that is asked for, by the option that asks.
     tags: dict[str, str] = field(default_factory=dict)
 
@@ -93,7 +93,7 @@ class _Reader:
             self._not_run += [word[:80] for word in words[:start] if not _LAUNCHER.fullmatch(word)]
             self._options(words[words.index("repair", start) + 1 :])
         elif not _SHOWS_OR_INSTALLS.fullmatch(line := " ".join(words)):
-            self._not_run.append(" ".join(words[:2])[:80])
+            self._not_run.append(line[:60])
             # A script of the project's usually passes these on to auditwheel.
             self._options(re.findall(r"--exclude=\S+", line.replace("--exclude ", "--exclude=")))
 
@@ -119,6 +119,8 @@ class _Reader:
                 self.found.exclude += [_PATTERN.validate_python(name) for name in re.split("[,;]", value) if name]
             except ValidationError:
                 return False
+        elif flag == "--strip":
+            self.found.strip = True
         elif flag == "--plat" and level_in(value) is not None:
             self.found.tags = {KEY: value}
         elif flag == "--plat":

@@ -140,4 +140,5 @@ class _BuildTranslation:
         table: dict[str, Any] = {"repair": {"exclude": repair.exclude}}
         if not platform.is_cross_compiled:
             table["glibc"] = choose_glibc(options.script(IMAGE_KEY), repair.tags, notes)
+            table["repair"] |= {"strip": True} if repair.strip else {}
         return table

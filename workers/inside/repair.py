@@ -3,6 +3,7 @@
 import importlib
 import json
 import re
+import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ class LinuxRepair:
     newer_runtime: str | None
     # Globs of the wheel's files that are data, whatever they hold.
     ignored: Sequence[str] = ()
+    strip: bool = False
 
     def finish_all(self) -> None:
         surveys = []
@@ -60,6 +62,8 @@ class LinuxRepair:
             packages = add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes)
             for package in packages:
                 print("Added the licence of {name} {version}: {licence}".format_map(package))
+            if self.strip:
+                _strip(folder, binaries)
         for file in filter(is_ignored, survey.binaries_in(folder) if self.ignored else ()):
             change = Change(kind=ChangeKind.FILE_IGNORED, path=str(file.relative_to(folder)), detail="")
             facts.setdefault("changes", []).append(change)
@@ -74,6 +78,14 @@ class LinuxRepair:
         return any(
             member == glob or fnmatchcase(member, glob) or member.startswith(f"{glob}/") for glob in self.ignored
         )
+
+
+def _strip(folder: Path, binaries: Sequence[Path]) -> None:
+    for binary in filterfalse(survey.has_only_debug_information, binaries):
+        if subprocess.run(["strip", "--strip-all", binary]).returncode:
+            sys.exit(
+                f"{binary.relative_to(folder)} cannot be stripped. Name it in repair.ignore, or unset repair.strip."
+            )
 
 
 def serve(kind: type[LinuxRepair]) -> None:

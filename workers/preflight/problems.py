@@ -52,4 +52,4 @@ class PreflightProblem:
     @property
     def finding(self) -> Finding:
         severity = Severity.ERROR if self.certain else Severity.WARNING
-        return Finding(code=self.cause, severity=severity, message=f"{self.message} {self.fix}")
+        return Finding(code=self.cause, severity=severity, message=f"{self.message} {self.fix}".rstrip())

@@ -86,6 +86,8 @@ class Repair(Table):
     """Large CUDA libraries to bundle, although they are left out by default."""
     ignore: Many[values.InnerPath] = Field(default=(), exclude_if=lambda paths: not paths)
     """Files, folders or globs in a Linux wheel whose binaries are only data. They are not repaired or inspected."""
+    strip: StrictBool | None = Field(default=None, exclude_if=lambda strip: strip is None)
+    """Remove the symbol tables and debug information from the binaries of a Linux wheel."""
 
 
 class WorkerNeeds(Table):

@@ -47,6 +47,8 @@ _LONG_OPTIONS = f"{_HONOURED} {_WITHOUT_EFFECT} {_NOT_HONOURED} editable= defaul
 _URL = re.compile(r"[a-z][a-z0-9+]*://", re.IGNORECASE)
 _ARCHIVE = re.compile(rf"[^@;]*(?:{'|'.join(map(re.escape, ('.whl', *SDIST_SUFFIXES)))})(?:\[.*\])?")
 _PATH = re.compile(r"[./~\\{]|file:(?!///)|[\w.:-]+[/\\]")
+_VALUE = r"""[^-\s'"=]\S*"""
+_FILE_VALUE = rf"{_VALUE}(?: +{_VALUE})*"
 _MOST_SHOWN = 150
 
 
@@ -74,7 +76,12 @@ def parse_line(text: str) -> PipLine:
     words = []
     for part in re.split(r"(?<=\s)(?=-)", text.strip()):
         found = re.fullmatch(r"(--[\w-]+|-\w)(?:\s*=|\s)\s*(\S.*)", part.strip(), re.DOTALL)
-        words += [found[1], _unquoted(found[2])] if found else [part.strip()]
+        if found is None:
+            words.append(part.strip())
+        elif _SPELLINGS.get(found[1], found[1]) in OPTIONS_WITH_VALUE - {*FILE_OPTIONS, "--editable"}:
+            words += [found[1], *map(_unquoted, found[2].split(maxsplit=1))]
+        else:
+            words += [found[1], _unquoted(found[2])]
     return parse_arguments(words)
 
 
@@ -136,12 +143,12 @@ def _name_in(text: str) -> str:
 
 
 def _checked(flag: str, value: str) -> str:
-    if flag in OPTIONS_WITH_VALUE and not value:
-        raise ValueError(f"{flag} needs a value")
+    if flag == "--index":
+        value = re.sub(r"^[\w.-]+=(?=\w+://)", "", value)  # uv lets an index have a name
+    if flag in OPTIONS_WITH_VALUE and not re.fullmatch(_FILE_VALUE if flag in FILE_OPTIONS else _VALUE, value):
+        raise ValueError(f"{flag} needs one value after it")
     if flag == "--hash" and not re.fullmatch(r"sha256:[0-9a-f]{64}|sha(384|512):[0-9a-f]+", value := value.lower()):
         raise ValueError(f"{shown(value)!r} is not a hash; write --hash=sha256: and 64 hex digits")
-    if flag == "--index":
-        return re.sub(r"^[\w.-]+=", "", value)  # uv lets an index have a name
     return value.replace("\\", "/") if flag in FILE_OPTIONS else value
 
 

@@ -49,6 +49,11 @@ def read_requirements(
     """An entry's options apply to its own requirements. If it has none, they apply to every requirement."""
     reader = _Reader(tree, allowed, report)
     installs = [reader.install_of(entry) for entry in dict.fromkeys(entries)]
+    given = dict(option for install in installs for option in install.options)
+    if "--no-index" in given and "--find-links" not in given:
+        reader.ignore("`requires`", "--no-index", "no --find-links can be used. The worker's index is used")
+        for install in installs:
+            install.options = [option for option in install.options if option[0] != "--no-index"]
     options = [option for install in installs if not install.requirements for option in install.options]
     shared = Search().with_options(options)
     wanted = [
@@ -89,9 +94,6 @@ class _Reader:
     def install_of(self, entry: str) -> _Install:
         install = _Install()
         self._take(install, _parsed(entry, "`requires`"), "`requires`", (), is_constraint=False)
-        if ("--no-index", "") in install.options and "--find-links" not in dict(install.options):
-            install.options = [option for option in install.options if option[0] != "--no-index"]
-            self._ignore("`requires`", "--no-index", "no --find-links can be used. The worker's index is used")
         return install
 
     def _take(
@@ -101,15 +103,15 @@ class _Reader:
         digests = [value.partition(":") for flag, value in line.options if flag == "--hash"]
         hashes = tuple(digest for algorithm, _, digest in digests if algorithm == "sha256")
         if digests and not hashes:
-            self._ignore(place, "--hash", "only SHA-256 is checked. Write --hash=sha256:")
+            self.ignore(place, "--hash", "only SHA-256 is checked. Write --hash=sha256:")
         named = install.constraints if is_constraint else install.requirements
         named += [(text, hashes) for text in line.requirements]
         for path in line.paths:
             if (extras := extras_of_project(path)) is None:
-                self._ignore(place, path, "nothing is installed from a path. Write a name, or NAME @ URL")
+                self.ignore(place, path, "nothing is installed from a path. Write a name, or NAME @ URL")
             install.extras += extras or ()
         for flag in line.ignored:
-            self._ignore(place, flag, "Wheelyard does not have that option. Pin the versions that you need")
+            self.ignore(place, flag, "Wheelyard does not have that option. Pin the versions that you need")
         for flag, value in line.options:
             if flag in FILE_OPTIONS:
                 self._take_file(install, flag, value, place, parents)
@@ -156,10 +158,10 @@ class _Reader:
                 "address-not-allowed", f"In {place}, the index is {shown(address)}, but {problem}.", f"{hint}."
             )
         if reason:
-            self._ignore(place, f"{flag} {address}", reason)
+            self.ignore(place, f"{flag} {address}", reason)
         return reason is None
 
-    def _ignore(self, place: str, what: str, reason: str) -> None:
+    def ignore(self, place: str, what: str, reason: str) -> None:
         self._report(Finding.warning("not-honoured", f"In {place}, {shown(what)} is ignored: {reason}."))
 
 

@@ -92,8 +92,10 @@ def requirement(text: str) -> str:
         raise ValueError(f"Wheelyard does not have pip's option {line.ignored[0]}")
     if len(line.requirements) > 1 or not (line.requirements or line.options):
         raise ValueError(f"{shown(text)!r} is not one requirement")
-    options = [(flag, inner_path(value) if flag in FILE_OPTIONS else value) for flag, value in line.options]
-    return render_line("".join(line.requirements), options)
+    for flag, value in line.options:
+        if flag in FILE_OPTIONS:
+            inner_path(value)
+    return render_line("".join(line.requirements), line.options)
 
 
 def _conda_spec(text: str) -> str:
