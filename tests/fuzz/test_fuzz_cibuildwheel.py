@@ -10,6 +10,8 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.targets import PLATFORMS, Target
 from wheelyard.workers.cibuildwheel.translation import translate
 
+pytestmark = pytest.mark.slow
+
 PIECES = """if then else fi case in esac ;; ; && || | ( ) { } [[ ]] $( ` ' " \\ # <<E E > = $A ${A:- cd bash -c sudo env
 pip uv install config set -r -e -i -C -n --pre --index --hash= --no-binary --config-json name: args: a.txt a.sh . ../ ~
 https://own.test/ https://[ a-1-py3-none-any.whl #egg= @ [a] a==1 {project} {1..9} * PIP_CONSTRAINT= PIP_INDEX_URL=

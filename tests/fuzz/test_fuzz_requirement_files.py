@@ -1,5 +1,6 @@
 """No requirements file gives a traceback, and what is read from one can be stored in a lock and read again."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -7,6 +8,8 @@ from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.errors import InputError
 from wheelyard.recipes.requirement_files import read_requirements
 from wheelyard.recipes.values import requirement
+
+pytestmark = pytest.mark.slow
 
 PIECES = """-r -c -e -i -f -- - = --pre --hash= sha256: --no-index --only-binary :all: , --index a.txt b.txt . ../ /
 a ==1 [b] ; ( ) os_name==' ' " \\ # @ ${A} https://own.test/ https://u:s3cret@own.test/ https://[ git+ file:///

@@ -8,6 +8,8 @@ from support.projects import make_sdist, make_wheel, scripted_project, write
 from support.scripted import Pipeline
 from support.servers import FileServer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def pipeline(tmp_path, server):

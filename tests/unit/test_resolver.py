@@ -1,9 +1,11 @@
 import hashlib
+import ssl
+from http.server import SimpleHTTPRequestHandler
 
 import pytest
 
 from support.projects import make_wheel, write
-from support.servers import FileHandler, FileServer
+from support.servers import FileServer
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import BuildFailedError, InputError
@@ -24,6 +26,7 @@ def resolve(server, tmp_path):
     def run(*requirements, python="3.12", refresh=False, hosts=(), **settings):
         settings = Settings(data=tmp_path / "data", cache=tmp_path / "cache", python_index=server.index, **settings)
         context = BuildContext.create(WorkerResources(settings), tmp_path, "test", Progress(print))
+        context.resources.downloader.trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading CAs is slow
         builder = Builder(context, BuilderSetup(Target(python), default_builder_image(Target(python)), "2.28"))
         allowed = AllowedAddresses(frozenset(hosts), local_paths=False)
         supplier = RequirementSupplier(context, builder, allowed, refresh=refresh)
@@ -150,7 +153,7 @@ def test_a_page_of_links_can_replace_every_index(server, resolve):
 
 
 def test_an_extra_index_may_answer_403_for_a_project_that_it_lacks_but_not_401(server, resolve, tmp_path):
-    class Forbidding(FileHandler):
+    class Forbidding(SimpleHTTPRequestHandler):
         def do_GET(self):
             self.send_error(int(self.path.split("/")[1]))
 
