@@ -25,6 +25,11 @@ _IN_THE_IMAGE = re.compile(
     r"|libatomic1?|libgomp1?|python[0-9.]*(-pip)?|ca-certificates|bash|coreutils|(find|diff)utils|g?awk|sed|grep"
     r"|(llvm-|gcc-|dev)toolset(?!.*fortran).*|(dnf|yum)-(plugins-core|utils)|redhat-rpm-config|development tools"
 )
+_INSTALL_VERBS = {"install", "add", "groupinstall", "localinstall", "reinstall"}
+_OTHER_VERBS = {"remove", "erase", "purge", "swap", "downgrade", "builddep", "build-dep"}
+_RUST_TOOLCHAIN = re.compile(
+    r"(?:--default-toolchain[= ]|rustup (?:default|(?:toolchain )?install|override set) )(\w\S*)"
+)
 SYSTEM_INSTALLERS = ("yum", "dnf", "microdnf", "apt-get", "apt", "apk")
 
 
@@ -46,7 +51,7 @@ class Installs:
     shared: list[str] = field(default_factory=list)
     packages: list[str] = field(default_factory=list)
     unknown_packages: list[str] = field(default_factory=list)
-    # What pip was told and will not follow, and why.
+    # What an installer was told and Wheelyard will not follow, and why.
     ignored: dict[str, str] = field(default_factory=dict)
     # The URLs that hold credentials, which must not stay in a script.
     secret_urls: set[str] = field(default_factory=set)
@@ -124,10 +129,20 @@ class Installs:
                 usable.append((flag, name))
         return usable
 
+    def take_rustup_command(self, line: str) -> None:
+        self.packages.append("rust")
+        if (found := _RUST_TOOLCHAIN.search(line)) and not found[1].startswith(("stable", "none")):
+            advice = (
+                'conda-forge\'s stable Rust is used. To choose its version, write packages = "rust=1.85" in a recipe'
+            )
+            self.ignored[f"the Rust toolchain {found[1][:40]}"] = advice
+
     def take_system_arguments(self, installer: str, words: list[str]) -> None:
         """Record the arguments of yum, apt or one of their like."""
         given = [word for word in words if not word.startswith("-")]
-        verb = next((place for place, word in enumerate(given) if word in ("install", "add")), len(given))
+        verb = next((place for place, word in enumerate(given) if word in _INSTALL_VERBS), len(given))
+        if installer != "apk" and (other := next((word for word in given[:verb] if word in _OTHER_VERBS), None)):
+            self.ignored[f"{installer} {other}"] = "only installs are followed. Name what the build needs in `packages`"
         self._has_other_installer |= installer != "apk" and verb < len(given)
         for name in given[verb + 1 :]:
             provider = providers.of_system_package(name)

@@ -105,6 +105,8 @@ class Examiner:
             words, as_root = self._words_of(command)
             line = " ".join([posixpath.basename(words[0]), *words[1:]]) if words else ""
             is_piped_shell = follows_rustup and line.partition(" ")[0] in _SHELLS
+            if is_piped_shell:
+                self._installs.take_rustup_command(line)
             follows_rustup = _RUSTUP.match(line) is not None
             is_install = is_piped_shell or self._take_install(words, line, is_own=is_own, is_optional=optional)
             if is_own:
@@ -155,7 +157,7 @@ class Examiner:
         if program in SYSTEM_INSTALLERS:
             self._installs.take_system_arguments(program, words[1:])
         elif _RUSTUP.match(line):
-            self._installs.packages.append("rust")
+            self._installs.take_rustup_command(line)
             return program not in _SHELLS or is_own  # no stand-in can replace `source`
         elif _PIP.match(line) and "install" in words:
             arguments = words[words.index("install") + 1 :]

@@ -144,7 +144,7 @@ class Options:
         return name, _split(key, " ".join(given.get("args", ())).rstrip("; "))
 
     def _apply(self, level: Mapping[str, Any]) -> None:
-        rules = _inherit_rules(level.get("inherit", {}))
+        rules = inherit_rules(level)
         for key, value in level.items():
             if not value and (key == "archs" or key.endswith("-image")):
                 continue  # cibuildwheel takes these as not set
@@ -153,8 +153,9 @@ class Options:
             self._values[key] = choices[rules.get(key, "none")]
 
 
-def _inherit_rules(inherit: object) -> dict[str, str]:
-    """Read a table, or a string such as "before-all; environment: prepend"."""
+def inherit_rules(level: Mapping[str, Any]) -> dict[str, str]:
+    """`inherit` is a table, or a string such as "before-all; environment: prepend"."""
+    inherit = level.get("inherit", {})
     if isinstance(inherit, str):
         fields = (field.partition(":") for field in inherit.split(";"))
         inherit = {key: rule.strip() or "append" for keys, _, rule in fields for key in keys.split()}

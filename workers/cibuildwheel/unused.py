@@ -9,7 +9,13 @@ from wheelyard.core.platforms import SPECS, PlatformSpec
 from wheelyard.core.records import Finding
 from wheelyard.core.targets import PYTHONS, Target
 from wheelyard.workers.cibuildwheel.notes import Notes
-from wheelyard.workers.cibuildwheel.options import ONLY_OUTSIDE_OVERRIDES, Options, identifier_of, selects
+from wheelyard.workers.cibuildwheel.options import (
+    ONLY_OUTSIDE_OVERRIDES,
+    Options,
+    identifier_of,
+    inherit_rules,
+    selects,
+)
 
 _TRANSLATED = """archs before-all before-build before-test build build-frontend config-settings enable environment
 inherit repair-wheel-command skip test-command test-environment test-extras test-groups test-requires test-skip
@@ -63,7 +69,8 @@ def report_unused(options: Options, platform: PlatformSpec, notes: Notes) -> Non
 def _unknown_keys(options: Options) -> Iterator[str]:
     tables = [(options.top, (*_SYSTEMS, "overrides")), (options.of_system, ())]
     for table, own_keys in [*tables, *((override.table, ("select",)) for override in options.overrides)]:
-        yield from (key for key in table if key not in (*_KNOWN, *own_keys) and not _IMAGE.fullmatch(key))
+        keys = [*table, *inherit_rules(table)]
+        yield from (key for key in keys if key not in (*_KNOWN, *own_keys) and not _IMAGE.fullmatch(key))
 
 
 def _for_others(options: Options, platform: PlatformSpec) -> Iterator[str]:
