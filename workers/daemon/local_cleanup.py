@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wheelyard.core import usage
 from wheelyard.core.errors import WheelyardError
+from wheelyard.core.kept_folders import RECORD_SUFFIX
 from wheelyard.core.retention import Item, Removal, Retention
 from wheelyard.core.settings import Settings
 from wheelyard.images.layers import LayerRole
@@ -26,6 +27,7 @@ _IN_CACHE = (
     "resolutions/*",
     "repodata/*",
 )
+_RECORDS_BESIDE = (RECORD_SUFFIX, ".tar-hash", ".json")
 _IN_DATA = ("backend-answers/*", "rejected/*", "failures/*", "learned-memory/*", "compiler-caches/*")
 # Never removed, because a running service restarts these programs from their layers.
 _HOST_PROGRAMS = (f"{LayerRole.REDIS}-", f"{LayerRole.BUBBLEWRAP}-")
@@ -103,7 +105,8 @@ def _collect(kind: str, paths: Iterable[Path], policy: Retention, since: float, 
     for item in policy.beyond(items):
         if item.used_at < since and (dry_run or usage.remove_if_unused(item.subject, since)):
             if not dry_run:
-                item.subject.with_name(f"{item.subject.name}.json").unlink(missing_ok=True)  # a layer's cached hash
+                for suffix in _RECORDS_BESIDE:
+                    item.subject.with_name(item.subject.name + suffix).unlink(missing_ok=True)
             yield Removal(kind, str(item.subject), item.size)
 
 
