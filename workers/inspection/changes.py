@@ -43,8 +43,10 @@ _MESSAGES = {
 
 
 def made_by_repair(facts: BuildFacts) -> Iterator[Finding]:
+    # Before 3.8, distutils links every module to our Python's library by itself.
+    not_the_projects = ChangeKind.LIBPYTHON_UNLINKED if facts.lock.target.python_version < (3, 8) else None
     for wheel in facts.wheels:
         for kind, (finding, message) in _MESSAGES.items():
-            changes = [change for change in wheel.changes if change.kind is kind]
+            changes = [change for change in wheel.changes if change.kind is kind and kind is not not_the_projects]
             if listed := [f"{each.path} ({each.detail})" if each.detail else each.path for each in changes]:
                 yield finding(kind.value, message.format(list_choices(listed)))
