@@ -6,9 +6,8 @@ import time
 from collections.abc import Callable, Hashable
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import MOST_WRONG_TOKENS, WRONG_TOKEN_SECONDS
 
-MOST_FAILURES = 10
-WINDOW_SECONDS = 300
 _MOST_ADDRESSES = 10_000
 
 
@@ -18,7 +17,7 @@ class ThrottledError(InputError):
     def __init__(self, seconds: int) -> None:
         super().__init__(
             "too-many-failures",
-            "Too many wrong tokens have come from this address.",
+            f"Too many wrong tokens have come from this address: {MOST_WRONG_TOKENS} in {WRONG_TOKEN_SECONDS} seconds.",
             f"Try again in {seconds} seconds.",
         )
         self.seconds = seconds
@@ -37,8 +36,8 @@ class Throttle:
         """
         with self._lock:
             recent = self._recent(address)
-        if len(recent) >= MOST_FAILURES:
-            raise ThrottledError(math.ceil(min(recent.values()) + WINDOW_SECONDS - self._clock()))
+        if len(recent) >= MOST_WRONG_TOKENS:
+            raise ThrottledError(math.ceil(min(recent.values()) + WRONG_TOKEN_SECONDS - self._clock()))
 
     def record(self, address: str, guess: Hashable) -> None:
         """Count a wrong token. Repeats count once, so a job that keeps sending an expired token locks nobody out."""
@@ -50,5 +49,5 @@ class Throttle:
                 del self._failures[next(iter(self._failures))]
 
     def _recent(self, address: str) -> dict[Hashable, float]:
-        oldest = self._clock() - WINDOW_SECONDS
+        oldest = self._clock() - WRONG_TOKEN_SECONDS
         return {guess: when for guess, when in self._failures.get(address, {}).items() if when > oldest}

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wheelyard.core.limits import LARGEST_BODY, LARGEST_PUSH_BODY
+from wheelyard.core.limits import LARGEST_BODY, LARGEST_HEADERS, LARGEST_PUSH_BODY
 from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.core.settings import Settings
 from wheelyard.service.api.problems import BodyError, HttpProblem
@@ -48,7 +48,7 @@ class FrontDoor:
 
         scope = dict(scope)
         limit = LARGEST_PUSH_BODY if _PUSH_PATH.search(scope["path"]) else LARGEST_BODY
-        if problem := self._apply_proxy_headers(scope) or _check_length(scope, limit):
+        if problem := _check_headers(scope) or self._apply_proxy_headers(scope) or _check_length(scope, limit):
             await problem.response()(scope, receive, send_with_headers)
             return
         receive = _limit_body(receive, limit)
@@ -120,6 +120,14 @@ class FrontDoor:
 
 def _first_value(headers: Headers, name: str) -> str:
     return headers.get(name, "").partition(",")[0].strip()
+
+
+def _check_headers(scope: Scope) -> HttpProblem | None:
+    size = sum(len(name) + len(value) for name, value in scope["headers"])
+    if size + len(scope["path"]) + len(scope["query_string"]) <= LARGEST_HEADERS:
+        return None
+    detail = f"The request's URL and headers are larger than {LARGEST_HEADERS >> 10} KiB."
+    return HttpProblem(431, "request-too-large", detail, "Shorten the URL, or clear this site's cookies.")
 
 
 def _check_length(scope: Scope, limit: int) -> HttpProblem | None:

@@ -17,10 +17,12 @@ from sqlalchemy import Connection, Table, func
 from sqlmodel import Session, SQLModel, col, select, update
 
 from wheelyard import __version__
+from wheelyard.core.archives import damage_as_value_error, open_tar
 from wheelyard.core.blobs import is_sha256
 from wheelyard.core.damage import DamagedError
 from wheelyard.core.errors import ConflictError, InputError
 from wheelyard.core.files import CHUNK, add_to_tar, atomic_file, scratch_folder, sha256_of, write_atomically
+from wheelyard.core.limits import LARGEST_TEXT_FILE
 from wheelyard.core.records import Status
 from wheelyard.core.settings import Settings
 from wheelyard.core.usage import running_build
@@ -118,18 +120,20 @@ def _unpack(source: Path, service: Service, folder: Path) -> set[str]:
     """
     restored, staged = set(), folder / "member"
     try:
-        with tarfile.open(source, "r|*") as archive:
+        with damage_as_value_error(), open_tar(source, "r|*") as archive:
             for position, member in enumerate(archive):
                 if (content := archive.extractfile(member) if member.isfile() else None) is None:
                     continue
                 if position == 0:
                     _check_manifest(json.loads(content.read(4096)) if member.name == _MANIFEST else None)
                     continue
+                if member.issparse() or (member.name in _SMALL_FILES and member.size > LARGEST_TEXT_FILE):
+                    raise ValueError(f"{member.name[:100]} in it is sparse, or over {LARGEST_TEXT_FILE >> 20} MiB")
                 with staged.open("wb") as file:
                     shutil.copyfileobj(content, file, CHUNK)
                 sha256 = member.name.rpartition("/")[2].removesuffix(".db")
                 if member.name in _SMALL_FILES:
-                    staged.rename(folder / member.name)
+                    staged.rename(folder / member.name).read_text()  # a damaged one must fail before any row is added
                 elif not is_sha256(sha256) or sha256_of(staged) != sha256:
                     raise ValueError(f"{member.name[:100]} in it is damaged")
                 elif member.name.endswith(".db"):
@@ -138,7 +142,7 @@ def _unpack(source: Path, service: Service, folder: Path) -> set[str]:
                     restored.add(service.artifacts.add(staged).sha256)
         if not (folder / DATABASE_FILE).exists():
             raise ValueError("it ends before its database")
-    except (tarfile.TarError, ValueError, EOFError, FileNotFoundError, IsADirectoryError) as error:
+    except (ValueError, FileNotFoundError, IsADirectoryError) as error:
         raise InputError(
             "bad-backup",
             f"{source} is not a complete backup: {getattr(error, 'strerror', None) or error}.",

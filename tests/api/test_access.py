@@ -7,8 +7,9 @@ from sqlmodel import select
 from support.projects import commit, make_wheel, write
 from support.service import Site, listening, problem
 from support.stack import TOKEN
+from wheelyard.core.limits import MOST_WRONG_TOKENS, WRONG_TOKEN_SECONDS
 from wheelyard.service.access.sign_ins import make_admin_link
-from wheelyard.service.access.throttle import MOST_FAILURES, WINDOW_SECONDS, Throttle, ThrottledError
+from wheelyard.service.access.throttle import Throttle, ThrottledError
 from wheelyard.service.access.tokens import hash_secret
 from wheelyard.service.api.description import rules_of
 from wheelyard.service.database.connection import database_file
@@ -243,7 +244,7 @@ def test_the_sign_in_link_works_once(site):
 
 def test_wrong_tokens_block_their_address_even_for_a_correct_token(site):
     guesser, stale_job = site.client(address="127.0.0.7"), site.client("expired", address="127.0.0.8")
-    for number in range(MOST_FAILURES):
+    for number in range(MOST_WRONG_TOKENS):
         assert guesser.post("/sign-in", data={"token": f"guess {number}"}).status_code == 401
         assert stale_job.post("/sign-in", data={"token": "expired"}).status_code == 401
         assert stale_job.get(f"/sign-in/link?code={number}").status_code == 401
@@ -251,18 +252,18 @@ def test_wrong_tokens_block_their_address_even_for_a_correct_token(site):
     assert guesser.post("/sign-in", data={"token": TOKEN}).status_code == 429
     refusal = site.client(TOKEN, address="127.0.0.7").get("/api/v1/builds")
     assert refusal.status_code == 429
-    assert 0 < int(refusal.headers["retry-after"]) <= WINDOW_SECONDS
+    assert 0 < int(refusal.headers["retry-after"]) <= WRONG_TOKEN_SECONDS
     assert site.client(TOKEN, address="127.0.0.8").get("/api/v1/builds").status_code == 200
 
 
 def test_a_blocked_address_is_allowed_again_after_the_window():
     clock = [0.0]
     throttle = Throttle(lambda: clock[0])
-    for guess in range(MOST_FAILURES):
+    for guess in range(MOST_WRONG_TOKENS):
         throttle.record("a", guess)
     with pytest.raises(ThrottledError):
         throttle.check("a")
-    clock[0] += WINDOW_SECONDS
+    clock[0] += WRONG_TOKEN_SECONDS
     assert throttle.check("a") is None
 
 

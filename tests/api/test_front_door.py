@@ -7,7 +7,7 @@ import pytest
 from support.projects import make_wheel
 from support.service import Site, problem
 from support.stack import TOKEN
-from wheelyard.core.limits import DEEPEST_JSON, LARGEST_BODY, LARGEST_MATRIX, LARGEST_RECIPE
+from wheelyard.core.limits import DEEPEST_JSON, LARGEST_BODY, LARGEST_HEADERS, LARGEST_MATRIX, LARGEST_RECIPE
 
 pytestmark = pytest.mark.slow
 
@@ -143,6 +143,12 @@ def test_a_body_in_a_windows_code_page_is_refused_with_the_cause(site):
     body, kind = '{"recipe": "# Ren\u00e9"}'.encode("cp1252"), {"Content-Type": "application/json"}
     refusal = problem(site.admin.patch("/api/v1/projects/demo", content=body, headers=kind), 400)
     assert refusal["detail"] == "The body is not UTF-8 at byte 17."
+
+
+def test_the_size_of_the_headers_is_limited(site):
+    assert site.admin.get("/api/v1/builds", headers={"Cookie": "a" * (LARGEST_HEADERS - 500)}).status_code == 200
+    refusal = site.admin.get("/api/v1/builds", headers={"Cookie": "a" * LARGEST_HEADERS})
+    assert "larger than 64 KiB" in problem(refusal, 431)["detail"]
 
 
 def test_a_post_repeated_with_its_idempotency_key_runs_once(site):

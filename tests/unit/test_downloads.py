@@ -1,13 +1,16 @@
 import hashlib
 import ssl
+import zlib
+from contextlib import suppress
 
 import pytest
 import trustme
 
-from support.servers import FileServer
+from support.servers import FileHandler, FileServer
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import BuildFailedError, CancelledError, InputError, ServiceError
+from wheelyard.core.limits import LARGEST_DOWNLOAD
 from wheelyard.core.progress import Progress
 
 pytestmark = pytest.mark.slow
@@ -86,3 +89,27 @@ def test_a_custom_ca_is_trusted_only_when_configured(server, url, downloader, tm
         assert "WHEELYARD_CA_BUNDLE" in refusal.value.hint
         trusting = Downloader(tmp_path / "other", tries=1, ca_bundle=tmp_path / "ca.pem")
         assert trusting.fetch(f"{secure.url}/file", None, Progress(print)) == SHA256
+
+
+class PackingHandler(FileHandler):
+    def do_GET(self):  # noqa: N802
+        """The path gives the page's size in MiB, and the query a size to announce."""
+        size, _, announced = self.path[1:].partition("?")
+        packer = zlib.compressobj(1, wbits=31)
+        packed = b"".join([*(packer.compress(bytes(1 << 20)) for _ in range(int(size))), packer.flush()])
+        self.send_response(200)
+        self.send_header("Content-Encoding", "gzip")
+        self.send_header("Content-Length", announced or len(packed))
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(packed)
+
+
+def test_a_page_and_a_download_have_a_largest_size(tmp_path, downloader, monkeypatch):
+    monkeypatch.setattr(FileServer, "handler", PackingHandler)
+    with FileServer(tmp_path / "served") as server:
+        assert downloader.read(f"{server.url}/1", Progress(print)).content == bytes(1 << 20)
+        with pytest.raises(InputError, match="is larger than 64 MiB"):
+            downloader.read(f"{server.url}/65", Progress(print))
+        with pytest.raises(InputError, match="is larger than 32 GiB"):
+            downloader.fetch(f"{server.url}/1?{LARGEST_DOWNLOAD + 1}", None, Progress(print))

@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import tomllib
@@ -68,6 +69,31 @@ def test_a_successful_build_gets_no_diagnosis():
 
 
 STAMPS = ["2026-01-15T09:30:00.1234567Z ", "[09:30:00] ", "#14 2.104 ", "2026-01-15T09:30:00.1Z 01O ", "      "]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "build (ubuntu-latest)\tBuild wheels\t2026-01-15T09:30:00.1234567Z {}",
+        "build\t15-Jan-2026 09:30:00\t{}",
+        "Jan  5 09:30:00 runner pip[123]: {}",
+        "Jan 15 09:30:00 {}",
+        "[Container] 2026/01/15 09:30:00.123 {}",
+        "2026-01-15T09:30:00.123456789Z stderr F {}",
+        "[09:30:00]W:\t [Step 1/2] {}",
+        "\x1b_bk;t=1768469400000\x07{}",
+        "^[[31m{}^[[0m",
+        "\u241b[1;31m{}\u241b[0m",
+    ],
+)
+def test_a_log_from_any_ci_gets_the_diagnosis_of_the_plain_one(line):
+    text = (ROOT / "tests/logs/cmake-library.log").read_text()
+    assert explain("\n".join(map(line.format, text.splitlines()))) == explain(text)
+
+
+def test_a_compressed_log_is_refused_as_such():
+    with pytest.raises(InputError, match="compressed"):
+        explain(gzip.compress(b"ld: cannot find -lz"))
 
 
 @pytest.mark.parametrize("path", LOGS, ids=lambda path: path.stem)

@@ -8,21 +8,31 @@ from typing import BinaryIO
 
 import charset_normalizer
 
+from wheelyard.core.errors import InputError
 from wheelyard.core.limits import LONGEST_LINE
 
 NumberedLine = tuple[int, str]
 
 # Windows-1252 is left out, or one stray byte would make a UTF-8 log match it. Its ASCII text is read correctly anyway.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030"]
+_COMPRESSED = (b"\x1f\x8b\x08", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY")
 _SAMPLE_BYTES = 8 << 20
 # Only this much of a line is matched against the rules, so scanning time is linear in the log's size.
 _HEAD, _TAIL = 600, 400
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,300}(?:\x07|\x1b\\)|\([0-B])?|[\x00-\x08\x0b-\x1f]")
+_ESCAPES = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]_][^\x07\x1b]{0,300}(?:\x07|\x1b\\)|\([0-B])?|[\x00-\x08\x0b-\x1f]"
+)
+# Pasted from a browser or a pager, the escape character of a colour code has become text.
+_PASTED_ESCAPE = re.compile(r"(?:\^\[|[\u241b\ufffd]|\\033|\\x1b|\\u001b|ESC)(?=\[[0-9;]*[mK])")
 _LINE_PREFIX = re.compile(
     r"""(?x) (?: [\s\ufeff]*+ (?:
-        \[? (?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T\ ])? [0-9]{1,2}:[0-9]{2}:[0-9]{2} (?:[.,][0-9]+ | \ [AP]M)?
+        # `gh run view --log` and Bamboo put names before the time, and syslog puts them after it.
+        (?:[^\t]{1,200}+\t){1,2} (?=\ufeff?[0-9]{4}-[0-9]{2}-[0-9]{2}T | [0-9]{2}-[A-Z][a-z]{2}-[0-9]{4}\ )
+      | [A-Z][a-z]{2}\ [\ 0-9][0-9]\ [0-9:]{8} (?:\ \S++\ [\w.-]++\[[0-9]+\]:)? | [0-9]{2}-[A-Z][a-z]{2}-[0-9]{4}[ ]
+      | \[Container\] | std(?:out|err)\ F\  | (?<=\])[WEi\ ]?:\t
+      | \[? (?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T\ ])? [0-9]{1,2}:[0-9]{2}:[0-9]{2} (?:[.,][0-9]+ | \ [AP]M)?
             (?:Z|[+-][0-9]{2}:?[0-9]{2})? \]? :? (?:\ [0-9a-f]{2}[OE]\+?)?
       | \#[0-9]+\ (?:[0-9]+\.[0-9]+\ )? | [0-9]+\.[0-9]{1,3}\  | [0-9]+> | [a-z][\w.-]*+>\  | [A-Za-z][\w.-]*+\ ++\|
       | \#\#\[error\] | ::error[^:]*:: | \[(?:INFO|DEBUG|stdout|stderr|build|cmake)\ *+\]:? | (?:DEBUG|INFO):?[ ]
@@ -37,6 +47,9 @@ def read_log(file: BinaryIO) -> Iterator[str]:
     """Yield the log's lines in bounded memory, with only the ends of very long ones. Bad bytes become U+FFFD."""
     buffered = io.BufferedReader(file, _SAMPLE_BYTES)  # type: ignore[type-var]
     sample = buffered.peek().replace(b"\x1b", b" ")  # the library would take colour codes for binary data
+    if sample.startswith(_COMPRESSED):
+        hint = "Unpack it, or pipe it in, as in `zcat build.log.gz | wheelyard explain -`."
+        raise InputError("unreadable-file", "This is a compressed file or an archive, not a log.", hint)
     has_line_feeds = b"\n" in sample.rstrip(b"\r\n\0")  # an editor or `echo` adds a last one to any file
     # It rejects an encoding whose last character is cut off. Letters complete one in GBK, and even out UTF-16.
     sample += b"A" * (2 - len(sample) % 2)
@@ -65,6 +78,7 @@ def without_colours(text: str) -> str:
 
 def _clean(line: str) -> str:
     line = line.removeprefix("\ufeff")
+    line = _PASTED_ESCAPE.sub("\x1b", line) if "[" in line else line
     if not line.isprintable():
         line = _ESCAPES.sub("", line)
     if len(line) > _HEAD + _TAIL:

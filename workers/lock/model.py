@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, Field, StrictInt
 
 from wheelyard import __version__
+from wheelyard.core.limits import MOST_LFS_BYTES, MOST_LFS_FILES
 from wheelyard.core.records import Addition
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import Layer, OwnImage, Sha256
@@ -23,8 +24,6 @@ from wheelyard.workers.lock import format1
 FORMAT = 1
 # The lock's name in a bundle, and among the files of a failed build.
 LOCK_NAME = "lock.json"
-# For one source with its submodules. These may grow, but never shrink: a lock beyond them is refused.
-MOST_LFS_FILES, MOST_LFS_BYTES = 10_000, 4 << 30
 LFS_LIMITS = f"{MOST_LFS_FILES:,} Git LFS files, of {MOST_LFS_BYTES >> 30} GiB in all"
 
 

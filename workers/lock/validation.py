@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from wheelyard.core.addresses import OBJECT_ID, host_of, parse_ref, parse_source
 from wheelyard.core.epochs import EARLIEST_EPOCH, LATEST_EPOCH
 from wheelyard.core.errors import InputError, list_choices
+from wheelyard.core.limits import MOST_LFS_BYTES, MOST_LFS_FILES
 from wheelyard.core.targets import parse_platform, parse_python
 from wheelyard.images.layers import PYTHON_ROLES, RUN_ON_THE_HOST, Layer, platform_of_layer
 from wheelyard.images.shipped import shipped_names
@@ -13,8 +14,6 @@ from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.values import inner_path
 from wheelyard.workers.lock.model import (
     LFS_LIMITS,
-    MOST_LFS_BYTES,
-    MOST_LFS_FILES,
     ArchiveSource,
     Lock,
     LockFile,

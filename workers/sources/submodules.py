@@ -5,12 +5,11 @@ from collections.abc import Container, Iterator
 
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import MOST_SUBMODULES
 from wheelyard.core.progress import Progress
 from wheelyard.workers.lock.model import Submodule
 from wheelyard.workers.sources.lfs.pinning import LfsPinner
 from wheelyard.workers.sources.mirror import GitMirror, Remotes
-
-_MAX_SUBMODULES = 1000
 
 
 def resolve_submodule_url(parent: str, url: str) -> str:
@@ -68,8 +67,8 @@ def pin_submodules(
     submodules = []
     for submodule in below(mirror, url, commit, ""):
         submodules.append(submodule)
-        if len(submodules) > _MAX_SUBMODULES:
+        if len(submodules) > MOST_SUBMODULES:
             raise InputError(
-                "bad-submodule", f"The project has over {_MAX_SUBMODULES} submodules.", "Build it from an sdist."
+                "bad-submodule", f"The project has over {MOST_SUBMODULES} submodules.", "Build it from an sdist."
             )
     return tuple(submodules)

@@ -12,6 +12,7 @@ from wheelyard.core.addresses import IndexRelease, hide_credentials, parse_sourc
 from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import digest_of
+from wheelyard.core.limits import LARGEST_PUBLISHED_WHEEL
 from wheelyard.core.progress import Progress
 from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.tags import interpreter_tags
@@ -25,7 +26,6 @@ from wheelyard.workers.sources.index import IndexFile, PackageIndex
 # To compare its files, a wheel for any glibc will do.
 _ANY_GLIBC = "2.99"
 _CONTENTS = TypeAdapter(WheelContents)
-_LARGEST_WHEEL = 1 << 30
 
 
 class NotComparedError(Exception):
@@ -85,7 +85,7 @@ def _download(file: IndexFile, client: httpx.Client, path: Path, progress: Progr
             output.write(chunk)
             if time.monotonic() > deadline:
                 raise NotComparedError(f"its download took over {seconds:g} s")
-            if output.tell() > _LARGEST_WHEEL:
-                raise NotComparedError("it is over 1 GiB")
+            if output.tell() > LARGEST_PUBLISHED_WHEEL:
+                raise NotComparedError(f"it is over {LARGEST_PUBLISHED_WHEEL >> 30} GiB")
     if file.sha256 not in (None, digest.hexdigest()):
         raise NotComparedError("it does not have the SHA-256 that the index lists")

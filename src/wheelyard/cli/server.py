@@ -8,6 +8,7 @@ import typer
 
 from wheelyard.cli.service_log import start_logging
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import LARGEST_HEADERS
 
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
@@ -48,6 +49,7 @@ def serve(host: Host = None, port: Port = None) -> None:
     logging.getLogger(__name__).info("Listening on %s, port %d", settings.host, settings.port)
     # Event streams never end by themselves, so a shutdown cannot wait for them.
     config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=2)
+    config.h11_max_incomplete_event_size = 4 * LARGEST_HEADERS  # so that our own refusal comes first
     uvicorn.Server(config).run([listener])
 
 

@@ -13,16 +13,15 @@ import tenacity
 from wheelyard import __version__
 from wheelyard.core.addresses import AllowedAddresses, hide_credentials
 from wheelyard.core.blobs import BlobStore
-from wheelyard.core.errors import BuildFailedError, InputError, ServiceError
+from wheelyard.core.errors import BuildFailedError, InputError, ServiceError, TooLargeError
 from wheelyard.core.files import digest_of, write_atomically
-from wheelyard.core.limits import LONGEST_RETRY_AFTER
+from wheelyard.core.limits import LARGEST_DOWNLOAD, LARGEST_PAGE, LONGEST_RETRY_AFTER, MOST_REDIRECTS
 from wheelyard.core.progress import Progress
 from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.core.usage import use
 
 T = TypeVar("T")
 
-_MAX_REDIRECTS = 10
 _BACKOFF = tenacity.wait_exponential(multiplier=0.5, max=30)
 _TRANSIENT_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 
@@ -118,8 +117,9 @@ class Downloader:
 
         def attempt() -> httpx.Response:
             with self.open(url, headers, allowed) as response:
-                response.read()
-            return response
+                content = b"".join(_within(LARGEST_PAGE, response, response.iter_bytes(), progress))
+            kept = [(name, value) for name, value in response.headers.raw if name.lower() != b"content-encoding"]
+            return httpx.Response(response.status_code, headers=kept, content=content, request=response.request)
 
         return self._retry(attempt, url, progress)
 
@@ -143,7 +143,7 @@ class Downloader:
         def attempt() -> str:
             # A server may label a .tar.gz as gzip-encoded; the hash is of the bytes as sent.
             with self.open(url, {"Accept-Encoding": "identity"}, allowed) as response:
-                return self.store.add(_until_stopped(response.iter_raw(), progress)).sha256
+                return self.store.add(_within(LARGEST_DOWNLOAD, response, response.iter_raw(), progress)).sha256
 
         received = self._retry(attempt, url, progress, tries)
         if sha256 and received != sha256:
@@ -180,7 +180,7 @@ class Downloader:
         """Yield the response to one GET, or to a POST of `body`. Raise PassingError if a retry may help."""
         try:
             request = self.client.build_request("GET" if body is None else "POST", url, headers=headers, content=body)
-            for _ in range(_MAX_REDIRECTS):
+            for _ in range(MOST_REDIRECTS + 1):
                 if allowed:
                     allowed.check(str(request.url))
                 with closing(self.client.send(request, stream=True)) as response:
@@ -206,7 +206,7 @@ class Downloader:
                     "If your network has a CA of its own, point WHEELYARD_CA_BUNDLE at its PEM file.",
                 ) from error
             raise PassingError(str(error) or type(error).__name__) from error
-        raise PassingError("too many redirects")
+        raise PassingError(f"too many redirects, over {MOST_REDIRECTS}")
 
 
 def _check_status(response: httpx.Response) -> None:
@@ -222,7 +222,13 @@ def _check_status(response: httpx.Response) -> None:
         )
 
 
-def _until_stopped(chunks: Iterator[bytes], progress: Progress) -> Iterator[bytes]:
+def _within(limit: int, response: httpx.Response, chunks: Iterator[bytes], progress: Progress) -> Iterator[bytes]:
+    """Yield the chunks until the build is stopped, or they are known to pass the limit."""
+    size, announced = 0, int(response.headers.get("content-length", 0))
     for chunk in chunks:
         progress.check()
+        if max(size := size + len(chunk), announced) > limit:
+            shown = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+            message = f"{hide_credentials(str(response.url))} is larger than {shown}."
+            raise TooLargeError("download-too-large", message, "Check the address and the mirror settings.")
         yield chunk

@@ -7,9 +7,10 @@ from pathlib import Path
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.errors import list_choices
 from wheelyard.core.files import sha256_of
+from wheelyard.core.limits import MOST_LFS_BYTES, MOST_LFS_FILES
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding
-from wheelyard.workers.lock.model import LFS_LIMITS, MOST_LFS_BYTES, MOST_LFS_FILES, LfsObject
+from wheelyard.workers.lock.model import LFS_LIMITS, LfsObject
 from wheelyard.workers.sources.lfs.objects import LfsObjects, has_size_of
 from wheelyard.workers.sources.lfs.pointers import Pointer, find_pointers, read_pointer
 from wheelyard.workers.sources.mirror import GitMirror, Remotes
