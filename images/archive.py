@@ -4,7 +4,7 @@ import hashlib
 import json
 import stat
 import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
@@ -16,6 +16,7 @@ from wheelyard.images.store import StoredLayer
 
 IMAGE_LABEL = "dev.wheelyard.image"
 
+_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 _END_OF_ARCHIVE = bytes(2 * tarfile.BLOCKSIZE)
 
 
@@ -24,9 +25,15 @@ class _LayerTar(BaseModel):
     size: int
 
 
-class ImageArchive:
-    def __init__(self, image: Image, layers: Sequence[StoredLayer]) -> None:
-        self._image = image
+class Archive:
+    """An image in two formats that share their files, as `docker save` writes it.
+
+    Docker's classic store reads `manifest.json`. The containerd store and Podman read the OCI layout, which is the only
+    format in which they let an archive leave layers out.
+    """
+
+    def __init__(self, tag: str, settings: Mapping[str, object], layers: Sequence[StoredLayer]) -> None:
+        self.tag = tag
         self._layers = layers
         self._tars = [_measure(layer) for layer in layers]
         self.diff_ids = [f"sha256:{tar.sha256}" for tar in self._tars]
@@ -35,30 +42,62 @@ class ImageArchive:
                 "architecture": "amd64",
                 "os": "linux",
                 "created": datetime.fromtimestamp(FILE_TIME, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
-                "config": {
-                    "Env": [f"PATH={image.path}", "LANG=C.UTF-8"],
-                    "Cmd": ["/bin/bash"],
-                    "Labels": {IMAGE_LABEL: image.kind},
-                },
+                "config": settings,
                 "rootfs": {"type": "layers", "diff_ids": self.diff_ids},
             },
             sort_keys=True,
         ).encode()
-        self.image_id = f"sha256:{hashlib.sha256(self._config).hexdigest()}"
+        self.image_id = _digest(self._config)
 
     def size(self, skip: int) -> int:
         return sum(tar.size for tar in self._tars[skip:])
 
-    def chunks(self, skip: int = 0) -> Iterator[bytes]:
-        """Yield the archive without its first `skip` layers, which Docker already has."""
-        names = [f"{tar.sha256}.tar" for tar in self._tars]
-        manifest = [{"Config": "config.json", "RepoTags": [self._image.tag], "Layers": names}]
-        for name, content in (("config.json", self._config), ("manifest.json", json.dumps(manifest).encode())):
+    def chunks(self, registry: str, skip: int = 0) -> Iterator[bytes]:
+        """Yield the archive without its first `skip` layers, which the engine already has.
+
+        `registry` is the one that a short image name stands for. Nothing is pulled from there.
+        """
+        for name, content in self._descriptions(registry).items():
             yield _header(name, tarfile.REGTYPE, 0o644, size=len(content)) + content + _padding(len(content))
-        for name, layer, tar in list(zip(names, self._layers, self._tars, strict=True))[skip:]:
-            yield _header(name, tarfile.REGTYPE, 0o644, size=tar.size)
+        for diff_id, layer, tar in list(zip(self.diff_ids, self._layers, self._tars, strict=True))[skip:]:
+            yield _header(_blob(diff_id), tarfile.REGTYPE, 0o644, size=tar.size)
             yield from _in_large_chunks(_layer_tar(layer))
         yield _END_OF_ARCHIVE
+
+    def _descriptions(self, registry: str) -> dict[str, bytes]:
+        layers = [_link("layer.v1.tar", f"sha256:{tar.sha256}", tar.size) for tar in self._tars]
+        config = _link("config.v1+json", self.image_id, len(self._config))
+        manifest = json.dumps({"schemaVersion": 2, "mediaType": _MANIFEST, "config": config, "layers": layers}).encode()
+        named = _link("manifest.v1+json", _digest(manifest), len(manifest))
+        named["annotations"] = {"io.containerd.image.name": f"{registry}/{self.tag}"}
+        classic = {"Config": _blob(self.image_id), "RepoTags": [self.tag], "Layers": list(map(_blob, self.diff_ids))}
+        return {
+            "oci-layout": json.dumps({"imageLayoutVersion": "1.0.0"}).encode(),
+            "index.json": json.dumps({"schemaVersion": 2, "manifests": [named]}).encode(),
+            "manifest.json": json.dumps([classic]).encode(),
+            _blob(_digest(manifest)): manifest,
+            _blob(self.image_id): self._config,
+        }
+
+
+class ImageArchive(Archive):
+    def __init__(self, image: Image, layers: Sequence[StoredLayer]) -> None:
+        variables = [f"PATH={image.path}", "LANG=C.UTF-8"]
+        super().__init__(
+            image.tag, {"Env": variables, "Cmd": ["/bin/bash"], "Labels": {IMAGE_LABEL: image.kind}}, layers
+        )
+
+
+def _digest(content: bytes) -> str:
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def _blob(digest: str) -> str:
+    return f"blobs/{digest.replace(':', '/')}"
+
+
+def _link(kind: str, digest: str, size: int) -> dict[str, object]:
+    return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": digest, "size": size}
 
 
 def _measure(layer: StoredLayer) -> _LayerTar:

@@ -109,10 +109,13 @@ class Layer(BaseModel, frozen=True, extra="forbid"):
 
 
 class OwnImage(BaseModel, frozen=True, extra="forbid"):
-    """A user's Docker image that a recipe names, pinned by its id."""
+    """A user's Docker image that a recipe names, pinned by the digest of its configuration."""
 
     name: str
     id: str
+    # What this engine calls the image, if not `id`, and the digests by which other engines may know it.
+    id_in_engine: str | None = Field(default=None, exclude=True)
+    other_ids: frozenset[str] = Field(default=frozenset(), exclude=True)
     # Kept out of locks, which are public: people leave secrets in images.
     env: dict[str, str] = Field(default={}, exclude=True)
 

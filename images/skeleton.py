@@ -35,10 +35,16 @@ _X86_64_GLIBC_LIBRARY = 0x0303
 
 def account_files(uid: int, gid: int) -> dict[str, str]:
     """Return an `/etc/passwd` and an `/etc/group` in which this uid has the constant user name."""
+    root_user, root_group = ("root:x:0:0::/tmp:/bin/bash\n", "root:x:0:\n") if uid else ("", "")
     return {
-        "passwd": f"root:x:0:0::/tmp:/bin/bash\n{USER_NAME}:x:{uid}:{gid}::/tmp/home:/bin/bash\n",
-        "group": f"{USER_NAME}:x:{gid}:\nroot:x:0:\n",
+        "passwd": f"{root_user}{USER_NAME}:x:{uid}:{gid}::/tmp/home:/bin/bash\n",
+        "group": f"{USER_NAME}:x:{gid}:\n{root_group}",
     }
+
+
+def loader_configuration(image: Image) -> str:
+    """Return an `/etc/ld.so.conf`. It is unused, unless NVIDIA's container toolkit writes the loader's cache anew."""
+    return "".join(f"{image.layer(role).prefix}/lib\n" for role in _shared_libraries(image))
 
 
 def write_skeleton(image: Image, folders: Mapping[LayerRole, Path], root: Path) -> None:
@@ -70,19 +76,22 @@ def write_skeleton(image: Image, folders: Mapping[LayerRole, Path], root: Path) 
 
     (root / "tmp").mkdir()
     (root / "etc").mkdir()
-    shared = _WINE_LIBRARIES if image.find(LayerRole.WINE) else _SYSTEM_LIBRARIES
+    shared = _shared_libraries(image)
     files = {
         **account_files(FALLBACK_UID, FALLBACK_UID),
         "hosts": "127.0.0.1 localhost wheelyard\n::1 localhost\n",
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
         "resolv.conf": "",
-        # Unused, unless NVIDIA's container runtime writes the loader's cache anew.
-        "ld.so.conf": "".join(f"{image.layer(role).prefix}/lib\n" for role in shared),
+        "ld.so.conf": loader_configuration(image),
     }
     for name, text in files.items():
         (root / "etc" / name).write_text(text)
     libraries = [image.layer(role).prefix / "lib" / name for role, names in shared.items() for name in names]
     (root / "etc/ld.so.cache").write_bytes(_loader_cache(libraries))
+
+
+def _shared_libraries(image: Image) -> Mapping[LayerRole, tuple[str, ...]]:
+    return _WINE_LIBRARIES if image.find(LayerRole.WINE) else _SYSTEM_LIBRARIES
 
 
 def _programs(layer: Layer, folder: Path) -> dict[str, PurePosixPath]:

@@ -190,7 +190,7 @@ def test_gc_removes_our_unused_and_nameless_images_and_no_others(wheelyard, tmp_
             (folder / uuid.uuid4().hex).touch()
             image = Image(f"test-{uuid.uuid4().hex[:8]}", (Layer.of("python-3.12", LayerRole.PYTHON, []),))
             archive = ImageArchive(image, [StoredLayer(folder, image.layers[0].prefix)])
-            return client.images.load(b"".join(archive.chunks()))[0]
+            return client.images.load(b"".join(archive.chunks(docker.auth.INDEX_NAME)))[0]
 
         used, foreign, nameless, replacement = map(load, ("used", "foreign", "nameless", "replacement"))
         replacement.tag(nameless.tags[0])

@@ -18,7 +18,6 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.targets import cuda_variant, minimum_driver
 from wheelyard.core.toolchains import CUDAS
 from wheelyard.images.conda import channel_url
-from wheelyard.images.layers import LayerRole
 from wheelyard.service.broker import redis_socket
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.machine import MEMORY_PER_CUDA_JOB, MEMORY_PER_JOB, share_of, whole_machine
@@ -69,16 +68,12 @@ class Doctor:
         sandbox = self._resources.sandbox
         if trouble := sandbox.trouble():
             raise trouble
-        if sandbox.name == "docker":
-            return "ok", sandbox.describe()
-        program = self._resources.layers.host_program("bwrap", LayerRole.BUBBLEWRAP, Progress(lambda _: None))
-        trial = subprocess.run(
-            [program, "--unshare-net", "--unshare-pid", "--ro-bind", "/", "/", "true"], capture_output=True
+        sandbox.try_out()
+        return (
+            ("warning", f"{sandbox.describe()} {sandbox.notice}", sandbox.advice)
+            if sandbox.notice
+            else ("ok", sandbox.describe())
         )
-        if trial.returncode:
-            reason = trial.stderr.decode(errors="replace").strip()
-            return "error", f"bubblewrap cannot run: {reason}", "Start Docker, or allow unprivileged user namespaces."
-        return "warning", sandbox.notice or sandbox.describe(), "Builds work. For those limits, use Docker."
 
     def _cores(self) -> _Result:
         capacity, host = self._resources.sandbox.capacity, whole_machine()
@@ -159,7 +154,11 @@ class Doctor:
             return "warning", f"Driver {driver} is too old for CUDA {' and '.join(lacking)}.", hint
         message = f"Driver {driver} runs CUDA {' and '.join(CUDAS)}."
         if not self._resources.sandbox.has_gpu:
-            return "warning", f"{message} The sandbox gets no GPU.", "Use Docker with NVIDIA's container toolkit."
+            return (
+                "warning",
+                f"{message} The sandbox gets no GPU.",
+                "Install NVIDIA's container toolkit, and restart Docker. Podman needs `nvidia-ctk cdi generate`.",
+            )
         return "ok", message
 
 

@@ -10,15 +10,15 @@ from wheelyard.workers.sandbox.interface import Sandbox
 
 def open_sandbox(settings: Settings, layers: LayerStore, installation: str) -> Sandbox:
     if settings.sandbox == "bubblewrap":
-        return BubblewrapSandbox(layers)
+        return BubblewrapSandbox(layers, settings)
     try:
-        return DockerSandbox(layers, installation, settings)
+        engine = DockerSandbox(layers, installation, settings)
+        engine.get_ready()
     except ServiceError as error:
         if settings.sandbox == "docker":
             raise
-        fallback = BubblewrapSandbox(layers)
-        fallback.notice = f"{error.message}. {fallback.notice}"
-        return fallback
+        return BubblewrapSandbox(layers, settings, instead_of=error)
+    return engine
 
 
 def open_docker(settings: Settings, layers: LayerStore, installation: str) -> DockerSandbox | None:

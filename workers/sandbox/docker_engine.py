@@ -1,11 +1,13 @@
-"""The Docker sandbox. No other module imports the docker SDK."""
+"""The sandbox on a container engine that serves Docker's API: Docker itself, or Podman."""
 
+import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,135 +17,183 @@ import docker.errors
 import docker.types
 import docker.utils.socket
 
-from wheelyard.core.errors import InputError, ServiceError
-from wheelyard.core.files import write_atomically
+from wheelyard.core.errors import ServiceError
+from wheelyard.core.files import digest_of, write_atomically
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
-from wheelyard.core.usage import use
-from wheelyard.images.archive import IMAGE_LABEL, ImageArchive
-from wheelyard.images.layers import FILE_TIME, Image, Layer, LayerRole, OwnImage
+from wheelyard.images.layers import Image, Layer, LayerRole, OwnImage
+from wheelyard.images.skeleton import account_files, loader_configuration
 from wheelyard.images.store import LayerStore
+from wheelyard.workers.sandbox import trial
+from wheelyard.workers.sandbox.docker_api import ENGINE_ERRORS, ENGINE_HINT, connect, engine_errors
+from wheelyard.workers.sandbox.docker_images import EngineImage, EngineImages
+from wheelyard.workers.sandbox.engine_traits import EngineTraits, Options
 from wheelyard.workers.sandbox.frames import unframed
-from wheelyard.workers.sandbox.interface import Exit, Job, Mount
-from wheelyard.workers.sandbox.machine import Share, whole_machine
+from wheelyard.workers.sandbox.interface import Exit, Job, Limits, Mount, User
+from wheelyard.workers.sandbox.machine import Share, machine_id, whole_machine
 
 INSTALLATION_LABEL = "dev.wheelyard.installation"
 OWNER_LABEL = "dev.wheelyard.owner"
 
-# The SDK lets the errors of `requests` through, and those are OSErrors.
-_ENGINE_ERRORS = (docker.errors.DockerException, OSError)
-_ENGINE_HINT = "Check that Docker runs and that this user may use it, or set WHEELYARD_SANDBOX=bubblewrap."
-
+# A device of NVIDIA's driver on Linux, and the one that stands for it in WSL.
+GPU_DEVICES = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
+# Docker and Podman each put one of these in a container.
+_CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
 # CPU shares of a background job. Docker's default is 1024.
 _BACKGROUND_CPU_SHARES = 128
 _PING_SECONDS = 10
 _LOADING_SECONDS = 1800
-
-
-@dataclass(frozen=True)
-class EngineImage:
-    id: str
-    tag: str | None
-    size: int
+_TRIAL_LIMITS = Limits(memory_bytes=64 << 20, processes=64, seconds=60)
 
 
 class DockerSandbox:
     name = "docker"
-    notice: str | None = None
+    advice = "Builds work. Those limits need the memory and pids cgroups, and cgroup v2 if the engine is rootless."
 
     def __init__(self, layers: LayerStore, installation: str, settings: Settings) -> None:
         self._layers = layers
         self._installation = installation
         self._settings = settings
+        self._records = settings.cache / "images"
         timeout_seconds = settings.engine_timeout_seconds
-        with _engine_errors("No Docker engine answers"):
-            self._quick_api = docker.from_env(timeout=min(timeout_seconds, _PING_SECONDS)).api  # type: ignore[arg-type]
-            version = self._quick_api.api_version
-            self._api = docker.from_env(version=version, timeout=timeout_seconds).api  # type: ignore[arg-type]
-            self._loading_api = docker.from_env(version=version, timeout=_LOADING_SECONDS).api
-            self._engine_paths = settings.engine_paths or self._own_mounts()
-            seen = settings.gpu == "auto" and Path("/dev/nvidiactl").exists()
-            self.has_gpu = settings.gpu == "on" or (seen and "nvidia" in self._info.get("Runtimes", {}))
+        with engine_errors("No Docker engine answers"):
+            self._quick_api = connect(min(timeout_seconds, _PING_SECONDS))
+            self._api = connect(timeout_seconds, like=self._quick_api)
+            own_mounts = self._own_mounts()
+            self._traits = EngineTraits(self._api.info(), self._api.version(), hosts_the_worker=bool(own_mounts))
+        self._engine_paths = settings.engine_paths or own_mounts
+        patient_api = connect(_LOADING_SECONDS, like=self._api)
+        self._images = EngineImages(self._api, patient_api, layers, self._records, self._traits.has_containerd_store)
+        self.notice = self._traits.notice
 
-    @cached_property
-    def _info(self) -> dict[str, Any]:
-        with _engine_errors("Docker did not report its system information"):
-            return dict(self._api.info())
+    @property
+    def has_gpu(self) -> bool:
+        return self._gpu_options is not None
 
     @property
     def capacity(self) -> Share:
-        return Share(min(whole_machine().cores, self._info["NCPU"]), self._info["MemTotal"])
+        return Share(min(whole_machine().cores, self._traits.cores), self._traits.memory)
 
     def describe(self) -> str:
-        return "Docker {ServerVersion} on {OperatingSystem}, with {Driver}.".format_map(self._info)
+        return self._traits.description
 
     def trouble(self) -> ServiceError | None:
         try:
-            with _engine_errors("Docker does not answer"):
+            with engine_errors("Docker does not answer"):
                 self._quick_api.ping()
         except ServiceError as error:
             return error
         return None
 
+    def try_out(self) -> None:
+        self._forget_trial()
+        try:
+            self._run_trial({})
+        except ServiceError as error:
+            cause, hint = self._traits.likely_cause(error.message)
+            message = f"{self._traits.product} answers, but cannot run builds{cause}. {error.message}"
+            raise ServiceError("docker-failed", message.rstrip("."), hint) from error
+        write_atomically(self._records / "trial", self._circumstances())
+
+    def get_ready(self) -> None:
+        """Try the engine out, unless it has passed in the same circumstances: a container's start takes a while."""
+        if not self._traits.reports_oom_events:
+            self._remove_ended_containers()
+        record = self._records / "trial"
+        with suppress(OSError):  # a full disk is not the engine's fault, and a worker must start to free it
+            if not record.exists() or record.read_text() != self._circumstances():
+                self.try_out()
+
     def own_image(self, name: str, progress: Progress) -> OwnImage:
-        with _engine_errors("Docker could not look up an image"):
-            try:
-                if not self._has_image(name):
-                    self._pull(name, progress)
-                found = self._api.inspect_image(name)
-            except docker.errors.DockerException as error:
-                raise InputError(
-                    "unknown-image",
-                    f"The engine does not have {name}, and cannot pull it: {getattr(error, 'explanation', error)}",
-                    "Check the name, or bring the image to the worker with `docker pull` or `docker load`.",
-                ) from error
-        pairs = (entry.partition("=") for entry in found["Config"].get("Env") or ())
-        return OwnImage(name=name, id=found["Id"], env={variable: value for variable, _, value in pairs})
+        return self._images.pin(name, progress)
 
     def prepare(self, image: Image, progress: Progress) -> None:
         if image.base:
             self._layers.layers(image.layers, progress)
-            return
-        if not use(record := self._layers.use_record(image.tag)):
-            write_atomically(record, "")
-        if self._has_image(image.tag):
-            return
-        layers = self._layers.assemble(image, progress)
-        with self._layers.exclusive(image, progress):
-            if self._has_image(image.tag):
-                return
-            started = time.monotonic()
-            archive = ImageArchive(image, layers)
-            with _engine_errors(f"Docker did not load {image.tag}"):
-                known = self._count_known_layers(archive)
-                progress.say(f"Loading {image.tag} into Docker ({archive.size(known) / 1e6:.0f} MB)")
-                try:
-                    self._load(archive, known, progress)
-                except docker.errors.DockerException:
-                    if not known:
-                        raise
-                    self._load(archive, 0, progress)  # the engine needs all layers, or one was just removed
-            progress.say(f"The image is ready ({time.monotonic() - started:.0f} s)")
+        else:
+            self._images.provide(image, progress)
 
     def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
         progress.check()
-        with _engine_errors("Docker did not create the container"):
+        with engine_errors("Docker did not create the container"):
             try:
-                container = self._create(job, progress)
-            except docker.errors.ImageNotFound:
+                container = self._create_for(job, progress)
+            except docker.errors.NotFound:
                 self.prepare(job.image, progress)  # someone has pruned it since
-                container = self._create(job, progress)
-        ending = None
+                container = self._create_for(job, progress)
+        return self._run_container(container, output, progress)
+
+    def our_images(self) -> list[EngineImage]:
+        return self._images.ours()
+
+    def remove_image(self, image: EngineImage) -> bool:
+        return self._images.remove(image.tag or image.id)
+
+    def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
+        orphans = [each for each in self._our_containers() if is_orphan(each["Labels"].get(OWNER_LABEL, ""))]
+        for container in orphans:
+            self._remove(container["Id"])
+        return len(orphans)
+
+    def _our_containers(self, **filters: str) -> list[dict[str, Any]]:
+        filters["label"] = f"{INSTALLATION_LABEL}={self._installation}"
+        with engine_errors("Docker did not list its containers"):
+            return self._api.containers(all=True, filters=filters)
+
+    def _remove_ended_containers(self) -> None:
+        """Remove what a killed process left on an engine whose containers do not remove themselves."""
+        long_ago = datetime.now(UTC) - timedelta(seconds=self._settings.engine_timeout_seconds)
+        for container in self._our_containers(status="exited"):
+            with suppress(*ENGINE_ERRORS):
+                if datetime.fromisoformat(self._api.inspect_container(container)["State"]["FinishedAt"]) < long_ago:
+                    self._remove(container["Id"])
+
+    def _circumstances(self) -> str:
+        """What a trial's result depends on. A VM shares whole top folders, such as /home."""
+        engine = [os.environ.get("DOCKER_HOST"), self._traits.description, self._engine_paths]
+        return digest_of([*engine, machine_id(), os.geteuid(), self._settings.data.parts[:2]])
+
+    def _forget_trial(self) -> None:
+        (self._records / "trial").unlink(missing_ok=True)
+
+    def _run_trial(self, options: Options) -> None:
+        silent, user, said = Progress(lambda _: None), User.for_sandboxes(), bytearray()
+        if not self._images.has(trial.TAG):
+            with trial.image_archive() as archive:
+                self._images.load(archive, silent)
+        with trial.writable_mounts(self._settings, user) as mounts:
+            with engine_errors("It did not create a container"):
+                command = [trial.PROGRAM, *trial.folders_to_make(mounts)]
+                container = self._create(trial.TAG, command, mounts, user, _TRIAL_LIMITS, "trial", options)
+            trial.check(mounts, self._run_container(container, said.extend, silent).code, bytes(said))
+
+    @cached_property
+    def _gpu_options(self) -> Options | None:
+        """The way in which this engine gives a container the GPUs. No API tells that, so each way is tried."""
+        wanted = self._settings.gpu
+        if wanted == "off" or (wanted == "auto" and not any(device.exists() for device in GPU_DEVICES)):
+            return None
+        ways = self._traits.ways_to_ask_for_gpus
+        for options in ways:
+            with suppress(ServiceError):
+                self._run_trial(options)
+                return options
+        # The test's container then reports the engine's own error.
+        return ways[0] if wanted == "on" or self._traits.has_nvidia_runtime else None
+
+    def _run_container(self, container: str, output: Callable[[bytes], None], progress: Progress) -> Exit:
+        ending, events = None, None
         try:
             # An auto-removed container takes its output and its exit code with it, so listen before starting.
             # `since` replays what happens while the engine is still setting the subscription up.
-            with _engine_errors("Docker did not start the container"):
+            with engine_errors("Docker did not start the container"):
                 stream = self._attach(container)
-                events = self._api.events(since=1, filters={"container": container}, decode=True)
+                if self._traits.reports_oom_events:
+                    events = self._api.events(since=1, filters={"container": container}, decode=True)
 
             def close_streams() -> None:
-                for waiting in (stream, events):
-                    with suppress(*_ENGINE_ERRORS):
+                for waiting in filter(None, (stream, events)):
+                    with suppress(*ENGINE_ERRORS):
                         waiting.close()
 
             def stop() -> None:
@@ -151,41 +201,31 @@ class DockerSandbox:
                     close_streams()
 
             with self._watching_engine(close_streams):
-                with _engine_errors("Docker did not start the container"):
-                    self._api.start(container)
+                self._start(container)
                 with progress.on_stop(stop):
                     for chunk in stream:
                         output(chunk)
-                    ending = _wait_for_removal(events)
+                    ending = _wait_for_removal(events) if events else self._wait_for_exit(container, progress)
             return ending
         finally:
-            if ending is None:
+            if ending is None or events is None:
                 self._remove(container)
 
-    def our_images(self) -> list[EngineImage]:
-        """List Wheelyard's images. Images built on top of them inherit our label, but not our fixed creation date."""
-        with _engine_errors("Docker did not list its images"):
-            listed = self._api.images(filters={"label": IMAGE_LABEL})
-        found = []
-        for image in (image for image in listed if image["Created"] == FILE_TIME):
-            tags = [tag for tag in image["RepoTags"] or () if tag != "<none>:<none>"]
-            ours = [tag for tag in tags if tag.startswith("wheelyard/")]
-            found += [EngineImage(image["Id"], tag, image["Size"]) for tag in (ours if tags else [None])]
-        return found
+    def _start(self, container: str) -> None:
+        with engine_errors("Docker did not start the container"):
+            try:
+                self._api.start(container)
+            except docker.errors.APIError:
+                self._forget_trial()  # so that the next process finds out whether the engine still works
+                raise
 
-    def remove_image(self, image: EngineImage) -> bool:
-        """Remove an image unless a container or another image uses it. Return whether it was removed."""
-        with _engine_errors("Docker did not remove an image"), suppress(docker.errors.APIError):
-            return bool(self._api.remove_image(image.tag or image.id))
-        return False
-
-    def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
-        with _engine_errors("Docker did not list its containers"):
-            ours = self._api.containers(all=True, filters={"label": f"{INSTALLATION_LABEL}={self._installation}"})
-        orphans = [container for container in ours if is_orphan(container["Labels"].get(OWNER_LABEL, ""))]
-        for container in orphans:
-            self._remove(container["Id"])
-        return len(orphans)
+    def _wait_for_exit(self, container: str, progress: Progress) -> Exit:
+        with engine_errors("Docker stopped answering while the container ran"):
+            try:
+                code = self._api.wait(container, timeout=self._api.timeout)["StatusCode"]
+                return Exit(code, self._api.inspect_container(container)["State"]["OOMKilled"])
+            finally:
+                progress.check()  # a stop removes the container
 
     def _attach(self, container: str) -> "docker.types.CancellableStream[bytes]":
         connection: Any = self._api.attach_socket(container)
@@ -218,58 +258,53 @@ class DockerSandbox:
     def _own_mounts(self) -> dict[str, str]:
         """If this worker runs in a container, map its mount points to their paths on the engine's host."""
         with suppress(docker.errors.NotFound):
-            if Path("/.dockerenv").exists():
+            if any(mark.exists() for mark in _CONTAINER_MARKS):
                 mounts = self._api.inspect_container(socket.gethostname())["Mounts"]
                 return {mount["Destination"]: mount["Source"] for mount in mounts}
         return {}
 
-    def _has_image(self, name: str) -> bool:
-        with _engine_errors("Docker could not look up an image"), suppress(docker.errors.ImageNotFound):
-            return bool(self._api.inspect_image(name))
-        return False
-
-    def _pull(self, name: str, progress: Progress) -> None:
-        progress.say(f"Pulling {name}")
-        for message in self._api.pull(name, stream=True, decode=True):
-            progress.check()
-            if "error" in message:
-                raise docker.errors.DockerException(message["error"])
-
-    def _count_known_layers(self, archive: ImageArchive) -> int:
-        """How many of the lowest layers the engine has from our other images."""
-        most = 0
-        for image_id in self._api.images(quiet=True, filters={"label": IMAGE_LABEL}):
-            with suppress(docker.errors.ImageNotFound):
-                theirs = self._api.inspect_image(image_id)["RootFS"]["Layers"]
-                shared = [count for count in range(len(theirs)) if theirs[:count] == archive.diff_ids[:count]]
-                most = max(most, *shared)
-        return most
-
-    def _load(self, archive: ImageArchive, skip: int, progress: Progress) -> None:
-        def chunks() -> Iterator[bytes]:
-            for chunk in archive.chunks(skip):
-                progress.check()
-                yield chunk
-
-        for message in self._loading_api.load_image(chunks(), quiet=True):
-            if "error" in message:
-                raise docker.errors.ImageLoadError(message["error"])
-
-    def _create(self, job: Job, progress: Progress) -> str:
-        layers = self._layers.layers(job.image.layers if job.image.base else self._layers_to_mount(job), progress)
+    def _create_for(self, job: Job, progress: Progress) -> str:
+        base = job.image.base
+        layers = self._layers.layers(job.image.layers if base else self._layers_to_mount(job), progress)
         mounts = [*(Mount(layer.folder, str(layer.prefix)) for layer in layers), *job.mounts]
+        options, files = dict(self._gpu_options or {}) if job.gpu else {}, {}
+        if job.network:
+            options["NetworkMode"] = self._settings.docker_network
+        if job.aside and not self._traits.is_rootless:  # systemd often withholds the CPU controller from users
+            options["CpuShares"] = _BACKGROUND_CPU_SHARES
+        if job.gpu and not base:
+            # NVIDIA's toolkit names the driver's folders there, and then runs ldconfig.
+            files["ld.so.conf"] = f"include /etc/ld.so.conf.d/*.conf\n{loader_configuration(job.image)}"
+        if (inside := self._traits.user_inside(job.user)) != job.user:
+            files |= account_files(inside.uid, inside.gid)
+            # With uid 0, tar would try to restore owners, and fail.
+            job = replace(job, env={"TAR_OPTIONS": "--no-same-owner --no-same-permissions", **job.env})
+        by_target = {mount.target: mount for mount in (*mounts, *self._in_etc(files))}
+        image = (base and base.id_in_engine) or job.image.tag
+        place = {"hostname": job.hostname, "working_dir": job.workdir}
+        return self._create(image, job.argv, by_target.values(), job.user, job.limits, job.owner, options, **place)
+
+    def _create(
+        self,
+        image: str,
+        command: list[str],
+        mounts: Iterable[Mount],
+        user: User,
+        limits: Limits,
+        owner: str,
+        options: Options,
+        **place: Any,
+    ) -> str:
         host_config = self._api.create_host_config(
-            auto_remove=True,
+            # Without the event, only a container that still exists can tell that it ran out of memory.
+            auto_remove=self._traits.reports_oom_events,
             init=True,
-            network_mode=self._settings.docker_network if job.network else "none",
-            device_requests=[docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])] if job.gpu else None,
+            network_mode="none",
             read_only=True,
             cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
-            mem_limit=job.limits.memory_bytes,
-            memswap_limit=job.limits.memory_bytes,
-            cpu_shares=_BACKGROUND_CPU_SHARES if job.aside else None,
-            pids_limit=job.limits.processes,
+            mem_limit=limits.memory_bytes,
+            memswap_limit=limits.memory_bytes,
+            pids_limit=limits.processes,
             log_config=docker.types.LogConfig(type="none"),
             mounts=[
                 docker.types.Mount(
@@ -278,22 +313,29 @@ class DockerSandbox:
                 for mount in mounts
             ],
         )
+        host_config.update({**self._traits.security_options(user), **options})
+        inside = self._traits.user_inside(user)
         created = self._api.create_container(
-            job.image.tag,
-            job.argv,
+            image,
+            command,
             entrypoint=[""],
-            hostname=job.hostname,
-            user=f"{job.user.uid}:{job.user.gid}",
-            working_dir=job.workdir,
-            labels={INSTALLATION_LABEL: self._installation, OWNER_LABEL: job.owner},
+            user=f"{inside.uid}:{inside.gid}",
+            labels={INSTALLATION_LABEL: self._installation, OWNER_LABEL: owner},
             host_config=host_config,
             use_config_proxy=False,
+            **place,
         )
         return str(created["Id"])
 
+    def _in_etc(self, files: Mapping[str, str]) -> Iterator[Mount]:
+        for name, text in files.items():
+            if not (path := self._records / f"{name}-{digest_of(text)[:16]}").exists():
+                write_atomically(path, text)
+            yield Mount(path, f"/etc/{name}")
+
     def _layers_to_mount(self, job: Job) -> list[Layer]:
         """Return the layers to bind-mount from our own folders, because reading them through fuse-overlayfs is slow."""
-        if self._info["Driver"] != "fuse-overlayfs" or not self._layers.has_all(job.image.layers):
+        if self._traits.storage_driver != "fuse-overlayfs" or not self._layers.has_all(job.image.layers):
             return []
         # The system layer stays in the image, because the engine adds files to its /sbin.
         return [layer for layer in job.image.layers if layer.role is not LayerRole.SYSTEM]
@@ -308,10 +350,10 @@ class DockerSandbox:
     def _remove(self, container: str) -> bool:
         """Remove a container. Return False if the engine does not answer; the orphan sweep then removes it later."""
         try:
-            self._api.remove_container(container, force=True)
+            self._api.remove_container(container, v=True, force=True)
         except docker.errors.APIError:
             pass  # already removed, or being removed
-        except _ENGINE_ERRORS:
+        except ENGINE_ERRORS:
             return False
         return True
 
@@ -325,19 +367,4 @@ def _wait_for_removal(events: Iterable[dict[str, Any]]) -> Exit:
             code = int(event["Actor"]["Attributes"]["exitCode"])
         elif event["Action"] == "destroy" and code is not None:
             return Exit(code, out_of_memory)
-    raise ServiceError("docker-failed", "Docker stopped answering while the container ran.", _ENGINE_HINT)
-
-
-@contextmanager
-def _engine_errors(what: str) -> Iterator[None]:
-    try:
-        yield
-    except _ENGINE_ERRORS as error:
-        reason = getattr(error, "explanation", None) or _root_cause(error)
-        raise ServiceError("docker-failed", f"{what}: {reason}", _ENGINE_HINT) from error
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    while (earlier := error.__cause__ or error.__context__) is not None:
-        error = earlier
-    return error
+    raise ServiceError("docker-failed", "Docker stopped answering while the container ran.", ENGINE_HINT)

@@ -80,7 +80,9 @@ class Exit:
 
 class Sandbox(Protocol):
     name: str
+    # What this sandbox does not enforce, if anything, and what to do about that.
     notice: str | None
+    advice: str
 
     @property
     def has_gpu(self) -> bool: ...
@@ -93,6 +95,9 @@ class Sandbox(Protocol):
 
     def trouble(self) -> ServiceError | None:
         """Return why a job could not run now, or None. Returns within seconds."""
+
+    def try_out(self) -> None:
+        """Run a trivial program that writes to mounts in the data and cache folders. Raise the cause if it cannot."""
 
     def own_image(self, name: str, progress: Progress) -> OwnImage:
         """Pin an image that a recipe names."""

@@ -65,13 +65,14 @@ def _image_of(context: BuildContext, lock: Lock) -> Image:
     if lock.own_image is None:
         return Image("builder", lock.toolchain)
     base = context.resources.sandbox.own_image(lock.own_image.name, context.progress)
-    if base.id != lock.own_image.id:
+    # An older lock has the engine's id, which on the containerd image store is a manifest's digest.
+    if lock.own_image.id not in {base.id, *base.other_ids}:
         raise InputError(
             "image-changed",
             f"The image {base.name} now has the id {base.id[:19]}, and the lock has {lock.own_image.id[:19]}.",
             "Load the original image into Docker, and tag it with that name.",
         )
-    return Image("own", lock.toolchain, base)
+    return Image("own", lock.toolchain, base.model_copy(update={"id": lock.own_image.id}))
 
 
 def build_again(
