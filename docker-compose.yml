@@ -5,6 +5,7 @@ x-environment: &environment
   WHEELYARD_REDIS_URL: redis+socket:///run/redis/redis.sock
   WHEELYARD_SANDBOX: docker
   WHEELYARD_HEARTBEAT_FILE: /tmp/heartbeat
+  WHEELYARD_PUBLISHED_ON: ${LISTEN_ON:-127.0.0.1:8000}
   # These come from your shell or from .env. Any other setting goes into a docker-compose.override.yml.
   WHEELYARD_ADMIN_TOKEN:
   WHEELYARD_ALLOWED_HOSTS:
@@ -53,6 +54,8 @@ x-worker: &worker
   <<: [*service, *after-migration]
   command: [worker]
   stop_grace_period: 30s
+  # SELinux would deny a labelled container the engine's socket.
+  security_opt: [no-new-privileges, "label=disable"]
   # A worker asks Docker for the host paths of these volumes, because its sandboxes' bind mounts resolve on the host.
   volumes:
     - data:/data
@@ -114,6 +117,8 @@ services:
     environment:
       POSTGRES_USER: wheelyard
       POSTGRES_HOST_AUTH_METHOD: trust
+      # From version 18 on, the image's default is another folder, outside the volume.
+      PGDATA: /var/lib/postgresql/data
     network_mode: none
     restart: unless-stopped
     logging: *logging

@@ -68,19 +68,13 @@ def settings_for(sources, server):
 
 @contextmanager
 def own_image(wheelyard):
-    """Give the Docker engine the image that the own-image locks name, without pulling one. Yields its id."""
+    """Give the Docker engine the image that the own-image locks name, without pulling one."""
     outcome = wheelyard.run("rebuild", _LOCK_OF_OWN_IMAGE, "--out", "for-the-image", sandbox="docker")
     assert outcome.code == 0, outcome.log
-    with closing(docker.from_env()) as client:
+    with closing(docker.from_env(environment=wheelyard.environment())) as client:
         image = client.images.get("wheelyard/builder:cp312-cp312-b4e7855d76e8e0be")
         image.tag(OWN_IMAGE)
         try:
-            yield image.id
+            yield
         finally:
             client.images.remove(OWN_IMAGE)  # only this name goes, since the image has another
-
-
-def engine_keeps_image_ids():
-    """With containerd's image store, Docker names an image by its manifest and not by its content alone."""
-    with closing(docker.from_env()) as client:
-        return "io.containerd.snapshotter" not in str(client.info()["DriverStatus"])

@@ -27,7 +27,7 @@ from wheelyard.core.settings import Settings
 
 _NOBODY = 65534
 _DEBIAN_SUITE = "forky"
-_DEBIAN_PACKAGES = ("docker.io", "containerd", "rootlesskit", "tini-static", "catatonit")
+_DEBIAN_PACKAGES = ("docker.io", "containerd", "rootlesskit")
 
 
 @dataclass
@@ -49,13 +49,12 @@ class PrivateEngine:
         except (docker.errors.DockerException, OSError):
             return False
 
-    def wheelyard(self, *, as_root=False):
+    def wheelyard(self):
         """The command in a new folder, as the user that runs this engine."""
         folder = Path(tempfile.mkdtemp(dir=self.folder, prefix="user-"))
-        folder.chmod(0o755)
         command = Wheelyard(folder, sandbox="docker")
         command.variables["DOCKER_HOST"] = self.url
-        if self.rootless and not as_root:
+        if self.rootless:
             os.chown(folder, _NOBODY, _NOBODY)
             command.program = ["unshare", "--mount", *_as_nobody(self.folder), *command.program]
             command.variables["HOME"] = str(self.folder / "home")
@@ -64,28 +63,35 @@ class PrivateEngine:
 
 
 @contextmanager
-def private_engine(name):
-    """`name` is "podman" or "containerd", after "rootless-" to run it as an ordinary user."""
+def private_engine(name, programs_of_the_host=()):
+    """`name` is "podman" or "containerd", after "rootless-" to run it as an ordinary user, or "userns-remap".
+
+    The engine finds `programs_of_the_host` on its PATH. They do nothing.
+    """
     rootless, kind = name.startswith("rootless-"), name.removeprefix("rootless-")
-    if os.geteuid() != 0 or not shutil.which("apt-get"):
-        pytest.skip("a private engine needs root, on Debian")
-    if rootless and not shutil.which("newuidmap"):
-        pytest.skip("a rootless engine needs Debian's uidmap")
+    if os.geteuid() != 0 or not all(map(shutil.which, ["apt-get", "catatonit", *["newuidmap"] * rootless])):
+        pytest.skip("a private engine needs root, and Debian's catatonit; a rootless one needs uidmap too")
     # Not in pytest's folders, which only root can enter.
     folder = Path(tempfile.mkdtemp(prefix="wheelyard-engine-"))
-    engine, debian = PrivateEngine(folder, rootless), _debian_programs()
-    command, programs = {"podman": _podman, "containerd": _docker}[kind](engine, debian)
-    path = [programs / "bin", debian / "usr/bin", debian / "usr/sbin", "/usr/bin", "/usr/sbin"]
+    engine = PrivateEngine(folder, rootless)
+    command, programs = _podman(engine) if kind == "podman" else _docker(engine, remap=kind == "userns-remap")
+    # Podman's package brings the runc and the slirp4netns that Docker needs too.
+    path = [folder / "bin", *programs, installed("podman") / "bin", "/usr/bin", "/usr/sbin"]
     env = {"PATH": ":".join(map(str, path)), "HOME": str(folder / "home"), "XDG_RUNTIME_DIR": str(folder / "run")}
-    write(folder, {"subids": "nobody:200000:65536\n", "run/.keep": "", "home/.keep": ""})
+    for name in programs_of_the_host:
+        (write(folder / "bin", {name: "#!/bin/sh\n"}) / name).chmod(0o755)
+    write(
+        folder,
+        {"subids": "nobody:200000:65536\nnogroup:200000:65536\n", "run/.keep": "", "cdi/.keep": "", "home/.keep": ""},
+    )
     script = "mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib"
+    script += f"; mount --bind {folder}/subids /etc/subuid; mount --bind {folder}/subids /etc/subgid"
     if rootless:
-        script += f"; mount --bind {folder}/subids /etc/subuid; mount --bind {folder}/subids /etc/subgid"
         command = [*_as_nobody(folder), *command]
         _copy_layers(folder / "home/cache/layers")
         run("chown", "-hR", f"{_NOBODY}:{_NOBODY}", folder)
     folder.chmod(0o755)
-    apart = ["unshare", "--mount", "--net", "--pid", "--kill-child", "--mount-proc", debian / "usr/bin/tini-static"]
+    apart = ["unshare", "--mount", "--net", "--pid", "--kill-child", "--mount-proc", "catatonit"]
     with (folder / "log").open("w") as log:
         argv = [*apart, "--", "sh", "-ec", f'{script}; exec "$@"', "sh", *command]
         process = subprocess.Popen(argv, env=env, cwd=folder, stdout=log, stderr=log)
@@ -100,11 +106,10 @@ def private_engine(name):
         remove_tree(folder)
 
 
-def _podman(engine, debian):
+def _podman(engine):
     prefix, folder = installed("podman"), engine.folder
     configuration = f"""
         [containers]
-        init_path = "{debian}/usr/bin/catatonit"
         seccomp_profile = "{prefix}/share/containers/seccomp.json"
         default_ulimits = []
         [engine]
@@ -117,24 +122,25 @@ def _podman(engine, debian):
     write(folder, {"containers.conf": configuration, "home/.config/containers/policy.json": policy})
     storage = ["--root", folder / "storage", "--runroot", folder / "run/storage", "--storage-driver", "overlay"]
     podman = ["env", f"CONTAINERS_CONF={folder}/containers.conf", "podman", *storage]
-    return [*podman, "system", "service", "--time=0", engine.url], prefix
+    return [*podman, "system", "service", "--time=0", engine.url], []
 
 
-def _docker(engine, debian):
-    folder = engine.folder
+def _docker(engine, remap):
+    folder, debian = engine.folder, _debian_programs()
     configuration = {
         "hosts": [engine.url],
         "data-root": str(folder / "storage"),
         "exec-root": str(folder / "run/docker"),
         "pidfile": str(folder / "run/docker.pid"),
-        "init-path": str(debian / "usr/bin/tini-static"),
-        "features": {"containerd-snapshotter": True},
+        "init-path": shutil.which("catatonit"),
+        "features": {"containerd-snapshotter": not remap},
+        "userns-remap": "nobody:nogroup" * remap,
         "cdi-spec-dirs": [str(folder / "cdi")],
         "bridge": "none",
         "iptables": False,
         "ip6tables": False,
     }
-    write(folder, {"daemon.json": json.dumps(configuration), "cdi/.keep": ""})
+    write(folder, {"daemon.json": json.dumps(configuration)})
     own_user_namespace = [
         "rootlesskit",
         "--net=slirp4netns",
@@ -143,7 +149,7 @@ def _docker(engine, debian):
         "--propagation=rslave",
     ]
     dockerd = ["dockerd", "--config-file", folder / "daemon.json"]
-    return [*own_user_namespace * engine.rootless, *dockerd], installed("podman")  # for its runc and slirp4netns
+    return [*own_user_namespace * engine.rootless, *dockerd], [debian / "usr/bin", debian / "usr/sbin"]
 
 
 def _as_nobody(folder):

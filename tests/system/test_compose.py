@@ -2,9 +2,7 @@
 
 import json
 import os
-import shutil
 import ssl
-import subprocess
 import uuid
 from contextlib import closing
 
@@ -12,6 +10,7 @@ import docker
 import pytest
 
 from support.commands import HOST_PYTHON, ROOT, pip, run, wait_for
+from support.programs import installed
 from support.projects import write
 from support.stack import Api
 from wheelyard.core.progress import Progress
@@ -52,28 +51,43 @@ def stand_in(tmp_path, client):
     client.images.remove(name)
 
 
-def compose_program():
-    plugin = (
-        shutil.which("docker") and subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0
-    )
-    return ["docker", "compose"] if plugin else ["docker-compose"]
+def compose_environment(folder, **variables):
+    """Variables with which `docker compose` is Compose v2, whatever this machine has."""
+    prefix = installed("docker-compose 2.*", "docker-cli")
+    write(folder / "docker", {"config.json": json.dumps({"cliPluginsExtraDirs": [str(prefix / "bin")]})})
+    own = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "DOCKER_CONFIG": str(folder / "docker")}
+    with closing(docker.from_env()) as client:
+        return {**os.environ, **own, "DOCKER_API_VERSION": client.api.api_version, **variables}
+
+
+def assert_a_proxy_on_the_host_is_trusted(api):
+    def status(client, **headers):
+        return api.http.get("/api/v1/builds", headers={"X-Forwarded-For": client, **headers}).status_code
+
+    assert [status("192.0.2.1", Authorization=f"Bearer wrong-{number}") for number in range(12)][-1] == 429
+    assert status("192.0.2.2") == 200
+    build = api.http.get("/api/v1/builds/1", headers={"X-Forwarded-Proto": "https"}).json()
+    assert build["wheels"][0]["url"].startswith("https://")
 
 
 @pytest.mark.long
 @pytest.mark.timeout(1800)
-def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_venv, tmp_path):
+def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_venv, tmp_path, server):
     api, project = Api(), f"wheelyard-test-{uuid.uuid4().hex[:8]}"
-    env = {**os.environ, "BASE_IMAGE": stand_in, "REDIS_IMAGE": stand_in, "LISTEN_ON": f"127.0.0.1:{api.port}"}
-    env["SERVICE_IMAGE"] = project
+    # Compose asks a registry for the service's image before it builds it. This one has none.
+    image = f"{server.url.removeprefix('http://')}/{project}"
+    images = {"BASE_IMAGE": stand_in, "REDIS_IMAGE": stand_in, "SERVICE_IMAGE": image}
+    env = compose_environment(tmp_path, LISTEN_ON=f"127.0.0.1:{api.port}", **images)
     env["DOCKER_BUILDKIT"] = "0"  # BuildKit asks a registry about a base image, even one that is here
 
     def compose(*arguments, **options):
-        return run(*compose_program(), "--project-name", project, *arguments, cwd=ROOT, env=env, **options)
+        return run("docker", "compose", "--project-name", project, *arguments, cwd=ROOT, env=env, **options)
 
     def containers():
         return client.containers.list(filters={"label": f"com.docker.compose.project={project}"})
 
     try:
+        assert compose("version", "--short").startswith("2.")
         compose("up", "--detach", "--scale", "worker=2")
         del api.http.headers["Authorization"]
         wait_for(api.answers)
@@ -89,6 +103,8 @@ def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_
         assert len({build["worker"] for build in builds}) == 2
         pip(host_venv, "install", "--index-url", f"http://__token__:{token}@127.0.0.1:{api.port}/simple/", "markupsafe")
         assert run(host_venv, "-c", "from markupsafe import _speedups, escape; print(escape('<'))") == "&lt;"
+        assert_a_proxy_on_the_host_is_trusted(api)
+        print("Built:", *(f"{wheel['filename']} {wheel['sha256']}" for build in builds for wheel in build["wheels"]))
 
         wait_for(lambda: {each.attrs["State"]["Health"]["Status"] for each in containers()} == {"healthy"})
         services = [(each.labels["com.docker.compose.service"], each) for each in containers()]
@@ -112,13 +128,13 @@ def test_the_compose_file_builds_wheels_with_two_workers(stand_in, client, host_
     finally:
         print(compose("logs", "--tail", "30"))
         compose("down", "--volumes")
-        client.images.remove(project)
+        client.images.remove(image)
         api.http.close()
 
 
-def test_the_profiles_add_postgresql_and_gpu_workers():
-    def services(*profiles):
-        options = [part for profile in profiles for part in ("--profile", profile)]
-        return set(run(*compose_program(), *options, "config", "--services", cwd=ROOT).split())
-
-    assert services("postgres", "gpu") == {"migrate", "api", "worker", "redis", "postgres", "gpu-worker"}
+def test_the_profiles_add_gpu_workers_and_a_postgresql_of_any_version(tmp_path):
+    env = compose_environment(tmp_path, COMPOSE_PROFILES="postgres,gpu", POSTGRES_IMAGE="postgres:18")
+    services = json.loads(run("docker", "compose", "config", "--format", "json", cwd=ROOT, env=env))["services"]
+    assert set(services) == {"migrate", "api", "worker", "redis", "postgres", "gpu-worker"}
+    [folder] = [volume["target"] for volume in services["postgres"]["volumes"] if volume["source"] == "postgres"]
+    assert services["postgres"]["environment"]["PGDATA"] == folder

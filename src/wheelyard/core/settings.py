@@ -50,6 +50,7 @@ class Settings(BaseSettings):
     public_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[\w.~/-]*)?$")
     host_names: Annotated[frozenset[str], NoDecode] = frozenset()
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode] = (ip_network("127.0.0.0/8"), ip_network("::1"))
+    published_on: str | None = None
     redis_url: str | None = None
     database_url: SecretStr | None = None
     storage_url: str | None = None
