@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real test-faults test-compose test-postgres lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular
+.PHONY: up test test-quick test-long test-real test-faults test-compose test-engines test-postgres lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -22,7 +22,10 @@ test-faults: .venv/installed  ## 200 builds, while parts of the service are kill
 	$(BIN)/pytest -m long -rP tests/system/test_fault_run.py $(ARGS)
 
 test-compose: .venv/installed  ## Brings docker-compose.yml up, and builds through it
-	$(BIN)/pytest -m long tests/system/test_compose.py $(ARGS)
+	$(BIN)/pytest -m long -rP tests/system/test_compose.py $(ARGS)
+
+test-engines: .venv/installed  ## Builds on Podman and a recent Docker, as root and rootless
+	$(BIN)/pytest -m sandbox -rsP tests/system/test_engines.py $(ARGS)
 
 test-postgres: .venv/installed  ## The API's tests, on PostgreSQL
 	$(BIN)/pytest -n 2 --postgres tests/api $(ARGS)

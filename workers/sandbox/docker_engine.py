@@ -138,14 +138,15 @@ class DockerSandbox:
     def _our_containers(self, **filters: str) -> list[dict[str, Any]]:
         filters["label"] = f"{INSTALLATION_LABEL}={self._installation}"
         with engine_errors("Docker did not list its containers"):
-            return self._api.containers(all=True, filters=filters)
+            return list(self._api.containers(all=True, filters=filters))
 
     def _remove_ended_containers(self) -> None:
         """Remove what a killed process left on an engine whose containers do not remove themselves."""
         long_ago = datetime.now(UTC) - timedelta(seconds=self._settings.engine_timeout_seconds)
         for container in self._our_containers(status="exited"):
             with suppress(*ENGINE_ERRORS):
-                if datetime.fromisoformat(self._api.inspect_container(container)["State"]["FinishedAt"]) < long_ago:
+                state = self._api.inspect_container(container["Id"])["State"]
+                if datetime.fromisoformat(state["FinishedAt"]) < long_ago:
                     self._remove(container["Id"])
 
     def _circumstances(self) -> str:
