@@ -9,8 +9,11 @@ import pytest
 from support.damage import DAMAGES
 from support.projects import make_wheel
 from support.service import listening, problem
+from wheelyard.client.api import Client
 from wheelyard.core.damage import DamagedError
+from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import CHUNK
+from wheelyard.core.records import Wheel
 from wheelyard.service.maintenance.checking import check_store
 from wheelyard.storage.folder import FolderStorage
 
@@ -90,3 +93,13 @@ def test_a_download_breaks_off_when_its_wheel_is_damaged_meanwhile(site, tmp_pat
         with pytest.raises(httpx.RemoteProtocolError):
             list(map(received.extend, response.iter_bytes()))
     assert content.startswith(received)
+
+
+@pytest.mark.slow
+def test_the_client_passes_the_refusal_on_and_writes_nothing(site, tmp_path):
+    built = make_wheel(tmp_path, "demo", "1.0")
+    wheel = Wheel(**site.publish(built)["wheels"][0])
+    DAMAGES["cut"](stored(site, built.read_bytes()))
+    with listening(site) as url, pytest.raises(ServiceError, match="is damaged or missing"):
+        Client(url, None, patience_seconds=20, warn=print).download(wheel, tmp_path / "out")
+    assert list((tmp_path / "out").iterdir()) == []
