@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
-from wheelyard.core.files import CHUNK, walk, write_atomically
+from wheelyard.core.damage import require_no_damage
+from wheelyard.core.files import CHUNK, walk
+from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.images.layers import FILE_TIME, Image
 from wheelyard.images.store import StoredLayer
 
@@ -80,6 +82,9 @@ class Archive:
         }
 
 
+_LAYER_TAR = TypeAdapter(_LayerTar)
+
+
 class ImageArchive(Archive):
     def __init__(self, image: Image, layers: Sequence[StoredLayer]) -> None:
         variables = [f"PATH={image.path}", "LANG=C.UTF-8"]
@@ -102,15 +107,16 @@ def _link(kind: str, digest: str, size: int) -> dict[str, object]:
 
 def _measure(layer: StoredLayer) -> _LayerTar:
     """The hash and size of a layer's tar, which is made again when needed and never stored."""
-    record = layer.folder.with_name(f"{layer.folder.name}.json")
-    if record.exists():
-        return _LayerTar.model_validate_json(record.read_bytes())
+    record = layer.folder.with_name(f"{layer.folder.name}.tar-hash")
+    if tar := read_sealed(record, _LAYER_TAR):
+        return tar
     digest, size = hashlib.sha256(), 0
     for chunk in _layer_tar(layer):
         digest.update(chunk)
         size += len(chunk)
     tar = _LayerTar(sha256=digest.hexdigest(), size=size)
-    write_atomically(record, tar.model_dump_json())
+    require_no_damage()
+    write_sealed(record, _LAYER_TAR, tar)
     return tar
 
 

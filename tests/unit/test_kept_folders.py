@@ -56,6 +56,14 @@ def test_a_folder_of_an_earlier_release_is_judged_by_its_times(tmp_path, is_cut)
     assert len(use(folder)) == is_cut
 
 
+def test_a_folder_that_lost_its_record_is_not_taken_for_one_of_an_earlier_release(tmp_path):
+    use(tmp_path / "other")
+    use(folder := tmp_path / "kept")
+    (tmp_path / "kept.checked").unlink()
+    DAMAGES["disguised"](folder / "bin/tool")
+    assert len(use(folder)) == 1
+
+
 def test_a_task_notices_that_another_has_replaced_its_folder(tmp_path):
     with watching_for_damage(print):
         folder = kept_folders.kept_folder(tmp_path / "kept", "the tool", make, 1000, Progress(print))

@@ -62,7 +62,7 @@ class BubblewrapSandbox:
         )
 
     def prepare(self, image: Image, progress: Progress) -> None:
-        self._layers.assemble(image, progress)
+        self._layers.assemble(image, progress, glance=True)
         if self._checked:
             return
         # Test bubblewrap before any job, so that a kernel that forbids it is not reported as the project's failure.

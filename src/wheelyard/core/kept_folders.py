@@ -5,6 +5,7 @@ fingerprint before it first uses the folder, and hashes the content only if that
 """
 
 import hashlib
+import math
 import os
 import stat
 from collections.abc import Callable
@@ -120,15 +121,22 @@ def _is_intact(folder: Path, file_time: int) -> bool:
         if _record_of(folder).exists():
             record = unseal(_RECORD, _record_of(folder).read_bytes())
             intact = record is not None and found.content == record.content
-        else:  # an earlier release made it, and gave every file the same time
-            statuses = (folder.stat(), *(status for _, status in statuses_below(folder)))
-            intact = all(status.st_mtime == file_time for status in statuses)
+        else:
+            intact = _is_of_an_earlier_release(folder, file_time)
     except OSError:
         return False
     if intact:
         with suppress(OSError):
             write_sealed(_record_of(folder), _RECORD, found)
     return intact
+
+
+def _is_of_an_earlier_release(folder: Path, file_time: int) -> bool:
+    """Such a folder has no record. Its files have one mtime, and have not changed since records began."""
+    first_record = min((path.stat().st_ctime for path in folder.parent.glob(f"*{RECORD_SUFFIX}")), default=math.inf)
+    return folder.stat().st_mtime == file_time and all(
+        status.st_mtime == file_time and status.st_ctime < first_record for _, status in statuses_below(folder)
+    )
 
 
 def _measure(folder: Path) -> _Record:
