@@ -13,6 +13,7 @@ from wheelyard.core.limits import LARGEST_BODY, LARGEST_HEADERS, LARGEST_PUSH_BO
 from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.core.settings import Settings
 from wheelyard.service.api.problems import BodyError, HttpProblem
+from wheelyard.service.api.proxies import trusted_networks
 
 _HOST = re.compile(r"(?P<name>[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 _PREFIX = re.compile(r"(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)+")
@@ -32,7 +33,7 @@ class FrontDoor:
         """`sections` are the first segments of the site's paths."""
         self._sections = sections
         self._app = app
-        self._settings = settings
+        self._proxies = trusted_networks(settings)
         self._public = urlsplit(settings.public_url) if settings.public_url else None
         self._names = {"localhost", socket.gethostname().lower(), settings.host.lower(), *settings.host_names}
 
@@ -99,7 +100,7 @@ class FrontDoor:
 
     def _is_trusted_proxy(self, address: str) -> bool:
         try:
-            return any(ipaddress.ip_address(address) in network for network in self._settings.trusted_proxies)
+            return any(ipaddress.ip_address(address) in network for network in self._proxies)
         except ValueError:
             return False
 

@@ -1,8 +1,6 @@
 """Runs the real pipeline on a sandbox that only acts out its jobs, so that a test takes milliseconds."""
 
 import json
-import os
-import select
 import shlex
 import shutil
 import ssl
@@ -120,12 +118,8 @@ def _kind_of(job):
 
 
 def _wait_at_the_gate(folder, progress):
-    descriptor = os.open(folder / "go", os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        while not select.select([descriptor], [], [], 0.005)[0]:
-            progress.check()
-    finally:
-        os.close(descriptor)
+    while not (folder / "go").exists():
+        progress.sleep(0.005)
 
 
 @cache

@@ -1,6 +1,5 @@
 """A job that can start before its inputs exist, so that the build does not wait for its container to start."""
 
-import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -11,7 +10,8 @@ from wheelyard.images.layers import Image
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sandbox.interface import Mount
 
-# The job waits for a line on the pipe `go` in this folder, and then reads its instructions from the other files.
+# The job waits until the file `go` appears in this folder, and then reads its instructions from the other files.
+# It polls, because a pipe does not cross the file share of an engine in a VM.
 GATE = "/gate"
 
 
@@ -32,10 +32,6 @@ class Standby:
         self._parent = context
         self._context = context.in_background(context.progress.say, low_priority=early)
         self._folder = context.folders.new("gate")
-        os.mkfifo(self._folder / "go")
-        (self._folder / "go").chmod(0o644)
-        # Opened for reading too, so that the line stays in the pipe until the job reads it.
-        self._gate = open(self._folder / "go", "r+b", buffering=0)  # noqa: PTH123, SIM115
         self._watch: Callable[[str], None] | None = None
         self._failure: Callable[[int], BuildFailedError] | None = None
         self._done: Future[None] = Future()
@@ -67,7 +63,7 @@ class Standby:
         for name, text in files.items():
             (self._folder / name).write_text(text, "utf-8")
             (self._folder / name).chmod(0o644)
-        self._gate.write(b"\n")
+        (self._folder / "go").touch()
         with self._parent.progress.on_stop(self._stop):
             if wait([self._done], seconds).not_done:
                 self.discard()
@@ -77,7 +73,6 @@ class Standby:
     def discard(self) -> None:
         self._stop()
         wait([self._done])
-        self._gate.close()
 
     def _stop(self) -> None:
         self._context.progress.stop(CancelledError())

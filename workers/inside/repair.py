@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -89,8 +90,8 @@ def _strip(folder: Path, binaries: Sequence[Path]) -> None:
 
 
 def serve(kind: type[LinuxRepair]) -> None:
-    with Path("/gate/go").open() as gate:
-        gate.readline()
+    while not Path("/gate/go").exists():
+        time.sleep(0.01)
     try:
         kind(**json.loads(Path("/gate/arguments").read_text())).finish_all()
     except wheelzip.BadWheelError as error:

@@ -39,7 +39,7 @@ fi
 
 cp --archive /wine "$WINEPREFIX"
 "$WINESERVER" -p
-read -r </gate/go
+until [[ -e /gate/go ]]; do sleep 0.05; done
 shopt -s nullglob
 wheels=(/requirements/*.whl /wheels/*.whl)
 pip install --quiet --user --no-deps --no-compile --ignore-installed --no-warn-script-location "${wheels[@]/#/Z:}"

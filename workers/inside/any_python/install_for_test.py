@@ -1,6 +1,6 @@
 """Usage: install_for_test.py PIP_FOLDER. Links /env's packages into this empty environment, then installs /wheels.
 
-Everything that needs no wheel is done first, before waiting for the worker's signal on /gate/go.
+Everything that needs no wheel is done first, before waiting for the worker to create /gate/go.
 """
 
 import glob
@@ -8,6 +8,7 @@ import os
 import runpy
 import shutil
 import sys
+import time
 import zipfile
 
 KEPT = "/env"
@@ -66,8 +67,8 @@ def main(pip_folder):
             __import__("pip._internal." + name)
         except ImportError:
             break
-    with open("/gate/go") as gate:
-        gate.readline()
+    while not os.path.exists("/gate/go"):
+        time.sleep(0.01)
     wheels = sorted(glob.glob("/wheels/*.whl"))
     for wheel in wheels:
         make_room(wheel)
