@@ -18,7 +18,7 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.targets import cuda_variant, minimum_driver
 from wheelyard.core.toolchains import CUDAS
 from wheelyard.images.conda import channel_url
-from wheelyard.service.broker import redis_socket
+from wheelyard.service.broker import connect_to_redis, redis_socket
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.machine import MEMORY_PER_CUDA_JOB, MEMORY_PER_JOB, share_of, whole_machine
 from wheelyard.workers.sources.index import PackageIndex
@@ -114,7 +114,7 @@ class Doctor:
         address = url.replace("redis+socket://", "unix://") if url else f"unix://{private}"
         shown = address.rpartition("@")[2]
         try:
-            with redis.Redis.from_url(address, socket_timeout=3, socket_connect_timeout=3, retry=None) as client:
+            with connect_to_redis(self._settings, timeout=3) as client:
                 client.ping()
         except (redis.RedisError, ValueError) as error:
             hint = "Start it, or correct WHEELYARD_REDIS_URL." if url else "Start `wheelyard up` again."
