@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
+from wheelyard.core.damage import with_this_watch
 from wheelyard.core.errors import BuildFailedError, CancelledError
 from wheelyard.images.layers import Image
 from wheelyard.workers.runtime.context import BuildContext
@@ -45,7 +46,7 @@ class Standby:
                 self._done.set_exception(error)
 
         context.cleanups.callback(self.discard)
-        threading.Thread(target=run, name="standby").start()
+        threading.Thread(target=with_this_watch(run), name="standby").start()
 
     @property
     def is_waiting(self) -> bool:
