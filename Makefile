@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real test-faults test-compose test-engines test-postgres lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular
+.PHONY: up test test-quick test-long test-real test-faults test-compose test-engines test-postgres fuzz lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -29,6 +29,10 @@ test-engines: .venv/installed  ## Builds on Podman and a recent Docker, as root 
 
 test-postgres: .venv/installed  ## The API's tests, on PostgreSQL
 	$(BIN)/pytest -n 2 --postgres tests/api $(ARGS)
+
+FUZZ_SECONDS ?= 20
+fuzz: .venv/installed  ## Each fuzzer for FUZZ_SECONDS; FUZZ_SEED picks other inputs
+	FUZZ_SECONDS=$(FUZZ_SECONDS) $(BIN)/pytest -rPf --show-capture=stdout --timeout=0 tests/fuzz $(ARGS)
 
 benchmark: .venv/peers/installed  ## The times in docs/speed.md; ARGS names some of its cases
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -1,4 +1,4 @@
-"""Middleware for every request: proxy headers, the Host check, body size limits and security headers."""
+"""Middleware for every request: proxy headers, the Host check, limits of size and rate, and security headers."""
 
 import ipaddress
 import re
@@ -14,6 +14,7 @@ from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.core.settings import Settings
 from wheelyard.service.api.problems import BodyError, HttpProblem
 from wheelyard.service.api.proxies import trusted_networks
+from wheelyard.service.api.write_rate import WriteRate
 
 _HOST = re.compile(r"(?P<name>[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 _PREFIX = re.compile(r"(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)+")
@@ -33,6 +34,7 @@ class FrontDoor:
         """`sections` are the first segments of the site's paths."""
         self._sections = sections
         self._app = app
+        self._write_rate = WriteRate(settings.writes_per_minute)
         self._proxies = trusted_networks(settings)
         self._public = urlsplit(settings.public_url) if settings.public_url else None
         self._names = {"localhost", socket.gethostname().lower(), settings.host.lower(), *settings.host_names}
@@ -49,7 +51,8 @@ class FrontDoor:
 
         scope = dict(scope)
         limit = LARGEST_PUSH_BODY if _PUSH_PATH.search(scope["path"]) else LARGEST_BODY
-        if problem := _check_headers(scope) or self._apply_proxy_headers(scope) or _check_length(scope, limit):
+        problem = _check_headers(scope) or self._apply_proxy_headers(scope)
+        if problem := problem or self._write_rate.check(scope) or _check_length(scope, limit):
             await problem.response()(scope, receive, send_with_headers)
             return
         receive = _limit_body(receive, limit)

@@ -8,6 +8,7 @@ from support.projects import make_wheel
 from support.service import Site, problem
 from support.stack import TOKEN
 from wheelyard.core.limits import DEEPEST_JSON, LARGEST_BODY, LARGEST_HEADERS, LARGEST_MATRIX, LARGEST_RECIPE
+from wheelyard.service.api.write_rate import WriteRate
 
 pytestmark = pytest.mark.slow
 
@@ -149,6 +150,23 @@ def test_the_size_of_the_headers_is_limited(site):
     assert site.admin.get("/api/v1/builds", headers={"Cookie": "a" * (LARGEST_HEADERS - 500)}).status_code == 200
     refusal = site.admin.get("/api/v1/builds", headers={"Cookie": "a" * LARGEST_HEADERS})
     assert "larger than 64 KiB" in problem(refusal, 431)["detail"]
+
+
+def test_a_client_that_writes_too_often_is_refused_alone(tmp_path):
+    site, body = Site(tmp_path, writes_per_minute=3), {"project": "demo", "python": "3.12"}
+    site.add_project()
+    neighbour = site.client(site.token("ci", "build"))
+    site.queue()
+    refusal = site.admin.post("/api/v1/builds", json=body)
+    assert "over 3 write requests" in problem(refusal, 429)["detail"]
+    assert 0 < int(refusal.headers["retry-after"]) <= 60
+    assert neighbour.post("/api/v1/builds", json=body).status_code == 202
+    assert len(site.admin.get("/api/v1/builds").json()["builds"]) == 2
+
+
+def test_the_rate_of_writes_is_counted_anew_each_minute():
+    rate, request = WriteRate(1, iter([0, 59, 60]).__next__), {"method": "POST", "path": "/", "headers": []}
+    assert [bool(rate.check(request)) for _ in range(3)] == [False, True, False]
 
 
 def test_a_post_repeated_with_its_idempotency_key_runs_once(site):

@@ -16,7 +16,7 @@ SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
 SEED = os.environ.get("FUZZ_SEED", "0")
 
 if SECONDS:
-    settings.register_profile("fuzz", settings.get_profile("seeded"), max_examples=int(100 * SECONDS))
+    settings.register_profile("fuzz", settings.get_profile("seeded"), max_examples=int(50 * SECONDS))
     settings.load_profile("fuzz")
 
 

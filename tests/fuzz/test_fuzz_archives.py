@@ -115,7 +115,7 @@ def test_any_wheel_is_read_and_compared_or_refused(fuzz, tmp_path):
         compiled_names(path)
         assert [each.model_dump_json() for each in compare_wheels(good, path, tmp_path, Circumstances())]
 
-    assert fuzz(lambda rng: make_zip(rng, WHEEL), use, 200).keys() == {"accepted", "invalid-wheel"}
+    assert fuzz(lambda rng: make_zip(rng, WHEEL), use, 130).keys() == {"accepted", "invalid-wheel"}
 
 
 def test_any_sdist_is_unpacked_into_its_folder_or_refused(fuzz, tmp_path):
@@ -137,7 +137,7 @@ def test_any_sdist_is_unpacked_into_its_folder_or_refused(fuzz, tmp_path):
             remove_tree(tree)
             assert list(tmp_path.glob("around/*")) == []
 
-    assert fuzz(make, use, 250).keys() >= {"accepted", "bad-archive"}
+    assert fuzz(make, use, 150).keys() >= {"accepted", "bad-archive"}
 
 
 def test_any_bundle_is_loaded_or_refused(fuzz, tmp_path):

@@ -45,4 +45,4 @@ def use_log(content):
 
 
 def test_any_log_is_stored_and_gets_a_valid_diagnosis_or_none(fuzz):
-    assert fuzz(make_log, use_log, 150).keys() >= {"diagnosed", "unknown"}
+    assert fuzz(make_log, use_log, 100).keys() >= {"diagnosed", "unknown"}

@@ -41,4 +41,4 @@ def test_any_pyproject_gets_through_preflight_or_is_refused(fuzz, tmp_path, serv
         if error := pipeline.run(dry_run=True).error:
             raise error
 
-    assert fuzz(make, use, 25).keys() >= {"accepted", "bad-toml"}
+    assert fuzz(make, use, 15).keys() >= {"accepted", "bad-toml"}

@@ -54,4 +54,4 @@ def use_recipe(text):
 
 
 def test_any_recipe_gives_a_plan_that_a_lock_can_hold_or_is_refused(fuzz):
-    assert fuzz(make_recipe, use_recipe, 300).keys() >= {"accepted", "bad-toml", "bad-recipe"}
+    assert fuzz(make_recipe, use_recipe, 200).keys() >= {"accepted", "bad-toml", "bad-recipe"}

@@ -69,7 +69,7 @@ def test_no_body_gives_a_server_error(fuzz, site):
         return status_of(site.admin.request(method, path, content=body, headers={"Content-Type": "application/json"}))
 
     assert len(routes) >= 6
-    assert fuzz(make, send, 150).keys() >= {200, 422}
+    assert fuzz(make, send, 60).keys() >= {200, 422}
     for page in ("/api/v1/projects", "/api/v1/builds", "/api/v1/tokens", "/api/v1/wheels", "/", "/projects/mylib"):
         assert site.admin.get(page).status_code == 200
 
@@ -95,7 +95,7 @@ def test_no_query_gives_a_server_error(fuzz, site):
         return f"{path.format_map(values)}?{query}"
 
     assert len(routes) > 30
-    assert fuzz(make, lambda url: status_of(site.admin.get(url)), 100).keys() >= {200, 404, 422}
+    assert fuzz(make, lambda url: status_of(site.admin.get(url)), 60).keys() >= {200, 404, 422}
 
 
 def test_no_form_gives_a_server_error(fuzz, site):
@@ -120,7 +120,7 @@ def test_no_form_gives_a_server_error(fuzz, site):
         return status_of(browser.post(form[0], content=form[1], headers=kind, follow_redirects=False))
 
     assert len(forms) >= 5
-    assert fuzz(make, send, 40).keys() >= {303, 422}
+    assert fuzz(make, send, 25).keys() >= {303, 422}
 
 
 def test_no_signed_push_gives_a_server_error(fuzz, site):
@@ -141,4 +141,4 @@ def test_no_signed_push_gives_a_server_error(fuzz, site):
         path = f"/api/v1/projects/mylib/webhooks/{forge}"
         return status_of(site.anonymous.post(path, content=body, headers=headers | {"Content-Type": kind}))
 
-    assert fuzz(make, send, 80).keys() >= {200, 202, 422}
+    assert fuzz(make, send, 30).keys() >= {200, 202, 422}

@@ -54,6 +54,11 @@ def test_a_marker_is_read_up_to_the_limit_of_nesting_and_refused_past_it():
             parse_requirement(parse_toml(recipe(depth), "it")["requires"])
 
 
+def test_flags_in_pyproject_toml_are_no_longer_than_a_recipe():
+    text = f"[tool.wheelyard]\ncflags = '{'a' * 500_000}'"
+    assert "cflags: the flags are longer than 64 KiB" in refusal(parse_recipe, text, "it", ("tool", "wheelyard"))
+
+
 def test_the_number_of_overrides_is_limited():
     override = "[[overrides]]\npython = 3.12\n"
     assert len(parse_recipe(override * MOST_OVERRIDES).overrides) == MOST_OVERRIDES

@@ -1,6 +1,7 @@
 """Checks a lock that anyone may have written. It gets no more than a repository would, unless a flag grants more."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from wheelyard.core.addresses import OBJECT_ID, host_of, parse_ref, parse_source
@@ -85,14 +86,14 @@ def _check_target(lock: Lock) -> None:
 
 def _check_toolchain(lock: Lock) -> None:
     revision, spec = REVISIONS[lock.revision], lock.target.spec
-    roles = [layer.role for layer in lock.toolchain]
+    roles = Counter(layer.role for layer in lock.toolchain)
     # A platform that is newer than the revision needs what its spec names.
     of_platform = revision.platform_layers.get(spec.name, {*spec.cross_layers, spec.python_layer})
     required = {*revision.required_layers, *of_platform, *(() if lock.own_image else revision.system_layers)}
     optional = {*OPTIONAL_LAYERS, spec.libraries_layer}
     if missing := required - set(roles):
         raise ValueError(f"its toolchain lacks the layers {list_choices(sorted(missing))}")
-    if extra := {role for role in roles if role not in required | optional or roles.count(role) > 1}:
+    if extra := {role for role in roles if role not in required | optional or roles[role] > 1}:
         raise ValueError(f"its toolchain has extra or repeated layers: {list_choices(sorted(extra))}")
     for layer in lock.toolchain:
         if layer.role in PYTHON_ROLES and layer.name != f"{layer.role}-{lock.python}":

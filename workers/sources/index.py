@@ -132,7 +132,7 @@ class PackageIndex:
             if "json" in response.headers.get("content-type", ""):
                 return pypi_simple.ProjectPage.from_json_data(response.json(), base).packages
             return pypi_simple.ProjectPage.from_html(name, response.content, base).packages
-        except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+        except (ValueError, RecursionError, pypi_simple.UnsupportedRepoVersionError) as error:
             kind, hint = (InputError, "its address") if self._allowed else (ServiceError, "WHEELYARD_PYTHON_INDEX")
             raise kind("bad-index", f"{base} is not a page of a package index.", f"Check {hint}.") from error
 

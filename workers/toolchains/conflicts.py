@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from wheelyard.core.targets import PLATFORMS, PYTHONS, Target, parse_variant
 from wheelyard.recipes.model import Override, Recipe
@@ -31,12 +32,17 @@ def conflicts_in(plan: Plan, target: Target) -> Iterator[ToolchainConflict]:
 
 def refusals_of(recipe: Recipe) -> Iterator[Refusal]:
     """Plan every build that each table applies to, as preflight would."""
+
+    @cache
+    def conflicts_of(target: Target, ref_name: str | None) -> list[ToolchainConflict]:
+        return list(conflicts_in(make_plan(recipe, target, ref_name), target))
+
     tables: dict[KeyPath, Recipe | Override] = {(): recipe}
     tables |= {("overrides", number): override for number, override in enumerate(recipe.overrides)}
     for (path, table), gpu in itertools.product(tables.items(), (False, True)):
         ref_name = _name_matching(table.branch[0]) if isinstance(table, Override) and table.branch else None
         found = {
-            target: list(conflicts_in(make_plan(recipe, target, ref_name), target))
+            target: conflicts_of(target, ref_name)
             for target in itertools.starmap(Target, itertools.product(PYTHONS, [parse_variant(gpu)], PLATFORMS))
             if not target.refusal and (isinstance(table, Recipe) or matches(table, target, ref_name))
         }

@@ -51,7 +51,10 @@ def with_credentials_of(index_url: str, url: str) -> str:
     """Add an index's credentials to `url`, but only if it is on the index's host."""
     if "@" not in index_url:
         return url
-    index, file = httpx.URL(index_url), httpx.URL(url)
+    try:
+        index, file = httpx.URL(index_url), httpx.URL(url)
+    except (httpx.InvalidURL, UnicodeError):
+        return url  # refused if it is ever downloaded
     same_host = (index.scheme, index.netloc) == (file.scheme, file.netloc)
     return str(file.copy_with(userinfo=index.userinfo)) if same_host else url
 

@@ -47,6 +47,7 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=1, le=65535)
     admin_token: SecretStr | None = None
     open_reads: bool = False
+    writes_per_minute: PositiveInt = 20_000
     public_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[\w.~/-]*)?$")
     host_names: Annotated[frozenset[str], NoDecode] = frozenset()
     trusted_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode] = (ip_network("127.0.0.0/8"), ip_network("::1"))

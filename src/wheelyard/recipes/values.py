@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from wheelyard.core.addresses import hide_credentials, host_of, local_path_of
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import LARGEST_RECIPE
 from wheelyard.core.requirements import read_requirement
 from wheelyard.core.targets import PLATFORMS, parse_platform, parse_python
 from wheelyard.core.toolchains import CUDAS, GCCS, GLIBCS
@@ -105,6 +106,8 @@ def _conda_spec(text: str) -> str:
 
 
 def split_flags(value: object) -> object:
+    if isinstance(value, str) and len(value) > LARGEST_RECIPE:  # as in a lock or pyproject.toml; shlex is quadratic
+        raise ValueError(f"the flags are longer than {LARGEST_RECIPE >> 10} KiB")
     return shlex.split(value) if isinstance(value, str) else value
 
 
