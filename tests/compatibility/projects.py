@@ -164,11 +164,25 @@ def source_built_requirement(scratch, sources, url):
     return []
 
 
+def layouts(scratch, sources, url):
+    """Each of these files is changed or moved by the repair."""
+    script = """
+        parallel = "int omp_get_max_threads(void); int core(void) { return omp_get_max_threads(); }"
+        compile("pkg/libs/libcore.so", parallel, "-g", "-fopenmp", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../../../..")
+        compile("pkg/libuser.so", "int core(void); int use(void) { return core(); }", "-g", "-L.", "-lcore")
+        compile("demo-1.0.data/platlib/pkg/libplat.so", "int unused;", "-g", "-Wl,-rpath,/env/lib:$ORIGIN")
+        compile("demo-1.0.data/scripts/tool", parallel, "-g", "-fopenmp")
+    """
+    _commit_and_store(compiling_project(scratch / "app", script), sources)
+    return []
+
+
 BY_KIND = {
     "branch": branch,
     "downloads": downloads,
     "source-built-requirement": source_built_requirement,
     "own-image": own_image,
+    "layouts": layouts,
     "windows": windows,
     "cuda": cuda,
 }
