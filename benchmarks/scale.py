@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
@@ -30,18 +31,22 @@ from wheelyard.workers.runtime.resources import WorkerResources
 
 _TARGET = 1.5
 _FOLLOWERS = 48
-# A quick request is repeated for this long, so that a busy machine's pauses are a minority of its samples.
-_LEAST_SECONDS = 1.5
+# A busy machine can make equal work look this unequal in a few samples, so such a result is measured for longer.
+_DOUBTFUL = 1.2
+_MOST_PASSES = 5
 
 
 def _compare(case: str, pair: Sequence[Callable[[], object]], rounds: int) -> Row:
-    """Alternate between the large and the small side. The first round warms both up, and does not count."""
-    samples: list[list[float]] = []
-    started = time.monotonic()
-    while len(samples) <= rounds or (time.monotonic() - started < _LEAST_SECONDS and len(samples) <= 4 * rounds):
-        step = -1 if len(samples) % 2 else 1
-        samples.append([timed(work) * 1000 for work in pair[::step]][::step])
-    large, small = map(median, zip(*samples[1:], strict=True))
+    """Alternate between the large and the small side, after one call to warm each up. Every sample counts."""
+    for work in pair:
+        work()
+    samples = []
+    for _ in range(_MOST_PASSES):
+        for step in islice(cycle((1, -1)), rounds):
+            samples.append([timed(work) * 1000 for work in pair[::step]][::step])
+        large, small = map(median, zip(*samples, strict=True))
+        if 1 / _DOUBTFUL < large / small < _DOUBTFUL:
+            break
     return Row(case, large, small, _TARGET, "ms")
 
 
@@ -65,7 +70,7 @@ def _requests(shape: filling.Shape, size: int, root: Path, rounds: int, only: st
             for build_id in range(last - _FOLLOWERS, last):
                 stack.enter_context(client.stream("GET", f"/api/v1/builds/{build_id}/events"))
         health = [partial(client.get, "/healthz") for client, _ in sides]
-        yield _compare(f"GET /healthz, with {_FOLLOWERS} builds followed", health, 4 * rounds)
+        yield _compare(f"GET /healthz, with {_FOLLOWERS} builds followed", health, rounds)
 
 
 def _claim(opened: Service) -> None:

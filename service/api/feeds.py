@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
 from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import bindparam
+from sqlmodel import select
 
 from wheelyard.core.records import Status
 from wheelyard.service.builds import logs, views
@@ -14,13 +16,15 @@ from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow
 
 _POLL_SECONDS = 0.25
-# While a queued build's own row stays the same, its place in the queue is worked out only this often.
-_QUEUED_SECONDS = 2
+# A queued build has no output, and a worker announces its start. Its place in the queue matters even less.
+_QUEUED_POLL_SECONDS = 1
+_PLACE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 15
 # Events are small, so that a connection that drops often still delivers whole ones.
 _EVENT_BYTES = 16 << 10
 # A block is about a megabyte. A reader that falls further behind causes database reads of its own.
 _CACHED_BLOCKS = 12
+_STATE = select(BuildRow.status, BuildRow.log_lines).where(BuildRow.id == bindparam("id"))
 
 
 class Feed:
@@ -31,8 +35,7 @@ class Feed:
         self._base_url = base_url
         self._lines, self._build, self._ended = 0, b"", False
         self._error: Exception | None = None
-        self._row: BuildRow | None = None
-        self._described_at = 0.0
+        self._seen_queued_at: float | None = None
         self._changed, self._notified = asyncio.Event(), asyncio.Event()
         self._blocks: OrderedDict[int, asyncio.Future[tuple[bytes, int]]] = OrderedDict()
         self.watching = asyncio.ensure_future(self._watch())
@@ -72,18 +75,20 @@ class Feed:
                     self._lines, self._build, self._ended = seen
                     self._changed.set()
                     self._changed = asyncio.Event()
+                pause = _POLL_SECONDS if self._seen_queued_at is None else _QUEUED_POLL_SECONDS
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._notified.wait(), 0 if self._ended else _POLL_SECONDS)
+                    await asyncio.wait_for(self._notified.wait(), 0 if self._ended else pause)
 
     def _poll(self) -> tuple[int, bytes, bool]:
         """Return the build's number of log lines, its JSON, and whether it has ended."""
         # One transaction, so that the line count of an ended build is final.
         with self._service.db.reading() as session:
+            if self._seen_queued_at is not None and time.monotonic() - self._seen_queued_at < _PLACE_SECONDS:
+                state = session.connection().execute(_STATE, {"id": self._build_id}).one()
+                if tuple(state) == (Status.QUEUED, self._lines):
+                    return self._lines, self._build, False
             row = session.get_one(BuildRow, self._build_id)
-            still_queued = row.status == Status.QUEUED and self._row and row.model_dump() == self._row.model_dump()
-            if still_queued and time.monotonic() - self._described_at < _QUEUED_SECONDS:
-                return self._lines, self._build, False
-            self._row, self._described_at = row, time.monotonic()
+            self._seen_queued_at = time.monotonic() if row.status == Status.QUEUED else None
             build = views.describe_build(session, row, self._base_url)
             return row.log_lines, build.model_dump_json().encode(), build.status.ended
 

@@ -208,7 +208,9 @@ def claim_next(service: Service, worker: str) -> Claim | None:
         build = session.get_one(BuildRow, claimed)
         project = session.get_one(ProjectRow, build.project_id)
         project.last_turn_at = now()
-        return Claim(service, build, project, session.get_one(WorkerRow, worker))
+        claim = Claim(service, build, project, session.get_one(WorkerRow, worker))
+    service.broker.announce(build.id)
+    return claim
 
 
 def has_work_for(service: Service, worker: str) -> bool:

@@ -9,6 +9,9 @@ from wheelyard.core.records import Status
 from wheelyard.service.database.summaries import BuildCountRow
 from wheelyard.service.database.tables import ProjectRow
 
+# With more projects, the series that are 0 are left out. They would be most of a response of megabytes.
+MOST_WITH_ZEROS = 500
+
 _HEADING = b"# HELP wheelyard_builds Builds, by current status\n# TYPE wheelyard_builds gauge\n"
 
 
@@ -27,11 +30,14 @@ class BuildCounts:
             for project, status, builds, revision in changed:
                 self._counts[project][status] = builds
                 self._revision = max(self._revision, revision)
-            for project in dict.fromkeys(row[0] for row in changed):
+            outgrown = len(self._lines) <= MOST_WITH_ZEROS < len(self._counts)
+            for project in self._counts if outgrown else dict.fromkeys(row[0] for row in changed):
                 self._lines[project] = self._lines_of(project)
             return [_HEADING, *self._lines.values()]
 
     def _lines_of(self, project: str) -> bytes:
         # A project's name has no character that needs escaping.
         line = 'wheelyard_builds{{project="{}",status="{}"}} {:.1f}\n'
-        return "".join(line.format(project, status, self._counts[project].get(status, 0)) for status in Status).encode()
+        counts, with_zeros = self._counts[project], len(self._counts) <= MOST_WITH_ZEROS
+        shown = (status for status in Status if with_zeros or counts.get(status))
+        return "".join(line.format(project, status, counts.get(status, 0)) for status in shown).encode()

@@ -100,13 +100,14 @@ def _add_to_index(session: Session, build: BuildRow, wheel: WheelRow, fetched_at
     Outside the release channel, it replaces the older listings for the same target or tags.
     """
     target = f"{build.python}/{build.platform}"
-    listings = session.exec(
-        select(ListingRow).where(
-            ListingRow.channel == wheel.channel,
-            ListingRow.variant == wheel.variant,
-            ListingRow.distribution == wheel.distribution,
-        )
-    ).all()
+    query = select(ListingRow).where(
+        ListingRow.channel == wheel.channel,
+        ListingRow.variant == wheel.variant,
+        ListingRow.distribution == wheel.distribution,
+    )
+    # The release channel can have very many listings, and none of them is ever replaced.
+    query = query.where(ListingRow.filename == wheel.filename) if wheel.channel == RELEASE else query
+    listings = session.exec(query).all()
     same = next((listing for listing in listings if listing.filename == wheel.filename), None)
     competing = [] if wheel.channel == RELEASE else [other for other in listings if _competes(other, wheel, target)]
 

@@ -20,6 +20,7 @@ from wheelyard.service.database.summaries import BuildCountRow, LanePlaceRow, La
 from wheelyard.service.database.tables import BuildRow, ListingRow, ProjectRow, StepRow, WheelRow, now
 from wheelyard.service.maintenance.backups import back_up, restore
 from wheelyard.service.maintenance.retention import expire_rows
+from wheelyard.service.monitoring import build_counts
 
 
 def check_summaries(site):
@@ -167,3 +168,14 @@ def test_a_worker_finds_its_build_behind_many_projects_that_need_more(tmp_path):
     last = rows.add_queued(70)
     rows.write(site.service.db)
     assert site.claim().build.id == last
+
+
+def test_with_very_many_projects_the_metrics_leave_out_the_counts_that_are_zero(site, monkeypatch):
+    def series():
+        return re.findall(r'wheelyard_builds{project="(\w+)",status="(\w+)"} (.*)', site.admin.get("/metrics").text)
+
+    monkeypatch.setattr(build_counts, "MOST_WITH_ZEROS", 1)
+    site.queue()
+    assert len(series()) == len(Status)
+    site.add_project("other")
+    assert series() == [("demo", "queued", "1.0")]
