@@ -7,7 +7,8 @@ from wheelyard.service.database.connection import open_engine
 from wheelyard.service.database.migrate import migrate
 from wheelyard.service.database.tables import now
 
-pytestmark = pytest.mark.slow
+# A release's stored tokens are also opened in tests/compatibility, but only on SQLite.
+pytestmark = pytest.mark.long
 
 
 def test_a_token_keeps_its_limit_to_a_project(tmp_path, each_database):

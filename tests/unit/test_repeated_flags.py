@@ -1,6 +1,9 @@
 import pytest
 import typer.main
+from typer.testing import CliRunner
 
+from support.service import listening
+from support.stack import TOKEN
 from wheelyard.cli.main import app
 from wheelyard.core.errors import InputError
 
@@ -45,8 +48,10 @@ def test_only_different_values_of_a_real_flag_are_refused():
     assert "wy_" not in refusal.value.message
 
 
-def test_a_token_covers_every_project_that_was_named(wheelyard, site):
+@pytest.mark.slow
+def test_a_token_covers_every_project_that_was_named(site):
     site.add_project("other")
-    settings = {"database_url": ((url := site.service.settings.database_url) and url.get_secret_value()) or ""}
-    assert wheelyard.run("token", "create", "ci", "--project", "demo", "--project", "other", **settings).code == 0
-    assert " demo,other " in wheelyard.run("token", "list", **settings).stdout
+    with listening(site) as url:
+        runner = CliRunner(env={"WHEELYARD_URL": url, "WHEELYARD_TOKEN": TOKEN})
+        assert runner.invoke(app, ["token", "create", "ci", "--project", "demo", "--project", "other"]).exit_code == 0
+        assert " demo,other " in runner.invoke(app, ["token", "list"]).stdout
