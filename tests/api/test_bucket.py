@@ -17,6 +17,8 @@ from wheelyard.core.errors import CancelledError, ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
 from wheelyard.storage.store import ArtifactStore, key_of
+from wheelyard.workers.daemon.doctor import Doctor, _run
+from wheelyard.workers.runtime.resources import WorkerResources
 
 pytestmark = pytest.mark.slow
 
@@ -115,3 +117,10 @@ def test_a_stopped_build_does_not_wait_for_a_busy_bucket(strict):
     threading.Timer(0.1, progress.stop, [CancelledError()]).start()
     with progress.as_current(), pytest.raises(CancelledError):
         strict.store.add(b"content")
+
+
+@pytest.mark.parametrize(("url", "advice"), [("s3://wheels/team", None), ("s3://weels", "Create the bucket")])
+def test_the_doctor_tries_the_bucket(minio, tmp_path, url, advice):
+    doctor = Doctor(WorkerResources(Settings(data=tmp_path, **minio.settings | {"storage_url": url})))
+    check = _run("bucket", dict(doctor._checks())["bucket"])
+    assert (check.hint and check.hint[:17]) == advice

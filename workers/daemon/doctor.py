@@ -54,6 +54,8 @@ class Doctor:
         yield from (("sandbox", self._sandbox), ("cores", self._cores), ("memory", self._memory), ("git", _git))
         yield "data", partial(self._disk, "data")
         yield "cache", partial(self._disk, "cache")
+        if settings.storage_url:
+            yield "bucket", self._bucket
         yield "redis", self._redis
         channel = channel_url(settings.conda_channel)
         yield "conda channel", partial(self._mirror, channel, "noarch/repodata.json", "WHEELYARD_CONDA_CHANNEL")
@@ -106,6 +108,14 @@ class Doctor:
             return "ok", message
         hint = f"Free some space with `wheelyard gc`, or move WHEELYARD_{name.upper()}."
         return "error" if free < self._settings.disk_reserve else "warning", message, hint
+
+    def _bucket(self) -> _Result:
+        storage, key = self._resources.artifacts.storage, "doctor"
+        storage.write(key, b"")
+        storage.entry(key)
+        storage.delete(key)
+        storage.entry(key)  # for a missing file, this lists the bucket
+        return "ok", f"{self._settings.storage_url} can be listed, read and written."
 
     def _redis(self) -> _Result:
         url, private = self._settings.redis_url, redis_socket(self._settings)
