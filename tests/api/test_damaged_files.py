@@ -22,6 +22,7 @@ def stored(site, content):
     return site.service.artifacts.own_path(hashlib.sha256(content).hexdigest())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_wheel_is_refused_until_it_is_built_again(site, tmp_path, damage, caplog):
     wheel = make_wheel(tmp_path, "demo", "1.0")

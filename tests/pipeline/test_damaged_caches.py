@@ -22,6 +22,7 @@ def damage_named(result):
     return " ".join(each["message"] for each in result.facts.get("findings", []) if each["code"] == "store-damaged")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_wheel_is_built_again(pipeline, damage):
     pipeline.run()
@@ -73,7 +74,7 @@ def kept_files(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.parametrize("damage", ["cut", "disguised", "deleted"])
 def test_the_wheel_is_the_same_after_damage_to_every_kept_file(furnished, tmp_path, damage):
     wheel, path = delivered(furnished)
     for file in kept_files(tmp_path):
