@@ -18,8 +18,8 @@ test-long: .venv/installed  ## What is too slow for CI
 test-real: .venv/installed  ## Every real project, quick or long
 	$(BIN)/pytest -m sandbox tests/builds/test_real_projects.py $(ARGS)
 
-test-faults: .venv/installed  ## 200 builds, while parts of the service are killed
-	$(BIN)/pytest -m long -rP tests/system/test_fault_run.py $(ARGS)
+test-faults: .venv/installed  ## 1,000 builds, while parts are killed, files are damaged and the disk fills up
+	$(BIN)/pytest -m long -s tests/system/test_fault_run.py $(ARGS)
 
 test-compose: .venv/installed  ## Brings docker-compose.yml up, and builds through it
 	$(BIN)/pytest -m long -rP tests/system/test_compose.py $(ARGS)

@@ -59,7 +59,8 @@ def damage(path: Path, chance):
     """Delete the file, cut it short or flip a byte. Its modification time stays."""
     before, how = path.stat(), chance.choice(["delete", "cut", "flip", "flip"])
     if how == "delete" or before.st_size == 0:
-        return path.unlink()
+        path.unlink()
+        return
     path.chmod(before.st_mode | 0o200)
     with path.open("r+b") as file:
         file.seek(place := chance.randrange(before.st_size))
