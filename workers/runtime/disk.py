@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wheelyard.core.errors import BuildFailedError, ServiceError, WheelyardError
-from wheelyard.core.files import disk_use, write_atomically
+from wheelyard.core.files import disk_use, staged_file
 from wheelyard.core.settings import Settings
 from wheelyard.workers.sandbox.machine import disk_trouble, is_disk_exhausted
 
@@ -39,8 +39,9 @@ class DiskGuard:
         # Any task that finds no space at all touches this file, which tells the others even if space returns at once.
         self._alarm = settings.data / "last-disk-full"
         if not self._alarm.exists():
-            write_atomically(self._alarm, "")
-            os.utime(self._alarm, (0, 0))
+            with staged_file(settings.data) as (_, staged):
+                os.utime(staged, (0, 0))
+                staged.replace(self._alarm)
         self._last_alarm = self._alarm_time()
 
     def trouble(self, *, exact: bool = False) -> WheelyardError | None:
