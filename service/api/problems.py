@@ -50,7 +50,9 @@ class HttpProblem:
         return HTTPStatus(self.status).phrase
 
     def response(self) -> Response:
-        body = ProblemDocument(title=self.title, status=self.status, detail=self.detail, code=self.code, hint=self.hint)
+        # A message may quote a value of any length.
+        detail = self.detail if len(self.detail) <= 2500 else f"{self.detail[:1500]}…{self.detail[-500:]}"
+        body = ProblemDocument(title=self.title, status=self.status, detail=detail, code=self.code, hint=self.hint)
         return Response(json.dumps(body.model_dump()), self.status, self.headers, "application/problem+json")
 
 

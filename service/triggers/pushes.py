@@ -13,10 +13,12 @@ from typing import Any
 
 from wheelyard.core.addresses import parse_commit
 from wheelyard.core.errors import InputError
+from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.core.signatures import standard_signature
 from wheelyard.service.access.principals import UnauthorisedError
 from wheelyard.service.database.tables import ProjectRow
 
+_SEND_UNCHANGED = "Send the forge's payload unchanged."
 _OLDEST_SIGNATURE_SECONDS = 300
 
 
@@ -88,13 +90,16 @@ def read_push(forge: Forge, project: ProjectRow, headers: Mapping[str, str], bod
     if event not in _PUSH_EVENTS[forge]:
         return Ignored(f"The event {event[:40]!r} is not a push.")
     try:
-        payload = json.loads(_payload_of(headers, body))
+        check_json_nesting(content := _payload_of(headers, body))
+        payload = json.loads(content)
         ref, after = payload["ref"], payload["after"]
         if not isinstance(ref, str) or not isinstance(after, str):
             raise TypeError
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except TooDeepError as error:
+        raise InputError("bad-webhook", f"The push payload is refused: {error}.", _SEND_UNCHANGED) from None
+    except (ValueError, KeyError, TypeError):
         raise InputError(
-            "bad-webhook", "The push payload is not JSON with `ref` and `after`.", "Send the forge's payload unchanged."
+            "bad-webhook", "The push payload is not JSON with `ref` and `after`.", _SEND_UNCHANGED
         ) from None
     if not after.strip("0"):
         return Ignored("The push deleted its ref.")

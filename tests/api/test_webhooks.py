@@ -85,6 +85,12 @@ def test_a_push_names_its_commit_in_either_hash_and_behind_an_annotated_tag(hook
 
 
 @pytest.mark.slow
+def test_the_nesting_of_a_push_is_limited(hooked):
+    assert push(hooked, "github form", commits=json.loads("[" * 99 + "]" * 99)).status_code == 202
+    refusal = push(hooked, "github form", commits=json.loads("[" * 100 + "]" * 100))
+    assert "nested more than 100 levels" in problem(refusal, 422)["detail"]
+
+
 def test_a_push_of_25_megabytes_is_accepted(hooked):
     assert push(hooked, "github", commits=[{"message": "m" * 25_000_000}]).status_code == 202
 

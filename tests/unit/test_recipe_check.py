@@ -96,6 +96,9 @@ def test_a_sources_recipe_is_found_in_any_letter_case(tmp_path, files):
 def test_a_build_file_in_another_letter_case_is_named(tmp_path):
     tree = write(tmp_path, {"PyProject.toml": ""})
     assert "Rename PyProject.toml to pyproject.toml" in refusal(read_build_system, tree, Plan())
+    findings = []
+    find_recipe(write(tree, {"setup.py": ""}), Target("3.12"), findings.append)
+    assert [finding.message.partition(":")[0] for finding in findings] == ["PyProject.toml is not read"]
 
 
 def test_a_fix_is_merged_into_a_recipe_however_it_was_saved():

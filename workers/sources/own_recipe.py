@@ -11,6 +11,7 @@ from wheelyard.recipes.reading import parse_recipe, parse_toml, recipe_table_in
 from wheelyard.workers.cibuildwheel.translation import NOWHERE, translate
 from wheelyard.workers.sources.project_files import read_text, read_toml, value_at
 
+_BACKEND_FILES = ("pyproject.toml", "setup.cfg")
 # In cibuildwheel's order.
 _CIBUILDWHEEL_FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
 
@@ -28,9 +29,13 @@ def find_recipe(
 
     `leave_out`, `admins` and `allowed` are for the translation of [tool.cibuildwheel].
     """
-    # In any letter case, since Windows and macOS do not tell them apart. Lower case sorts last, and so wins.
-    name = max((path.name for path in tree.iterdir() if path.name.lower() == "wheelyard.toml"), default=None)
-    if name and (text := read_text(tree, name)) is not None:
+    # Windows and macOS do not tell letter cases apart. Lower case sorts last, and so wins.
+    spellings = {path.name.lower(): path.name for path in sorted(tree.iterdir())}
+    for name in _BACKEND_FILES:
+        if spellings.get(name, name) != name:
+            message = f"{spellings[name]} is not read: on Linux, the letter case matters. Rename it to {name}."
+            report(Finding.warning("not-honoured", message))
+    if (name := spellings.get("wheelyard.toml", "")) and (text := read_text(tree, name)) is not None:
         return parse_recipe(text, name), name
     text = read_text(tree, "pyproject.toml") or ""
     pyproject = parse_toml(text, "pyproject.toml")
