@@ -52,15 +52,18 @@ class Rows:
             self._add(tables.StepRow, build_id=build_id, attempt=1, name=name, status="succeeded", seconds=4)
         return build_id
 
-    def add_wheel(self, project: int, channel: str = RELEASE, sha256: str | None = None, **fields: Any) -> None:
-        """Add a successful build with one listed wheel, whose version is `1.` and the build's id."""
+    def add_wheel(
+        self, project: int, channel: str = RELEASE, sha256: str | None = None, *, listed: bool = True, **fields: Any
+    ) -> None:
+        """Add a successful build with one wheel, whose version is `1.` and the build's id."""
         number = self.add_ended(project, Status.SUCCEEDED, channel=channel, **fields)
         names = {"channel": channel, "variant": "cpu", "distribution": f"p{project}"}
         names["filename"] = f"p{project}-1.{number}-py3-none-any.whl"
         hashes = dict.fromkeys(("sha256", "metadata_sha256", "lock_sha256"), sha256 or digest_of(number))
         facts = {"attempt": 1, "size": 1000, "version": f"1.{number}", "created_at": self._then}
         self._add(tables.WheelRow, id=number, build_id=number, **names | hashes | facts)
-        self._add(tables.ListingRow, wheel_id=number, target="", fetched_at=self._then, **names)
+        if listed:
+            self._add(tables.ListingRow, wheel_id=number, target="", fetched_at=self._then, **names)
 
     def by_table(self) -> Iterator[tuple[type[SQLModel], list[dict[str, Any]]]]:
         for table, rows in self._rows.items():
@@ -106,12 +109,15 @@ def many_projects(size: int) -> Rows:
 
 
 def many_wheels(size: int) -> Rows:
-    """One project with `size` wheels. Every tenth is on a branch of its own, and the others are releases."""
+    """One project with `size` wheels. Nine in ten are releases. The rest are on `main`, or on a branch each."""
     rows = Rows(1)
     for number in range(1, size + 1):
         # The oldest differ, so that a filter has to look far back.
         odd = {"python": "3.9", "ref": "old"} if number < 60 else {}
-        rows.add_wheel(1, RELEASE if number % 10 else f"branch/b{number}", **odd)
+        if number % 20:
+            rows.add_wheel(1, RELEASE if number % 10 else f"branch/b{number}", **odd)
+        else:
+            rows.add_wheel(1, "branch/main", listed=number > size - 20, **odd)  # each replaces the one before
     rows.add_worker()
     return rows
 

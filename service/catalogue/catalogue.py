@@ -65,12 +65,14 @@ def search_wheels(
     if who.readable_projects is not None and not wanted.distribution:
         names = session.exec(readable_names(who)).all()
         query = query.where(col(WheelRow.distribution).in_(names))  # an index then skips the other projects' wheels
-    if wanted.distribution:
-        query = query.where(WheelRow.distribution == canonicalize_name(wanted.distribution))
-    if wanted.channel:
-        query = query.where(WheelRow.channel == wanted.channel)
+    # Starting from the listings skips the wheels that a branch has replaced.
+    place = ListingRow if wanted.listed_only else WheelRow
     if wanted.listed_only:
-        query = query.join(ListingRow)
+        query, position = query.join(ListingRow), col(ListingRow.wheel_id)
+    if wanted.distribution:
+        query = query.where(place.distribution == canonicalize_name(wanted.distribution))
+    if wanted.channel:
+        query = query.where(place.channel == wanted.channel)
     if wanted.before:
         query = query.where(position < wanted.before)
     rows = list(session.exec(query.order_by(position.desc()).limit(limit + 1)))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import partial
-from unittest import mock
 
 import pytest
 from sqlalchemy import event
@@ -25,16 +24,21 @@ pytestmark = pytest.mark.slow
 SEARCHES = {"GET /projects?q=p50", "GET /artifacts?q=nothing", "GET /artifacts?q=py3"}
 
 
+def counting_work(site):
+    spent, engine = Counter(), site.service.db.engine
+    event.listen(engine, "before_cursor_execute", lambda *_: spent.update(queries=1))
+    event.listen(engine, "checkout", lambda each, *_: each.set_progress_handler(lambda: spent.update(steps=20), 20))
+    return spent
+
+
 def costs_in(folder, rows):
     """Return the queries, SQLite's virtual machine steps and the response's bytes of each request and worker action."""
     folder.mkdir()
-    site, spent = Site(folder, database_url=None), Counter()
-    engine = site.service.db.engine
+    site = Site(folder, database_url=None)
     rows.write(site.service.db)
     with site.service.db.reading() as session:
         last = session.exec(select(func.max(BuildRow.id))).one()
-    event.listen(engine, "before_cursor_execute", lambda *_: spent.update(queries=1))
-    event.listen(engine, "checkout", lambda each, *_: each.set_progress_handler(lambda: spent.update(steps=20), 20))
+    spent = counting_work(site)
 
     def work():
         claim = claims.claim_next(site.service, filling.WORKER)
@@ -52,7 +56,7 @@ def costs_in(folder, rows):
         spent.clear()
         response = action()
         costs[name] = spent + Counter(bytes=len(response.content) if response and "/metrics" not in name else 0)
-    engine.dispose()
+    site.service.db.engine.dispose()
     return costs
 
 
@@ -79,15 +83,17 @@ def test_no_request_costs_more_in_a_larger_installation(tmp_path, monkeypatch, s
     assert not grown
 
 
-def test_gc_looks_at_each_file_a_fixed_number_of_times(tmp_path):
-    def calls_for_each_wheel(count):
+def test_gc_spends_a_fixed_amount_on_each_wheel(tmp_path, monkeypatch):
+    def cost_of_each_wheel(count):
         (folder := tmp_path / str(count)).mkdir()
-        site = Site(folder, keep_wheels="0")
+        site = Site(folder, keep_wheels="0", database_url=None)
         filling.stored_wheels(site.service, count)
         let_files_age()
+        spent = counting_work(site)
         with counting_stat_calls() as calls:
             assert len(list(retention.collect_wheels(site.service, dry_run=False))) == count // 2
-        return calls.total() / count
+        return {kind: cost / count for kind, cost in (spent + calls).items()}
 
-    with mock.patch.object(retention, "_BATCH", 2):
-        assert calls_for_each_wheel(80) <= calls_for_each_wheel(8)
+    monkeypatch.setattr(retention, "_BATCH", 2)
+    small, large = cost_of_each_wheel(8), cost_of_each_wheel(80)
+    assert [kind for kind in ("stat", "queries", "steps") if large[kind] > 1.1 * small[kind]] == []
