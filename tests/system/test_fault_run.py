@@ -70,11 +70,11 @@ def own_cache(tmp_path, cache):
 
 
 @pytest.mark.parametrize(
-    ("count", "longest_pause"),
-    [(12, 4), pytest.param(1000, 14, marks=[pytest.mark.long, pytest.mark.timeout(4 * 3600)])],
+    ("count", "builds_per_fault"),
+    [(12, 0), pytest.param(1000, 4, marks=[pytest.mark.long, pytest.mark.timeout(4 * 3600)])],
     ids=["short", "whole"],
 )
-def test_nothing_is_lost_doubled_or_wrong(data, own_cache, cluster, server, tmp_path, count, longest_pause):
+def test_nothing_is_lost_doubled_or_wrong(data, own_cache, cluster, server, tmp_path, count, builds_per_fault):
     server.add_wheel("tool", "1.0", code=f"table = {TABLE!r}")
     chance, repository = random.Random(5), scripted_project(tmp_path / "app", SCRIPT, requires=["tool"])
     for number in range(count):
@@ -94,17 +94,18 @@ def test_nothing_is_lost_doubled_or_wrong(data, own_cache, cluster, server, tmp_
         overview = answered(lambda: cluster.http.get("/api/v1/overview")).json()
         return overview["queued"] + overview["running"]
 
-    accepted, havoc, deadline = [], Havoc(cluster, data, own_cache, chance), time.monotonic() + 300 + 12 * count
+    accepted, havoc = [], Havoc(cluster, data, own_cache, chance)
+    rounds = (chance.sample(Havoc.FAULTS, len(Havoc.FAULTS)) for _ in range(count))
     with Reader(cluster.http) as reader:
-        for fault in itertools.chain.from_iterable(
-            chance.sample(Havoc.FAULTS, len(Havoc.FAULTS)) for _ in range(count)
-        ):
-            room = min(max(QUEUE_LENGTH - (waiting := unfinished()), 0), count // 12)
-            accepted += [queue(n, str(n)) for n in range(len(accepted), min(len(accepted) + room, count))]
-            time.sleep(chance.uniform(0.5, longest_pause))
+        for fault in itertools.chain.from_iterable(rounds):
+            first = len(accepted)
+            accepted += [queue(n, str(n)) for n in range(first, min(first + max(builds_per_fault, 1), count))]
+            # Faults keep pace with the builds, so that a slow machine meets as many as a fast one.
+            wait_for(lambda: unfinished() <= QUEUE_LENGTH)
+            time.sleep(chance.uniform(0.5, 4))
             havoc.strike(fault)
-            print(f"{len(accepted)} accepted, {waiting} waiting: {fault}", flush=True)
-            if (len(accepted) == count and havoc.struck.keys() >= set(Havoc.FAULTS)) or time.monotonic() > deadline:
+            print(f"{len(accepted)} accepted: {fault}", flush=True)
+            if len(accepted) == count and havoc.struck.keys() >= set(Havoc.FAULTS):
                 break
         wait_for(lambda: unfinished() == 0)
 
