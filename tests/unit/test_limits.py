@@ -120,6 +120,7 @@ def test_a_tar_header_cannot_fill_the_memory_or_lead_back_to_itself(tmp_path, he
     [
         (lambda: b"{}".ljust(LARGEST_LOCK + 1), "larger than 16 MiB"),
         (lambda: b"[" * (DEEPEST_JSON + 1), "nested more than 100 levels"),
+        (lambda: b'{"inputs": {"variant": "\\ud800"}}', "it is not JSON.*surrogates"),
         (lambda: b"PK\x03\x04\x14", "it is a wheel"),
         (lambda: b"\x1f\x8b\x08", "it is compressed"),
     ],

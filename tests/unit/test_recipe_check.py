@@ -106,6 +106,11 @@ def test_a_fix_is_merged_into_a_recipe_however_it_was_saved():
     assert parse_recipe(merged).packages == ("swig", "zlib")
 
 
+def test_a_fix_is_merged_into_a_recipe_with_numbers_for_text():
+    merged = parse_recipe(apply_change("packages = [1.5]\ncflags = 2.5", "packages = ['zlib']\ncflags = ['-g']"))
+    assert (merged.packages, merged.cflags) == (("1.5", "zlib"), ("2.5", "-g"))
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [

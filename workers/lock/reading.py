@@ -34,6 +34,7 @@ def read_lock(content: bytes, origin: str) -> LockFile:
     try:
         check_json_nesting(content)
         document = json.loads(content)
+        json.dumps(document, ensure_ascii=False).encode()  # an escape can stand for half a character
     except TooDeepError as error:
         raise invalid_lock(origin, str(error)) from None
     except ValueError as error:

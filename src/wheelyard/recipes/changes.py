@@ -95,7 +95,7 @@ def _merge_into(table: MutableMapping[str, Any], change: Mapping[str, Any]) -> N
                 table[key] = [table.pop(key).unwrap(), *value]
                 continue
             if not isinstance(present, list):
-                table[key] = split_flags(present) if key.endswith("flags") else [str(present)]
+                table[key] = split_flags(str(present)) if key.endswith("flags") else [str(present)]
             _extend(key, table[key], value)
         else:
             table[key] = value

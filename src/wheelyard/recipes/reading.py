@@ -114,7 +114,7 @@ def _describe(problem: ErrorDetails) -> str:
     path = [part[:80] for part in problem["loc"] if isinstance(part, str) and part != "[key]"]
     key = ".".join(path)
     if problem["type"] != "extra_forbidden":
-        reason = _ADVICE.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
+        reason = _ADVICE.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")[:400]
         return f"{key}: {reason}" if key else reason
     name, known = path[-1].lower().replace("_", "-"), _keys_of(_TABLES[path[-2]] if len(path) > 1 else Recipe)
     homes = {"above the first [table]": Recipe} | {f"under [{header}]": table for header, table in _TABLES.items()}
