@@ -73,7 +73,7 @@ def own_image(wheelyard):
     assert outcome.code == 0, outcome.log
     with closing(docker.from_env(environment=wheelyard.environment())) as client:
         image = client.images.get("wheelyard/builder:cp312-cp312-b4e7855d76e8e0be")
-        image.tag(OWN_IMAGE)
+        image.tag(*OWN_IMAGE.split(":"))
         try:
             yield
         finally:

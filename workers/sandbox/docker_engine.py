@@ -27,7 +27,7 @@ from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox import trial
 from wheelyard.workers.sandbox.docker_api import ENGINE_ERRORS, ENGINE_HINT, connect, engine_errors
 from wheelyard.workers.sandbox.docker_images import EngineImage, EngineImages
-from wheelyard.workers.sandbox.engine_traits import EngineTraits, Options
+from wheelyard.workers.sandbox.engine_traits import EngineTraits, Options, cdi_gpu
 from wheelyard.workers.sandbox.frames import unframed
 from wheelyard.workers.sandbox.interface import Exit, Job, Limits, Mount, User
 from wheelyard.workers.sandbox.machine import Share, machine_id, whole_machine
@@ -96,9 +96,8 @@ class DockerSandbox:
         write_atomically(self._records / "trial", self._circumstances())
 
     def get_ready(self) -> None:
-        """Try the engine out, unless it has passed in the same circumstances: a container's start takes a while."""
-        if not self._traits.reports_oom_events:
-            self._remove_ended_containers()
+        """Tidy up, and try the engine out unless it has passed in the same circumstances: that takes a while."""
+        self._remove_idle_containers()
         record = self._records / "trial"
         with suppress(OSError):  # a full disk is not the engine's fault, and a worker must start to free it
             if not record.exists() or record.read_text() != self._circumstances():
@@ -121,7 +120,11 @@ class DockerSandbox:
             except docker.errors.NotFound:
                 self.prepare(job.image, progress)  # someone has pruned it since
                 container = self._create_for(job, progress)
-        return self._run_container(container, output, progress)
+        try:
+            return self._run_container(container, output, progress)
+        except ServiceError:
+            self._forget_trial()  # so that the next process finds out whether the engine still works
+            raise
 
     def our_images(self) -> list[EngineImage]:
         return self._images.ours()
@@ -135,19 +138,18 @@ class DockerSandbox:
             self._remove(container["Id"])
         return len(orphans)
 
-    def _our_containers(self, **filters: str) -> list[dict[str, Any]]:
-        filters["label"] = f"{INSTALLATION_LABEL}={self._installation}"
+    def _our_containers(self) -> list[dict[str, Any]]:
         with engine_errors("Docker did not list its containers"):
-            return list(self._api.containers(all=True, filters=filters))
+            return list(self._api.containers(all=True, filters={"label": f"{INSTALLATION_LABEL}={self._installation}"}))
 
-    def _remove_ended_containers(self) -> None:
-        """Remove what a killed process left on an engine whose containers do not remove themselves."""
-        long_ago = datetime.now(UTC) - timedelta(seconds=self._settings.engine_timeout_seconds)
-        for container in self._our_containers(status="exited"):
+    def _remove_idle_containers(self) -> None:
+        """Remove what a killed process left: containers that never started, or that do not remove themselves."""
+        long_ago = datetime.now(UTC) - timedelta(seconds=2 * self._settings.engine_timeout_seconds)
+        for container in (each["Id"] for each in self._our_containers() if each["State"] not in ("running", "paused")):
             with suppress(*ENGINE_ERRORS):
-                state = self._api.inspect_container(container["Id"])["State"]
-                if datetime.fromisoformat(state["FinishedAt"]) < long_ago:
-                    self._remove(container["Id"])
+                found = self._api.inspect_container(container)
+                if max(map(datetime.fromisoformat, (found["Created"], found["State"]["FinishedAt"]))) < long_ago:
+                    self._remove(container)
 
     def _circumstances(self) -> str:
         """What a trial's result depends on. A VM shares whole top folders, such as /home."""
@@ -175,12 +177,17 @@ class DockerSandbox:
         if wanted == "off" or (wanted == "auto" and not any(device.exists() for device in GPU_DEVICES)):
             return None
         ways = self._traits.ways_to_ask_for_gpus
-        for options in ways:
-            with suppress(ServiceError):
-                self._run_trial(options)
-                return options
+        # An older Podman ignores any request for a device, even for one that does not exist.
+        if (working := next(filter(self._starts_with, ways), None)) and not self._starts_with(cdi_gpu("absent")):
+            return working
         # The test's container then reports the engine's own error.
         return ways[0] if wanted == "on" or self._traits.has_nvidia_runtime else None
+
+    def _starts_with(self, options: Options) -> bool:
+        with suppress(ServiceError):
+            self._run_trial(options)
+            return True
+        return False
 
     def _run_container(self, container: str, output: Callable[[bytes], None], progress: Progress) -> Exit:
         ending, events = None, None
@@ -202,7 +209,8 @@ class DockerSandbox:
                     close_streams()
 
             with self._watching_engine(close_streams):
-                self._start(container)
+                with engine_errors("Docker did not start the container"):
+                    self._api.start(container)
                 with progress.on_stop(stop):
                     for chunk in stream:
                         output(chunk)
@@ -211,14 +219,6 @@ class DockerSandbox:
         finally:
             if ending is None or events is None:
                 self._remove(container)
-
-    def _start(self, container: str) -> None:
-        with engine_errors("Docker did not start the container"):
-            try:
-                self._api.start(container)
-            except docker.errors.APIError:
-                self._forget_trial()  # so that the next process finds out whether the engine still works
-                raise
 
     def _wait_for_exit(self, container: str, progress: Progress) -> Exit:
         with engine_errors("Docker stopped answering while the container ran"):

@@ -9,7 +9,9 @@ from wheelyard.workers.sandbox.interface import User
 # Fields of the API's HostConfig.
 Options = Mapping[str, object]
 
-_ALL_GPUS = "nvidia.com/gpu=all"
+
+def cdi_gpu(name: str) -> Options:
+    return {"DeviceRequests": [{"Driver": "cdi", "DeviceIDs": [f"nvidia.com/gpu={name}"]}]}
 
 
 class EngineTraits:
@@ -51,10 +53,8 @@ class EngineTraits:
     @property
     def ways_to_ask_for_gpus(self) -> list[Options]:
         """NVIDIA's toolkit serves `--gpus` with a hook, or describes a CDI device. Podman knows only the device."""
-        if self._is_podman:
-            return [{"Devices": [{"PathOnHost": _ALL_GPUS}]}]
-        requests = ({"Count": -1, "Capabilities": [["gpu"]]}, {"Driver": "cdi", "DeviceIDs": [_ALL_GPUS]})
-        return [{"DeviceRequests": [request]} for request in requests]
+        through_hook = {"DeviceRequests": [{"Count": -1, "Capabilities": [["gpu"]]}]}
+        return [cdi_gpu("all")] if self._is_podman else [through_hook, cdi_gpu("all")]
 
     def user_inside(self, user: User) -> User:
         """Return who a job must be in its container, to be `user` on the mounts."""
