@@ -49,6 +49,7 @@ def test_gc_frees_the_space_of_wheels_and_logs(wheelyard, disk):
     assert check_store(site.service, quick=False).faults == []
 
 
+@pytest.mark.long
 def test_without_spare_room_gc_starts_with_the_caches_or_says_what_to_do(wheelyard, disk):
     Site(disk, database_url=None).service.db.engine.dispose()
     (disk / "data/room-for-gc").unlink()  # an earlier version kept none

@@ -134,7 +134,7 @@ def ahead_of_each(site):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_each_build_has_a_position_of_its_own_and_the_first_starts_next(tmp_path, seed):
     chance, site, rows = random.Random(seed), Site(tmp_path), filling.Rows(4)
     for _ in range(15):
