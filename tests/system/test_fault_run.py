@@ -74,14 +74,17 @@ def own_cache(tmp_path, cache):
     [(12, 0), pytest.param(1000, 4, marks=[pytest.mark.long, pytest.mark.timeout(4 * 3600)])],
     ids=["short", "whole"],
 )
-def test_nothing_is_lost_doubled_or_wrong(data, own_cache, cluster, server, tmp_path, count, builds_per_fault):
+def test_nothing_is_lost_doubled_or_wrong(
+    data, own_cache, cluster, server, tmp_path, quickest_sandbox, count, builds_per_fault
+):
     server.add_wheel("tool", "1.0", code=f"table = {TABLE!r}")
     chance, repository = random.Random(5), scripted_project(tmp_path / "app", SCRIPT, requires=["tool"])
     for number in range(count):
         commit(write(repository, {"which": str(number)}))
         git(repository, "branch", f"b{number}")
     places = {"cache": own_cache, "python_index": server.index, "disk_reserve": "32MiB"}
-    cluster.start({"left": {}, "right": {}}, lease_seconds=5, most_attempts=10, **places)
+    # Each kind of sandbox takes over builds that the other has begun.
+    cluster.start({"left": {}, "right": {"sandbox": quickest_sandbox}}, lease_seconds=5, most_attempts=10, **places)
     cluster.add_project(repository.as_uri())
     cluster.add_project(scripted_project(tmp_path / "greedy", GREEDY, name="greedy"), "greedy")
 
