@@ -6,6 +6,7 @@ import pytest
 import rattler
 
 from wheelyard.core.settings import Settings
+from wheelyard.images.repodata_checks import checked_repodata
 from wheelyard.workers.tables.providers import providers
 
 pytestmark = pytest.mark.long
@@ -23,5 +24,6 @@ def test_the_channel_has_every_offered_package_for_our_glibc(cache):
     # Unsharded, so that this reads two indexes, and asks nothing for each package.
     gateway = rattler.Gateway(cache / "repodata", rattler.SourceConfig(sharded_enabled=False))
     query = gateway.query([Settings().conda_channel], ["linux-64", "noarch"], sorted(offered), recursive=False)
-    records = [record for subdir in asyncio.run(query) for record in subdir]
+    with checked_repodata(cache / "repodata"):
+        records = [record for subdir in asyncio.run(query) for record in subdir]
     assert offered - {record.name.normalized for record in records if runs_on_our_glibc(record)} == set()

@@ -7,6 +7,7 @@ from filelock import FileLock
 
 from wheelyard.core.files import digest_of, remove_tree
 from wheelyard.core.settings import Settings
+from wheelyard.images.repodata_checks import checked_repodata
 
 
 def installed(*specs):
@@ -24,10 +25,11 @@ def installed(*specs):
 
 
 async def _install(specs, prefix, settings):
-    records = await rattler.solve(
-        [settings.conda_channel],
-        specs,
-        gateway=rattler.Gateway(cache_dir=settings.cache / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
+    with checked_repodata(repodata := settings.cache / "repodata"):
+        records = await rattler.solve(
+            [settings.conda_channel],
+            specs,
+            gateway=rattler.Gateway(cache_dir=repodata),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
     await rattler.install(records, prefix, cache_dir=prefix.parent / "packages", show_progress=False)

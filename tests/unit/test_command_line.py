@@ -10,7 +10,8 @@ from support.projects import commit, write
     [
         (["missing"], "no-such-source", "pypi:NAME==VERSION"),
         (["empty"], "nothing-to-build", "setup.py"),
-        (["notes.txt"], "bad-archive", "neither a tar nor a zip"),
+        (["empty/README"], "bad-archive", "neither a tar nor a zip"),
+        (["notes.txt"], "not-a-source", "not a project's source"),
         (["app", "--python", "3.1"], "unknown-python", "3.10"),
         (["app", "--ref", "mian"], "unknown-ref", "Branches: main"),
         (["app", "--ref=--output=x"], "bad-ref", "branch"),
@@ -21,7 +22,7 @@ from support.projects import commit, write
     ],
 )
 def test_bad_input_exits_with_2_and_says_why(wheelyard, tmp_path, server, arguments, code, words):
-    write(tmp_path, {"notes.txt": "text", "typo.toml": "pakage-dir = '.'", "empty/README": "", "app/setup.py": ""})
+    write(tmp_path, {"notes.txt": "text", "typo.toml": "pakage-dir = '.'", "empty/README": "text", "app/setup.py": ""})
     commit(tmp_path / "app")
     outcome = wheelyard.build(*arguments, cache=tmp_path / "cache", python_index=server.index)
     assert outcome.code == 2

@@ -28,11 +28,12 @@ async function fill(gap, around) {
 }
 
 async function showLine(number) {
+  // Before the line is fetched, or an update could replace the gap that it is to fill.
+  if (follow) follow.checked = false;
   const gap = [...folds.querySelectorAll(".gap")].find((candidate) => holds(candidate, number));
   if (gap) await fill(gap, number);
   const line = document.getElementById(`L${number}`);
   if (!line) return;
-  if (follow) follow.checked = false;
   folds.querySelector(".chosen")?.classList.remove("chosen");
   line.classList.add("chosen");
   line.closest("details").open = true;
@@ -77,7 +78,9 @@ async function updateFold(fresh) {
   }
   const lines = fold.lastElementChild;
   if (Number(last) < Number(fold.dataset.last) || lines.childElementCount > MOST_LINES_IN_FOLD) {
-    if (follow.checked || Number(last) < Number(fold.dataset.last)) lines.replaceChildren(await fetchLines(first, last));
+    const hasShrunk = Number(last) < Number(fold.dataset.last);
+    const newest = (follow.checked || hasShrunk) && (await fetchLines(first, last));
+    if (newest && (follow.checked || hasShrunk)) lines.replaceChildren(newest);
     // The user is reading earlier lines, so add a gap instead of loading the new ones.
     else if (last !== fold.dataset.last) await appendGap(lines, Number(fold.dataset.last) + 1, last);
   } else if (last !== fold.dataset.last) lines.append(await fetchLines(Number(fold.dataset.last) + 1, last));
