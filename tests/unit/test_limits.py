@@ -1,6 +1,8 @@
 import io
+import random
 import tarfile
 import time
+import tracemalloc
 import zipfile
 
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.projects import make_tar, make_wheel
+from wheelyard.core.archives import CheckedZip
 from wheelyard.core.errors import WheelyardError
 from wheelyard.core.limits import DEEPEST_JSON, DEEPEST_PATH, LARGEST_LOCK, LARGEST_TAR_HEADER
 from wheelyard.core.progress import Progress
@@ -63,6 +66,36 @@ def test_a_zip_bomb_is_refused_before_unpacking(tmp_path):
     with pytest.raises(WheelyardError, match="zip bomb"):
         unpack(wheel, "it", tmp_path / "out", Progress(print), strip_top=True)
     assert list((tmp_path / "out").iterdir()) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_member_that_lies_about_its_size_is_refused_in_little_memory(tmp_path, method):
+    with zipfile.ZipFile(wheel := tmp_path / "demo-1.0-py3-none-any.whl", "w", method) as archive:
+        archive.writestr(name := "demo-1.0.dist-info/METADATA", bytes(24 << 20))
+        archive.getinfo(name).file_size = 100
+    tracemalloc.start()
+    try:
+        with pytest.raises(WheelyardError, match="Bad CRC"):
+            unpack(wheel, "it", tmp_path / "out", Progress(print), strip_top=True)
+        if method != zipfile.ZIP_DEFLATED:  # of which as much is inflated as METADATA may have
+            with pytest.raises(WheelyardError, match="Bad CRC"):
+                read_wheel(wheel, wheel.name)
+        assert tracemalloc.get_traced_memory()[1] < 12 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+@pytest.mark.parametrize("size", [0, 1, 70_000])
+def test_a_zip_member_is_read_whatever_its_compression(tmp_path, method, size):
+    content = (random.Random(0).randbytes(30_000) * 3)[:size]
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
+        archive.writestr("a", content)
+    with CheckedZip(tmp_path / "a.zip") as archive, archive.open("a") as member:
+        assert member.read() == content
+        member.seek(size // 2)
+        assert member.read(10) == content[size // 2 :][:10]
 
 
 def test_a_tar_bomb_made_of_hard_links_is_refused(tmp_path):

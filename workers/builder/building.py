@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import time
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelyard.core.archives import CheckedZip
 from wheelyard.core.errors import BuildFailedError, list_choices
 from wheelyard.images.layers import FILE_TIME, LayerRole, locked_layer
 from wheelyard.recipes.plans import Plan
@@ -256,7 +256,7 @@ def _no_wheel(plan: Plan, report: BuildReport) -> BuildFailedError:
 
 def _has_binaries(wheel: Path, platform: Platform) -> bool:
     try:
-        with zipfile.ZipFile(wheel) as archive:
+        with CheckedZip(wheel) as archive:
             return any(platform.is_binary(archive.open(member), member.file_size) for member in archive.infolist())
     except Exception as error:  # zipfile passes on whatever a decompressor raises
         raise BuildFailedError(

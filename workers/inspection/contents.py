@@ -12,7 +12,7 @@ from typing import IO
 
 from pydantic import BaseModel
 
-from wheelyard.core.archives import damage_as_value_error
+from wheelyard.core.archives import CheckedZip, damage_as_value_error
 from wheelyard.core.bombs import check_expansion
 from wheelyard.workers.inside.any_python.import_check import has_abi_suffix, installed_path, module_name
 from wheelyard.workers.inside.licences import AUDITWHEEL_HASH
@@ -49,7 +49,7 @@ def compiled_names(wheel: Path) -> set[str]:
 def read_contents(wheel: Path, filename: str, scratch: Path) -> WheelContents:
     """Unpack one binary at a time into the folder `scratch`. Raise ValueError for a file that is no sound zip."""
     try:
-        with damage_as_value_error(), zipfile.ZipFile(wheel) as archive:
+        with damage_as_value_error(), CheckedZip(wheel) as archive:
             members = archive.infolist()
             check_expansion(wheel.stat().st_size, sum(member.file_size for member in members), len(members))
             binaries = [_Binary(archive, member, scratch) for member in members if _BINARY.search(member.filename)]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from wheelyard.core.archives import CheckedZip
 from wheelyard.core.files import is_inside, walk_folders
 from wheelyard.images.layers import LayerRole
 from wheelyard.images.store import StoredLayer
@@ -158,7 +159,7 @@ class Inventory:
         for path, names in self._members.items():
             scripts |= {name.rpartition("/")[2] for name in names if re.search(r"/(?:scripts|bin)/[^/]+$", name)}
             for name in (name for name in names if name.endswith(".dist-info/entry_points.txt")):
-                with zipfile.ZipFile(path) as archive, archive.open(name) as file:
+                with CheckedZip(path) as archive, archive.open(name) as file:
                     text = file.read(_LARGEST_FILE).decode(errors="replace")
                 scripts |= set(re.findall(r"(?m)^([\w.+-]+) *=", text))
         return scripts

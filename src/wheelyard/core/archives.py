@@ -1,5 +1,6 @@
 """Opens tar and zip files that anyone may have written."""
 
+import bz2
 import errno
 import lzma
 import struct
@@ -8,8 +9,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
-from typing import Literal
+from typing import IO, Any, Literal, cast
 
 from wheelyard.core.limits import LARGEST_TAR_HEADER
 
@@ -19,6 +21,7 @@ _DAMAGE = (
 )
 # gzip and bzip2 raise OSError with no number. The others come from an archive's offsets and names.
 _DAMAGE_NUMBERS = (None, errno.EINVAL, errno.EOVERFLOW, errno.ENAMETOOLONG, errno.ELOOP)
+_LZMA_HEADER = struct.Struct("<4xBI")
 _HEADER_TYPES = (
     *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
     *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
@@ -51,6 +54,37 @@ class _CheckedInfo(tarfile.TarInfo):
         return member
 
 
+class CheckedZip(zipfile.ZipFile):
+    """For reading. zipfile decompresses bzip2 and LZMA with no bound, so a few bytes could fill the memory."""
+
+    def open(self, name: str | zipfile.ZipInfo, *arguments: Any, **options: Any) -> IO[bytes]:
+        member = name if isinstance(name, zipfile.ZipInfo) else self.getinfo(name)
+        if member.compress_type not in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            return super().open(member, *arguments, **options)
+        packed = super().open(_as_stored(member, member.compress_size), *arguments, **options)
+        unpacked = bz2.BZ2File(packed) if member.compress_type == zipfile.ZIP_BZIP2 else _lzma_of(packed, member)
+        return _next_part(unpacked, _as_stored(member, member.file_size, member.CRC))
+
+
+def _as_stored(member: zipfile.ZipInfo, size: int, crc: int | None = None) -> zipfile.ZipInfo:
+    stored: Any = copy(member)
+    stored.compress_type, stored.compress_size, stored.file_size, stored.CRC = zipfile.ZIP_STORED, size, size, crc
+    return cast(zipfile.ZipInfo, stored)
+
+
+def _next_part(file: Any, stored: zipfile.ZipInfo) -> IO[bytes]:
+    """Return a file that starts at this position, ends at the declared size, and checks any CRC there."""
+    return cast(IO[bytes], zipfile.ZipExtFile(file, "r", stored, None, True))
+
+
+def _lzma_of(packed: IO[bytes], member: zipfile.ZipInfo) -> lzma.LZMAFile:
+    """In a zip, an LZMA stream follows a header with its options, three of which share one byte."""
+    shared, window = _LZMA_HEADER.unpack(packed.read(_LZMA_HEADER.size))
+    options = {"lc": shared % 9, "lp": shared // 9 % 5, "pb": shared // 45, "dict_size": min(window, member.file_size)}
+    stream = _next_part(packed, _as_stored(member, member.compress_size - _LZMA_HEADER.size))
+    return lzma.LZMAFile(stream, format=lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA1, **options}])
+
+
 def open_tar(path: Path, mode: Literal["r", "r:", "r|*"] = "r") -> tarfile.TarFile:
     return tarfile.open(path, mode, tarinfo=_CheckedInfo)
 
@@ -58,4 +92,4 @@ def open_tar(path: Path, mode: Literal["r", "r:", "r|*"] = "r") -> tarfile.TarFi
 def open_archive(path: Path) -> tarfile.TarFile | zipfile.ZipFile:
     with path.open("rb") as file:
         is_zip = file.read(4) == b"PK\x03\x04"
-    return zipfile.ZipFile(path) if is_zip else open_tar(path)
+    return CheckedZip(path) if is_zip else open_tar(path)

@@ -1,7 +1,6 @@
 """Describes the wheels that a build produced, and reads a wheel's metadata."""
 
 import re
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -13,7 +12,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 from pydantic import BaseModel
 
-from wheelyard.core.archives import damage_as_value_error
+from wheelyard.core.archives import CheckedZip, damage_as_value_error
 from wheelyard.core.bombs import check_expansion
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.limits import LARGEST_METADATA
@@ -74,7 +73,7 @@ def read_wheel(path: Path, filename: str) -> WheelMetadata:
         if not _WHEEL_NAME.fullmatch(filename):
             raise ValueError("its file name has invalid characters")
         name, version, _, tags = parse_wheel_filename(filename)
-        with damage_as_value_error(), zipfile.ZipFile(path) as archive:
+        with damage_as_value_error(), CheckedZip(path) as archive:
             sizes = [member.file_size for member in archive.infolist()]
             check_expansion(path.stat().st_size, sum(sizes), len(sizes))
             members = [member for member in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", member)]

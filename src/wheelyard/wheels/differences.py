@@ -11,7 +11,7 @@ from typing import BinaryIO
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from wheelyard.core.archives import damage_as_value_error
+from wheelyard.core.archives import CheckedZip, damage_as_value_error
 from wheelyard.core.files import CHUNK
 from wheelyard.core.records import Difference
 from wheelyard.wheels.causes import ADVICE, Cause, Circumstances, cause_of_numbers, cause_of_texts
@@ -61,7 +61,7 @@ class _Mismatch:
 
 def compare_wheels(first: Path, second: Path, scratch: Path, known: Circumstances) -> list[Difference]:
     """Describe the first MOST_FILES files that differ."""
-    with zipfile.ZipFile(first) as one, zipfile.ZipFile(second) as other:
+    with CheckedZip(first) as one, CheckedZip(second) as other:
         members = _members(one, other)
         fingerprints = [
             {name: (each.CRC, each.file_size, each.external_attr) for name, each in found.items()} for found in members
