@@ -6,9 +6,11 @@ from contextlib import closing
 
 import pytest
 
+from support.nesting import nest
 from support.projects import make_wheel, write
 from support.service import Site, let_files_age, problem
 from wheelyard.core import usage
+from wheelyard.core.files import remove_tree
 from wheelyard.service.maintenance.checking import check_store
 from wheelyard.service.maintenance.retention import collect_wheels
 from wheelyard.workers.daemon.local_cleanup import collect_garbage
@@ -157,6 +159,31 @@ def test_mirrors_and_caches_are_removed_by_last_use_and_never_while_in_use(tmp_p
         ]
     collect(site)
     assert [path.name for path in (cache / "layers").iterdir()] == ["redis-1"]
+
+
+def test_very_deep_folders_are_collected_like_any_other(tmp_path):
+    site = make_site(tmp_path, keep_caches="0")
+    deep = [tmp_path / "data/work/command-1.x", tmp_path / "data/compiler-caches/demo"]
+    try:
+        for folder in deep:
+            folder.mkdir(parents=True)
+            nest(folder, 1200, "d")
+        assert [removal.name for removal in collect(site)] == list(map(str, deep))
+        assert [list(folder.parent.iterdir()) for folder in deep] == [[], []]
+    finally:
+        list(map(remove_tree, deep))  # pytest could not
+
+
+def test_a_cached_folder_that_cannot_be_removed_stops_no_other(tmp_path):
+    site, layers = make_site(tmp_path, keep_caches="0"), tmp_path / "cache/layers"
+    write(layers, {"older-1/file": ""})
+    (tmp_path / "elsewhere").mkdir()
+    (layers / "link-1").symlink_to(tmp_path / "elsewhere")
+    let_files_age()
+    write(layers, {"newer-1/file": ""})
+    with pytest.raises(OSError, match="symbolic links"):
+        collect(site)
+    assert [path.name for path in layers.iterdir()] == ["link-1"]
 
 
 def test_gc_lists_what_it_would_remove(wheelyard, tmp_path):

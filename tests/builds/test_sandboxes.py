@@ -10,8 +10,12 @@ import pytest
 from support import engine
 from support.commands import wait_for
 from support.projects import make_wheel, scripted_project, write
+from support.service import let_files_age
 from support.stack import WAIT_FOR_RELEASE
 from wheelyard.core.files import sha256_of
+from wheelyard.core.settings import Settings
+from wheelyard.workers.daemon.local_cleanup import collect_before_opening
+from wheelyard.workers.runtime.resources import WorkerResources
 
 pytestmark = pytest.mark.sandbox
 
@@ -119,6 +123,18 @@ def test_what_a_killed_command_left_goes_at_the_next_start(wheelyard, tmp_path):
     assert wheelyard.build(tmp_path / "nothing", sandbox="docker").code == 2
     wait_for(lambda: engine.containers_of(wheelyard.data) == [])
     assert list((wheelyard.data / "work").iterdir()) == []
+
+
+@pytest.mark.docker
+def test_retention_removes_the_containers_of_a_killed_command_with_its_folder(wheelyard, tmp_path):
+    with start_waiting_build(wheelyard, tmp_path, sandbox="docker") as process:
+        process.kill()
+    assert engine.containers_of(wheelyard.data) != []
+    resources = WorkerResources(Settings(data=wheelyard.data, cache=tmp_path / "cache", sandbox="docker"))
+    let_files_age()
+    # Only the first removal: later ones are of images, which other tests share.
+    assert "/work/command-" in next(collect_before_opening(None, resources, dry_run=False)).name
+    wait_for(lambda: engine.containers_of(wheelyard.data) == [])
 
 
 @pytest.mark.docker

@@ -6,23 +6,12 @@ import sys
 
 import pytest
 
+from support.nesting import nest
 from wheelyard.core.files import disk_use, remove_tree, walk_folders
 from wheelyard.core.settings import Settings
 from wheelyard.workers.runtime import work_folders
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.runtime.work_folders import remove_each, remove_killed_commands, work_folder
-
-
-def nest(root, depth, name):
-    """Make nested folders, even past the longest path, with a file in the last."""
-    descriptor = os.open(root, os.O_RDONLY)
-    for _ in range(depth):
-        os.mkdir(name, dir_fd=descriptor)
-        descriptor, outer = os.open(name, os.O_RDONLY, dir_fd=descriptor), descriptor
-        os.close(outer)
-    with open("file", "wb", opener=lambda path, flags: os.open(path, flags, dir_fd=descriptor)) as file:
-        file.write(os.urandom(1 << 20))
-    os.close(descriptor)
 
 
 @pytest.mark.parametrize("name", ["d", "a-longer-name"])

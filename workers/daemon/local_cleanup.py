@@ -1,6 +1,5 @@
 """Retention on this machine: mirrors, caches, images, and what interrupted work left."""
 
-import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from wheelyard.core import usage
 from wheelyard.core.errors import WheelyardError
+from wheelyard.core.files import walk_folders
 from wheelyard.core.kept_folders import RECORD_SUFFIX
 from wheelyard.core.retention import Item, Removal, Retention
 from wheelyard.core.settings import Settings
@@ -16,6 +16,7 @@ from wheelyard.service.context import Service
 from wheelyard.service.database.space import shrink, using_spare_room
 from wheelyard.service.maintenance.retention import collect_logs, collect_wheels
 from wheelyard.workers.runtime.resources import WorkerResources
+from wheelyard.workers.runtime.work_folders import COMMAND, stop_killed_commands
 from wheelyard.workers.sandbox.choice import open_docker
 
 _IN_CACHE = (
@@ -49,7 +50,8 @@ def collect_before_opening(
     since = min(usage.busy_since(settings.cache), usage.busy_since(settings.data))
     mirrors = (path for path in settings.cache.glob("git/*/") if not path.name.startswith("."))
     yield from _each_in_spite_of_faults(
-        _collect("leftover", _leftovers(resources, since), Retention(seconds=0), since, dry_run),
+        _collect("leftover", _command_folders(resources, dry_run), Retention(seconds=0), since, dry_run),
+        _collect("leftover", _leftovers(settings, since), Retention(seconds=0), since, dry_run),
         _collect("mirror", mirrors, settings.keep_mirrors, since, dry_run),
         _collect("cache", _cached(resources), settings.keep_caches, since, dry_run),
         _collect_images(resources, since, dry_run),
@@ -86,9 +88,13 @@ def _cached(resources: WorkerResources) -> Iterator[Path]:
             yield from (path for path in folder.glob(glob) if not path.name.startswith((".", *_HOST_PROGRAMS)))
 
 
-def _leftovers(resources: WorkerResources, since: float) -> Iterator[Path]:
-    settings = resources.settings
-    yield from settings.data.glob("work/command-*")
+def _command_folders(resources: WorkerResources, dry_run: bool) -> Iterator[Path]:
+    if not dry_run:
+        stop_killed_commands(resources)  # without its folder, nothing would tell that a container is left over
+    yield from resources.settings.data.glob(f"work/{COMMAND}*")
+
+
+def _leftovers(settings: Settings, since: float) -> Iterator[Path]:
     staged = [path for depth in ("", "*/") for path in settings.cache.glob(f"*/{depth}.staged-*")]
     locks = (path for path in settings.cache.glob("*/*.lock") if not path.with_suffix("").exists())
     for path in (*staged, *settings.data.glob(".staged-*"), *locks):
@@ -102,17 +108,25 @@ def _collect(kind: str, paths: Iterable[Path], policy: Retention, since: float, 
     for path in paths:
         with suppress(FileNotFoundError):
             items.append(Item(path, _size_of(path), usage.last_use(path)))
-    for item in policy.beyond(items):
-        if item.used_at < since and (dry_run or usage.remove_if_unused(item.subject, since)):
-            if not dry_run:
-                for suffix in _RECORDS_BESIDE:
-                    item.subject.with_name(item.subject.name + suffix).unlink(missing_ok=True)
-            yield Removal(kind, str(item.subject), item.size)
+    unused = (item for item in policy.beyond(items) if item.used_at < since)
+    yield from _each_in_spite_of_faults(*(_remove(kind, item, since, dry_run) for item in unused))
+
+
+def _remove(kind: str, item: Item[Path], since: float, dry_run: bool) -> Iterator[Removal]:
+    if dry_run or usage.remove_if_unused(item.subject, since):
+        for suffix in () if dry_run else _RECORDS_BESIDE:
+            item.subject.with_name(item.subject.name + suffix).unlink(missing_ok=True)
+        yield Removal(kind, str(item.subject), item.size)
 
 
 def _size_of(path: Path) -> int:
-    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-    return sum(file.lstat().st_size for file in files) if path.is_dir() else path.lstat().st_size
+    """A build may have left files that cannot be reached by their path. Those count as empty."""
+    size = 0
+    files = (Path(folder, name) for folder, _, names in walk_folders(path) for name in names)
+    for file in files if path.is_dir() else [path]:
+        with suppress(OSError):
+            size += file.lstat().st_size
+    return size
 
 
 def _collect_images(resources: WorkerResources, since: float, dry_run: bool) -> Iterator[Removal]:

@@ -42,14 +42,21 @@ def _command_folders(data: Path) -> dict[Path, bool]:
         return {folder: _is_locked(folder) for folder in work.glob(f"{COMMAND}*")}
 
 
+def stop_killed_commands(resources: WorkerResources) -> list[Path]:
+    """Remove the containers of killed commands, and return the folders that those commands left."""
+    settings, folders = resources.settings, _command_folders(resources.settings.data)
+    left = [folder for folder, runs in folders.items() if not runs]
+    # A command that could not remove one build's folder may be running its next build.
+    killed = set(map(owner_of, left)) - {owner_of(folder) for folder, runs in folders.items() if runs}
+    # A command labels its containers with the data folder's id, even if the service takes its own from a database.
+    if killed and (engine := open_docker(settings, resources.layers, installation_id(settings))):
+        engine.remove_orphans(killed.__contains__)
+    return left
+
+
 def remove_killed_commands(resources: WorkerResources) -> None:
     """Remove what killed commands left: containers first, since those may still write to the folders."""
-    settings = resources.settings
-    if left := [folder for folder, runs in _command_folders(settings.data).items() if not runs]:
-        # A command labels its containers with the data folder's id, even if the service takes its own from a database.
-        if engine := open_docker(settings, resources.layers, installation_id(settings)):
-            engine.remove_orphans({owner_of(folder) for folder in left}.__contains__)
-        remove_each(left)
+    remove_each(stop_killed_commands(resources))
 
 
 def remove_each(folders: Iterable[Path]) -> None:
@@ -65,4 +72,4 @@ def _is_locked(folder: Path) -> bool:
         with locked(folder, fcntl.LOCK_SH | fcntl.LOCK_NB):
             return False
     except OSError as error:
-        return isinstance(error, BlockingIOError)
+        return isinstance(error, BlockingIOError | FileNotFoundError)  # a live command has just removed it
