@@ -6,7 +6,7 @@ import random
 import httpx
 import pytest
 
-from support.damage import DAMAGES
+from support.damage import DAMAGES, make_unreadable
 from support.projects import make_wheel
 from support.service import listening, problem
 from wheelyard.client.api import Client
@@ -40,6 +40,17 @@ def test_a_damaged_wheel_is_refused_until_it_is_built_again(site, tmp_path, dama
     site.publish(wheel)
     assert site.admin.get(url).content == wheel.read_bytes()
     assert check_store(site.service, quick=False).faults == []
+
+
+def test_a_wheel_that_the_disk_cannot_read_is_refused_until_it_is_built_again(site, tmp_path):
+    wheel = make_wheel(tmp_path, "demo", "1.0")
+    url = site.publish(wheel)["wheels"][0]["url"]
+    make_unreadable(stored(site, wheel.read_bytes()))
+    assert problem(site.admin.get(url), 503)["code"] == "store-damaged"
+    assert [fault.partition(":")[0] for fault in check_store(site.service, quick=False).faults] == ["Damaged"]
+    assert stored(site, wheel.read_bytes()).exists()
+    site.publish(wheel)
+    assert site.admin.get(url).content == wheel.read_bytes()
 
 
 def test_damaged_metadata_is_taken_from_the_wheel_again(site, tmp_path):

@@ -23,3 +23,9 @@ DAMAGES = {
     "disguised": _flip_and_put_the_time_back,
     "deleted": lambda path: path.unlink(),
 }
+
+
+def make_unreadable(path):
+    """Have every read fail with EIO, as on a bad sector, or when the file system's checksum is wrong."""
+    path.unlink()
+    path.symlink_to("/proc/self/mem")  # nothing is mapped at its start

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 import trustme
 
+from support.damage import make_unreadable
 from support.servers import FileHandler, FileServer
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.downloads import Downloader
@@ -36,6 +37,11 @@ def test_a_download_is_retried_with_backoff_and_then_cached(server, url, downloa
     downloader.fetch(url, SHA256, Progress(print))
     assert len(server.requests) == 3
     assert downloader.store.path(SHA256).read_bytes() == b"content"
+
+
+def test_a_cached_file_that_the_disk_cannot_read_is_downloaded_again(url, downloader):
+    make_unreadable(downloader.store.path(downloader.fetch(url, SHA256, Progress(print))))
+    assert downloader.store.path(downloader.fetch(url, SHA256, Progress(print))).read_bytes() == b"content"
 
 
 def test_a_lasting_failure_names_the_url_but_not_its_password(server, url, tmp_path):

@@ -3,6 +3,7 @@
 `checked/` has each file's fingerprint from when it was last known to be right, so only a changed file is hashed again.
 """
 
+import errno
 import hashlib
 import os
 import re
@@ -60,8 +61,12 @@ class BlobStore:
             if (self.root / "checked" / sha256).read_bytes() == fingerprint(status).encode():
                 return status
         wait_until_settled(status.st_ctime_ns)
-        if sha256_of(path) == sha256:
-            return status
+        try:
+            if sha256_of(path) == sha256:
+                return status
+        except OSError as error:
+            if error.errno != errno.EIO:  # how a bad sector or a file system's own checksum tells of damage
+                raise
         if path.stat().st_ino != status.st_ino:  # another build has already replaced it
             return self._check(sha256)
         (aside := self.root / "damaged" / sha256).parent.mkdir(exist_ok=True)

@@ -3,6 +3,7 @@
 A process hashes a file before it first uses it, and again whenever the storage shows another version of it.
 """
 
+import errno
 import hashlib
 import threading
 import time
@@ -60,8 +61,15 @@ class ArtifactStore:
 
     def _check(self, entry: Entry, name: str) -> bool:
         digest = hashlib.sha256()
-        for chunk in self.storage.read(entry.key, version=entry.version):
-            digest.update(chunk)
+        try:
+            for chunk in self.storage.read(entry.key, version=entry.version):
+                digest.update(chunk)
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            # It stays in place, since a network disk gives the same error for a file that is intact.
+            report_damage(f"The stored file {name or entry.name} cannot be read: {error.strerror}.")
+            return False
         if digest.hexdigest() == entry.name:
             self._remember(entry)
             return True
@@ -131,6 +139,9 @@ class ArtifactStore:
                 return
             except (ChangedError, FileNotFoundError):
                 intact = self._require(intact.name)  # a build may have stored the same bytes again
+            except OSError:
+                self.distrust(intact.name)
+                raise
 
     def own_path(self, sha256: str) -> Path | None:
         """Return where the file would be if the storage is a local folder, without checking it."""
