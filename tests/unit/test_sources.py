@@ -4,6 +4,7 @@ import zipfile
 import pytest
 import trustme
 
+from support.nesting import nest
 from support.projects import commit, git, link_submodule, make_tar, make_wheel, write
 from support.servers import FileServer, free_port
 from wheelyard.core.addresses import parse_source
@@ -232,6 +233,23 @@ def test_a_wheel_is_no_source_under_any_name_or_at_a_url(fetch, server, tmp_path
         with pytest.raises(InputError, match="is a wheel") as refusal:
             fetch(source)
     assert "pypi:demo==1.0" in refusal.value.hint
+
+
+def test_a_repository_that_is_named_like_a_file_is_told_of_its_unknown_ref(fetch, server, repository):
+    git(repository, "clone", "--quiet", "--bare", ".", str(server.folder / "llms.txt"))
+    git(server.folder / "llms.txt", "update-server-info")
+    with pytest.raises(InputError, match="has no branch, tag or commit 'mian'"):
+        fetch(f"{server.url}/llms.txt", "mian")
+
+
+@pytest.mark.parametrize("name", ["d", "a-longer-name"])
+def test_a_very_deep_source_folder_is_refused_by_the_limit(fetch, tmp_path, name):
+    nest(folder := write(tmp_path / "app", {"setup.py": ""}), 1200, name)
+    try:
+        with pytest.raises(InputError, match="nested more than 200 levels deep"):
+            fetch(folder)
+    finally:
+        remove_tree(folder)  # pytest could not
 
 
 def test_an_sdist_is_a_source_under_any_name(fetch, server):

@@ -85,7 +85,7 @@ class Sources:
                 try:
                     revision = mirror.resolve(ref, commit)
                 except InputError as error:
-                    raise mistaken_url(url) or error from None
+                    raise (error.code == "unreachable-repository" and mistaken_url(url)) or error from None
                 return self._pin_commit(mirror, revision, url, self._allowed(url))[0]
             case LocalPath(path) if is_repository(path):
                 return self._pin_repository(path.resolve(), ref, commit, as_it_stands)

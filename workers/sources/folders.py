@@ -8,7 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from wheelyard.core.addresses import host_of
+from wheelyard.core.errors import InputError
 from wheelyard.core.git import GitError, git, object_format_of, split_records
+from wheelyard.core.limits import DEEPEST_PATH
 from wheelyard.core.progress import Progress
 from wheelyard.workers.sources.mirror import TreeEntry
 
@@ -72,6 +74,9 @@ class Folder:
                 yield from self._list_with_git(path)
 
     def _list_without_git(self, folder: Path) -> Iterator[Path]:
+        if len(below := folder.relative_to(self.root).parts) > DEEPEST_PATH:
+            message = f"The folders in {self.root / below[0]} are nested more than {DEEPEST_PATH} levels deep."
+            raise InputError("bad-archive", message, "Remove them, or move them out of the source.")
         for path in folder.iterdir():
             if path.name in _TOOL_FOLDERS or path in self._ours:
                 continue

@@ -12,13 +12,13 @@ from wheelyard.core.addresses import AllowedAddresses, hide_credentials, local_p
 from wheelyard.core.downloads import Downloader, PassingError, retry, with_credentials_of
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.git import GitError
+from wheelyard.core.limits import MOST_REDIRECTS
 from wheelyard.core.progress import Progress
 from wheelyard.core.remotes import Transport, unreachable
 from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.workers.sources.lfs.endpoints import web_url_of
 
 _LS_REMOTE_SECONDS = 30
-_MOST_REDIRECTS = 10
 _DISCOVERY_PATH = "/info/refs"
 _PERMANENT_FAILURE = re.compile(
     r"not found|does not appear to be a git repository|not a git repository|Authentication failed|could not read "
@@ -122,7 +122,7 @@ class Remote:
             self._allowed.check(target)
         repository = target.partition("?")[0]
         self._redirects += 1
-        if not repository.endswith(_DISCOVERY_PATH) or self._redirects > _MOST_REDIRECTS:
+        if not repository.endswith(_DISCOVERY_PATH) or self._redirects > MOST_REDIRECTS:
             raise unreachable(
                 self._shown, f"it redirects to {hide_credentials(repository)[:200]}, and no repository is there"
             )
