@@ -10,6 +10,7 @@ from support.scripted import Ending
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import sha256_of
 from wheelyard.workers.runtime.paths import ENVIRONMENT
+from wheelyard.workers.sources.choice import FirstSeen
 
 
 def delivered(pipeline):
@@ -127,3 +128,21 @@ def test_a_mirror_is_fetched_again_for_damage_and_not_for_a_flawed_commit(pipeli
     files = list(tmp_path.glob(f"cache/git/*/{kept_as}"))
     DAMAGES["disguised"](next(path for path in files if count > 1 or path.name == blob[2:]))
     assert "The mirror of" in damage_named(pipeline.run())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kept_as", ["data/artifacts/*/*", "cache/git/*/objects/??/*"])
+def test_a_command_fetches_its_source_again_if_the_copy_is_damaged_under_it(pipeline, tmp_path, kept_as):
+    commit(pipeline.project)
+    write(pipeline.project, {"uncommitted.txt": "text"})
+    run_job = pipeline.sandbox.run
+
+    def damage_once(job, output, progress):
+        if "wheelyard.workers.inside.build" in job.command:
+            pipeline.sandbox.run = run_job
+            list(map(DAMAGES["disguised"], tmp_path.glob(kept_as)))
+        return run_job(job, output, progress)
+
+    pipeline.sandbox.run = damage_once
+    assert "was damaged" in damage_named(pipeline.run(as_it_stands=True, source_choice=FirstSeen()))
+    assert pipeline.lock_file.inputs.source.snapshot

@@ -18,7 +18,10 @@ class FirstSeen(SourceChoice):
         self._first: tuple[Sources, Fetched] | None = None
 
     def pin(self, sources: Sources, address: Address, ref: str | None, *, as_it_stands: bool) -> Fetched:
-        self._first = self._first or (sources, super().pin(sources, address, ref, as_it_stands=as_it_stands))
+        if self._first is None or not sources.still_has(self._first[1].source):
+            # After damage, this only fetches the first one's files again.
+            found = super().pin(sources, address, ref, as_it_stands=as_it_stands)
+            self._first = self._first or (sources, found)
         earlier, fetched = self._first
         sources.take_over(earlier)
         return fetched

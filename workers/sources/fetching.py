@@ -148,6 +148,16 @@ class Sources:
         self.copied |= earlier.copied
         self._own_urls |= earlier._own_urls
 
+    def still_has(self, source: Source) -> bool:
+        """Return whether all that a pinned source needs is here and intact."""
+        if isinstance(source, GitSource):
+            if not all(self.mirror(each.url).has(each.commit) for each in source.repositories):
+                return False
+            files = [source.snapshot, *(file.sha256 for each in source.repositories for file in each.lfs.values())]
+        else:
+            files = [source.sha256]
+        return all(sha256 in self._downloads or sha256 in self._store for sha256 in files if sha256)
+
     def mirror(self, url: str) -> GitMirror:
         return GitMirror(self._remotes, url, self._progress)
 
