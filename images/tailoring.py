@@ -93,9 +93,7 @@ def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage], arrange_
         for config in folder.glob("include/python*/pyconfig.h"):
             rewrite(config, config.read_bytes().replace(b"#define HAVE_CRYPT_H 1", b"/* #undef HAVE_CRYPT_H */"))
     elif layer.role is LayerRole.CLOCK:
-        # libfaketime's clock_nanosleep shifts monotonic deadlines, which breaks time.sleep. Rename it, to use glibc's.
-        library = folder / "lib/faketime/libfaketimeMT.so.1"
-        rewrite(library, library.read_bytes().replace(b"clock_nanosleep\0", b"clock_nanosleeP\0", 1))
+        _tame_faketime(folder / "lib/faketime/libfaketimeMT.so.1")
     elif layer.role is LayerRole.TOOLS:
         _remove_linker_names(folder)
     if layer.role in (
@@ -117,6 +115,14 @@ def _remove(folder: Path, patterns: Iterable[str]) -> None:
     for pattern in patterns:
         for path in sorted(folder.glob(pattern)):
             remove_tree(path)
+
+
+def _tame_faketime(library: Path) -> None:
+    # Its clock_nanosleep shifts monotonic deadlines, which breaks time.sleep. Rename it, to use glibc's.
+    content = library.read_bytes().replace(b"clock_nanosleep\0", b"clock_nanosleeP\0", 1)
+    # The end of any subshell removes the semaphore that its processes share, and one that is starting then exits.
+    # A fixed shift needs none, and with an invalid name it does without.
+    rewrite(library, content.replace(b"/faketime_sem_", b"/faketime/sem_"))
 
 
 def _remove_linker_names(folder: Path) -> None:

@@ -57,6 +57,8 @@ threading.Event().wait(0.01)
 spinner.join()
 subprocess.check_call(["sleep", "0.01"])
 """
+# libfaketime can share a semaphore between processes. One subshell's end removes it, and another process then exits.
+SUBSHELLS = "(exit); bash -c 'exec true'; true"
 
 
 def lock_of(outcome):
@@ -65,7 +67,7 @@ def lock_of(outcome):
 
 def test_a_sound_project_verifies_and_says_what_was_varied(wheelyard, tmp_path, each_sandbox):
     project = c_project(tmp_path / "app", extra_c="const char *stamp = __DATE__;", before=WAITING)
-    commit(project)
+    commit(write(project, {"wheelyard.toml": f"before-build = {json.dumps(SUBSHELLS)}"}))
     build = wheelyard.build(project, "--verify", sandbox=each_sandbox).build
     assert build["verdict"] == "reproducible"
     assert build["differences"] == []
