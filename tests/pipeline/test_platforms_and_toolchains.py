@@ -5,7 +5,8 @@ import re
 import pytest
 
 from support.commands import ROOT
-from support.scripted import Ending
+from support.scripted import Ending, Pipeline
+from support.servers import FileServer
 from wheelyard import __version__
 from wheelyard.core.errors import InputError
 from wheelyard.core.platforms import SPECS
@@ -106,6 +107,22 @@ def test_a_repair_that_lacks_a_library_names_it(pipeline):
 def test_a_windows_build_is_cross_compiled(pipeline, windows):
     assert windows().error is None
     assert pipeline.sandbox.ran("build")[0].arguments["wrappers"]["cross"]["triplet"] == "x86_64-w64-mingw32"
+
+
+def test_windows_headers_come_from_where_the_requirement_does(tmp_path, server, windows):
+    headers = {"dep/include/dep.h": ""}
+    with FileServer(tmp_path / "own") as own:
+        linux = own.add_wheel("dep", "1.0", tag="py3-none-manylinux_2_17_x86_64", more=headers)
+        for index in (own, server):
+            index.add_wheel("dep", "1.0", tag="py3-none-win_amd64", more=headers)
+        pipeline = Pipeline(tmp_path / "allowing", server.index, allowed_hosts="127.0.0.1")
+        pipeline.sandbox.tag, pipeline.sandbox.binary["machine"] = "cp312-cp312-win_amd64", "win_amd64"
+        for entry, count in ((f"dep --index-url {own.index}", 2), (f"dep @ {own.index}/dep/{linux.name}", 1)):
+            pipeline.write_recipe(f'requires = "{entry}"')
+            assert pipeline.run(platform="win_amd64").error is None
+            urls = [pin.url for pin in pipeline.lock_file.inputs.requirements if pin.name == "dep"]
+            assert [str(url).startswith(own.url) for url in urls] == [True] * count
+    assert not any("/dep/" in path for path, _ in server.requests)
 
 
 def test_a_windows_wheel_is_tested_under_wine(pipeline, windows):

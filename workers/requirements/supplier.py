@@ -67,6 +67,8 @@ class RequirementSupplier:
         self._indexes = Indexes(context.index, allowed)
         # The sources that this build has fetched. Their locked URLs lack the credentials to fetch them again.
         self._fetched: list[Source] = []
+        # The wheels that a requirement's URL names. An index's package of the same name may be a stranger's.
+        self._named_by_url: list[WheelPin] = []
         self._cache = context.settings.cache
         self._oldest = time.time() - (0 if refresh else context.settings.resolution_hours * 3600)
         self.interpreter = builder.setup.interpreter
@@ -154,7 +156,7 @@ class RequirementSupplier:
 
     def _wheel_with_target_headers(self, pin: Pin, listed: Requirements) -> Pin | None:
         """A cross build needs the target's copy of headers that describe a platform, such as NumPy's size of `long`."""
-        if not isinstance(pin, WheelPin) or pin.filename.endswith("-any.whl"):
+        if not isinstance(pin, WheelPin) or pin.filename.endswith("-any.whl") or pin in self._native._named_by_url:
             return None
         with zipfile.ZipFile(self._wheel_of(pin)[1]) as archive:
             if not any("/include/" in name and name.endswith(".h") for name in archive.namelist()):
@@ -271,7 +273,9 @@ class RequirementSupplier:
                 f"{self._platform.spec.title} with glibc {self.interpreter.glibc}.",
                 "Give the URL of a wheel that can. A marker, as in `; python_version == '3.12'`, chooses among URLs.",
             )
-        return WheelPin(name=name, version=wheel.version, filename=filename, sha256=sha256, url=hide_credentials(plain))
+        pin = WheelPin(name=name, version=wheel.version, filename=filename, sha256=sha256, url=hide_credentials(plain))
+        self._named_by_url.append(pin)
+        return pin
 
     def metadata(self, pin: Pin) -> WheelMetadata:
         filename, path = self._wheel_of(pin)
