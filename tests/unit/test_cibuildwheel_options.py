@@ -222,6 +222,12 @@ def test_a_wheel_runs_on_fewer_systems_than_asked_only_with_a_warning(read, imag
     assert [finding.severity for finding in findings] == severities
 
 
+def test_a_windows_wheel_that_is_not_stripped_as_asked_has_a_warning(read):
+    command = "delvewheel repair --strip -w {dest_dir} {wheel}"
+    _, [finding] = read({"repair-wheel-command": command}, platform="win_amd64")
+    assert "has --strip, which is ignored" in finding.message
+
+
 def test_only_cibuildwheels_placeholders_are_filled_in(read):
     recipe, _ = read({"before-build": "{python} -V ${python} {jobs} x#{project} {project}"})
     assert shlex.split(recipe.before_build)[2] == "python -V ${python} {jobs} x{project} {project}"

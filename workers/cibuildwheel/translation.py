@@ -141,4 +141,6 @@ class _BuildTranslation:
         if not platform.is_cross_compiled:
             table["glibc"] = choose_glibc(options.script(IMAGE_KEY), repair.tags, notes)
             table["repair"] |= {"strip": True} if repair.strip else {}
+        elif repair.strip:
+            notes.warn("repair-wheel-command", "has --strip, which is ignored. Add -s to `ldflags` in a recipe.")
         return table
