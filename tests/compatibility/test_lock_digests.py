@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import sys
 
 import pytest
@@ -9,8 +10,10 @@ import pytest
 from compatibility.later_version import make_later_version
 from compatibility.locks import LOCKS, lock_names
 from support.commands import run
+from support.projects import write
 from wheelyard.core.targets import PYTHONS
 from wheelyard.core.toolchains import CUDAS
+from wheelyard.workers.inside import licences
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.lock.revisions import CURRENT_REVISION, REVISIONS
@@ -55,6 +58,18 @@ def test_the_libraries_that_revision_2_leaves_out_of_a_wheel_are_unchanged():
     plan = read("revision-2-cuda").inputs.recipe
     excluded = PLATFORMS[plan.platform].excluded_libraries(plan, toolchains_in(()))
     assert excluded == json.loads((LOCKS / "excluded-libraries/revision-2.json").read_text())
+
+
+@pytest.mark.parametrize(("revision", "added"), [(2, []), (3, ["one"])])
+def test_revision_2_adds_no_licence_for_a_library_outside_site_packages(tmp_path, monkeypatch, revision, added):
+    for name, value in runpy.run_path(REVISIONS[revision].script_folders[-1] / "behaviour.py").items():
+        if name.isupper():
+            monkeypatch.setattr(licences, name, value, raising=False)
+    library = "a-1.data/data/lib/a.libs/libone.so"
+    catalogue = {"one": {"libraries": ["libone.so"], "version": "1", "licence": "MIT"}}
+    write(tmp_path, {library: "", "share/wheelyard/packages.json": json.dumps(catalogue)})
+    packages = licences.add_licences(tmp_path, tmp_path / "a-1.dist-info", [tmp_path / library], [tmp_path])
+    assert [package["name"] for package in packages] == added
 
 
 def test_every_python_and_cuda_that_a_release_locked_is_still_supported():

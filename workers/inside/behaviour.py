@@ -5,3 +5,5 @@ WRAPS_CCACHE_WITHOUT_A_CACHE = True
 COMPLETES_GCC_LICENCES = True
 # conda-forge's linker is a cross linker: it looks for the libraries that a library needs only under its sysroot.
 NAMES_INDIRECT_LIBRARY_FOLDERS = True
+# Binaries outside site-packages get their bundled libraries in the environment's lib folder.
+BUNDLES_OUTSIDE_SITE_PACKAGES = True

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from wheelyard.workers.inside.behaviour import COMPLETES_GCC_LICENCES
+from wheelyard.workers.inside.behaviour import BUNDLES_OUTSIDE_SITE_PACKAGES, COMPLETES_GCC_LICENCES
 
 # The name of a type that only the C++ runtime itself defines. It survives stripping.
 _STATIC_CXX_RUNTIME = re.compile(rb"N10__cxxabiv117__class_type_infoE\0(?<!_ZT[VIS].{34})", re.DOTALL)
@@ -30,9 +30,9 @@ def add_licences(
 ) -> list[dict[str, Any]]:
     """Return the packages whose texts were added."""
     libraries = set()
+    homes = [folder, dist_info.with_suffix(".data") / "data/lib"] if BUNDLES_OUTSIDE_SITE_PACKAGES else [folder]
     for binary in binaries:
         beside_modules = binary.suffix == ".dll" and AUDITWHEEL_HASH.search(binary.name)
-        homes = (folder, dist_info.with_suffix(".data") / "data/lib")
         if beside_modules or (binary.parent.parent in homes and binary.parent.suffix == ".libs"):
             libraries.add(AUDITWHEEL_HASH.sub("", binary.name))
         content = binary.read_bytes()
