@@ -218,6 +218,8 @@ NEEDS_A_LOST_LIBRARY = 'link(SAMPLE, prints("gone"), "-Lbuild", "-lgone")'
 NEEDS_A_NEWER_GLIBC = 'link(SAMPLE, calls("gone"), "build/libc.so.6", "-shared", "-fPIC", "-nostdlib")'
 HAS_NO_SECTIONS = """link(SAMPLE, "int main() {}", packed=False); elf = open("build/" + SAMPLE, "rb").read()
         files[SAMPLE] = elf[:40] + bytes(8) + elf[48:60] + bytes(4) + elf[64:]"""
+LACKS_ITS_END = """link(SAMPLE, "int main() {}", packed=False)
+        files[SAMPLE] = open("build/" + SAMPLE, "rb").read()[:-100]"""
 
 
 @pytest.mark.parametrize(
@@ -226,8 +228,9 @@ HAS_NO_SECTIONS = """link(SAMPLE, "int main() {}", packed=False); elf = open("bu
         (NEEDS_A_LOST_LIBRARY, "it needs libgone.so, which was not found"),
         pytest.param(NEEDS_A_NEWER_GLIBC, "pkg/samples/one needs glibc 2.38", marks=pytest.mark.long),
         pytest.param(HAS_NO_SECTIONS, "patchelf cannot edit pkg/samples/one", marks=pytest.mark.long),
+        (LACKS_ITS_END, "pkg/samples/one is a damaged ELF file"),
     ],
-    ids=["a missing library", "a newer glibc", "no section headers"],
+    ids=["a missing library", "a newer glibc", "no section headers", "cut short"],
 )
 def test_a_binary_that_cannot_be_repaired_is_named_and_the_advice_keeps_it_as_data(wheelyard, tmp_path, sample, cause):
     script = f"""
@@ -246,3 +249,48 @@ def test_a_binary_that_cannot_be_repaired_is_named_and_the_advice_keeps_it_as_da
     outcome = wheelyard.build(write(app, {"wheelyard.toml": advice}))
     assert list(outcome.findings) == ["info files-ignored"]
     assert outcome.member("pkg/samples/one").hex().encode() == outcome.member("pkg/as-built.hex")
+
+
+def test_an_ignored_sample_never_replaces_a_library_of_the_image(wheelyard, tmp_path):
+    script = """
+        link("pkg/libparallel.so", PARALLEL, "-fopenmp")
+        link("pkg/samples/libgomp.so.1", gives("sample", 0))
+        link("pkg/samples/libneeded.so", gives("needed", 7))
+        link("pkg/libuser.so", calls("needed"), "-Lbuild/pkg/samples", "-lneeded",
+             "-Wl,-rpath,/project/build/pkg/samples")
+    """
+    check = "assert (call('pkg/libparallel.so'), call('pkg/libuser.so')) == (42, 7)"
+    outcome = wheelyard.build(project(tmp_path / "app", script, check, "repair.ignore = 'pkg/samples'\n"))
+    assert outcome.warnings == []
+    assert [name.partition("-")[0] for name in outcome.members if ".libs/" in name] == ["demo.libs/libgomp"]
+
+
+def test_programs_with_fixed_addresses_run_after_they_are_linked_and_stripped(wheelyard, tmp_path):
+    script = """
+        link("pkg/libcore.so", PARALLEL, "-fopenmp")
+        for folder in ("demo-1.0.data/scripts", "pkg/deep/bin"):
+            link(folder + "/bundling", prints("value") + PARALLEL, "-no-pie", "-fopenmp")
+            link(folder + "/using", prints("value"), "-no-pie", "-Lbuild/pkg", "-lcore")
+    """
+    check = """
+        folders = ("bin", site + "/pkg/deep/bin")
+        assert [output(f"{folder}/{name}") for folder in folders for name in ("bundling", "using")] == ["42"] * 4
+    """
+    outcome = wheelyard.build(project(tmp_path / "app", script, check, "repair.strip = true\n"))
+    assert outcome.warnings == []
+    assert b".symtab" not in outcome.member("pkg/deep/bin/bundling")
+
+
+@pytest.mark.long
+def test_a_program_that_stripping_would_break_is_named(wheelyard, tmp_path):
+    script = """
+        link("pkg/libcore.so", gives("value", 42))
+        link("tool", prints("value"), "-no-pie", "build/pkg/libcore.so", packed=False)
+        renaming = ["--replace-needed", "build/pkg/libcore.so", "libcore.so"]
+        for edit in (renaming, ["--force-rpath", "--set-rpath", "$ORIGIN:$ORIGIN/" + "far/" * 30]):
+            subprocess.run(["patchelf", *edit, "build/tool"], check=True)
+        add("pkg/tool", open("build/tool", "rb").read(), 0o100755)
+    """
+    outcome = wheelyard.build(project(tmp_path / "app", script, "output(site + '/pkg/tool')", "repair.strip = true\n"))
+    assert outcome.error["code"] == "repair-failed"
+    assert "pkg/tool cannot be stripped" in outcome.log

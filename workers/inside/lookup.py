@@ -107,6 +107,10 @@ class OutsideLibraries:
         absolute = (Path(path) for path in links.run_paths if path.startswith("/"))
         return _first_file(library, [*absolute, *self._searched]) is not None
 
+    def is_in_image(self, links: Links, library: str) -> bool:
+        folders = (Path(path) for path in links.run_paths if path.startswith(IMAGE_FOLDERS))
+        return _first_file(library, folders) is not None
+
     def of_a_requirement(self, binary: Path, links: Links, library: str) -> InstalledLibrary | None:
         """Return the Python requirement's file that `binary` needs, unless auditwheel is to find and bundle one."""
         if not (candidates := self._installed.named(name := Path(library).name)):
@@ -129,7 +133,7 @@ def _copies_of(library: Path, candidates: Iterable[Path]) -> list[Path]:
             return [each.data() for each in ELFFile(file).iter_sections() if each.name in (".text", ".rodata", ".data")]
 
     wanted = code(library)
-    return [candidate for candidate in candidates if code(candidate) == wanted]
+    return [candidate for candidate in filter(survey.is_readable, candidates) if code(candidate) == wanted]
 
 
 def _first_file(name: str, folders: Iterable[Path]) -> Path | None:

@@ -28,6 +28,10 @@ def newer_glibc(member: str, binary: Path, policy: str) -> Iterator[str]:
         yield f'Obstacle: "{member}" needs glibc {".".join(map(str, newest))}'
 
 
+def damaged(member: str) -> str:
+    return f'Obstacle: "{member}" is damaged'
+
+
 def not_editable(member: str) -> str:
     return f'Obstacle: "{member}" cannot be edited by patchelf'
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from wheelyard.workers.inside.auditing import Auditwheel, system_libraries
 from wheelyard.workers.inside.bundling import bundle
 from wheelyard.workers.inside.changes import Change, ChangeKind
 from wheelyard.workers.inside.dependencies import InstalledLibraries, InstalledLibrary
+from wheelyard.workers.inside.fixed_addresses import disguised_as_movable
 from wheelyard.workers.inside.layout import ORIGIN, Layout
 from wheelyard.workers.inside.lookup import IMAGE_FOLDERS, Links, OutsideLibraries, OwnLibraries
 
@@ -39,14 +41,19 @@ class _Linker:
         self.changes: list[Change] = []
         self.from_dependencies: dict[str, InstalledLibrary] = {}
         self._layout, self._auditwheel, self._system = layout, auditwheel, system_libraries()
-        binaries = [each for each in survey.binaries_in(layout.folder) if not survey.has_only_debug_information(each)]
-        self._built = {binary: Links.of(binary) for binary in binaries if not is_ignored(binary)}
-        # These are never read, but others may need them.
-        self._ignored = {binary: Links([], None, [], False) for binary in binaries if binary not in self._built}
+        binaries = survey.binaries_in(layout.folder)
+        built = filterfalse(survey.has_only_debug_information, filterfalse(is_ignored, binaries))
+        self._built = {binary: Links.of(binary) for binary in built}
+        # These may be unreadable, but others may need them.
+        self._ignored = {binary: Links([], None, [], False) for binary in filter(is_ignored, binaries)}
         self._meant: dict[tuple[Path, str], Path] = {}
         self._missing: list[str] = []
 
     def link(self, name: str, scratch: Path) -> str:
+        with disguised_as_movable(self._built):
+            return self._link(name, scratch)
+
+    def _link(self, name: str, scratch: Path) -> str:
         supplied = sorted(set(self._supplied_libraries()))
         try:
             name, bundled = bundle(self._layout, list(self._built), name, supplied, self._auditwheel, scratch)
@@ -73,10 +80,13 @@ class _Linker:
         outside = OutsideLibraries(layout, installed, self._auditwheel.searched_folders())
         for binary, links in self._built.items():
             for library in links.needed:
+                file = own.meant(binary, library)
+                if file in self._ignored and not own.reached(binary, library) and outside.is_in_image(links, library):
+                    continue  # a sample that only has its name
                 if namesake := own.namesake_outside(binary, library):
                     # Libraries are kept from auditwheel by name, so this one gets a name of its own: its path.
                     self._patch(binary, "--replace-needed", library, str(namesake))
-                elif file := own.meant(binary, library):
+                elif file:
                     self._meant[binary, library] = file
                     yield library
                 elif library in self._system or _LIBPYTHON.match(library):

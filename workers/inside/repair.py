@@ -15,7 +15,7 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from wheelyard.workers.inside import retag, survey, wheelzip
+from wheelyard.workers.inside import obstacles, retag, survey, wheelzip
 from wheelyard.workers.inside.auditing import Auditwheel
 from wheelyard.workers.inside.changes import Change, ChangeKind
 from wheelyard.workers.inside.licences import add_licences
@@ -55,6 +55,8 @@ class LinuxRepair:
         wheelzip.unpack(wheel, folder)
         is_ignored = partial(self._is_ignored, folder)
         if binaries := list(filterfalse(is_ignored, survey.binaries_in(folder))):
+            if damaged := next(filterfalse(survey.is_readable, binaries), None):
+                sys.exit(obstacles.damaged(str(damaged.relative_to(folder))))
             own = {binary.name for binary in binaries}
             auditwheel = Auditwheel(self.policy, self.epoch, self.library_path, self.excluded, self.newer_runtime)
             name = retag.true_name(wheel.name, binaries, self.python_tag, self.abi)
@@ -83,7 +85,10 @@ class LinuxRepair:
 
 def _strip(folder: Path, binaries: Sequence[Path]) -> None:
     for binary in filterfalse(survey.has_only_debug_information, binaries):
-        if subprocess.run(["strip", "--strip-all", binary]).returncode:
+        ran = subprocess.run(["strip", "--strip-all", binary], capture_output=True, text=True, errors="replace")
+        print(ran.stderr, end="", flush=True)
+        # It only warns when it breaks a program that the project has edited with patchelf.
+        if ran.returncode or "not in segment" in ran.stderr:
             sys.exit(
                 f"{binary.relative_to(folder)} cannot be stripped. Name it in repair.ignore, or unset repair.strip."
             )

@@ -59,6 +59,17 @@ def run_paths(binary: Path) -> list[str]:
     return [path for text in texts for path in text.split(":") if path]
 
 
+def is_readable(binary: Path) -> bool:
+    try:
+        with binary.open("rb") as file:
+            list(ELFFile(file).iter_sections())
+        python_symbols(binary)
+        dynamic_entries(binary, "needed")
+    except Exception:  # pyelftools passes on whatever a wrong offset or size raises
+        return False
+    return True
+
+
 def is_program(binary: Path) -> bool:
     with binary.open("rb") as file:
         return any(ELFFile(file).iter_segments("PT_INTERP"))

@@ -7,8 +7,8 @@ from wheelyard.workers.platforms.interface import RepairRefusal
 _NOT_FOUND = re.compile(r'required library "(.{1,200}?)" could not be located')
 # As `inside/obstacles.py` prints them.
 _OBSTACLE = re.compile(
-    r'^Obstacle: "(?P<file>.{1,300}?)" (?:needs glibc (?P<glibc>[0-9.]{1,10})|cannot be edited|needs '
-    r'"(?P<library>.{1,200}?)", which (?:belongs to the build requirement (?P<owner>\S{1,200}))?)',
+    r'^Obstacle: "(?P<file>.{1,300}?)" (?:needs glibc (?P<glibc>[0-9.]{1,10})|cannot be edited|is (?P<damaged>damaged)'
+    r'|needs "(?P<library>.{1,200}?)", which (?:belongs to the build requirement (?P<owner>\S{1,200}))?)',
     re.MULTILINE,
 )
 _HOW_TO_BUNDLE = "Name that library's folder in env.LD_LIBRARY_PATH, to have it bundled."
@@ -34,12 +34,16 @@ def refusal_in(output: str) -> RepairRefusal | None:
     return None
 
 
-def _of_one_file(file: str, glibc: str | None, library: str | None, owner: str | None) -> RepairRefusal:
+def _of_one_file(
+    file: str, glibc: str | None, damaged: str | None, library: str | None, owner: str | None
+) -> RepairRefusal:
     ignore = f'add repair.ignore = ["{file}"] to the recipe'
     if_data = f"If {file} is only data, such as a test sample, {ignore}."
     if glibc:
         advice = "With glibc = 2.17, choose 2.28. Build a prebuilt library from a source named under [[downloads]]."
         return RepairRefusal(f"{file} needs glibc {glibc}, a newer glibc than the tag allows", f"{advice} {if_data}")
+    if damaged:
+        return RepairRefusal(f"{file} is a damaged ELF file", f"Check how the build makes or copies it. {if_data}")
     if not library:
         return RepairRefusal(
             f"patchelf cannot edit {file}, as happens when a file has lost its section headers",
