@@ -11,7 +11,7 @@ import pytest
 
 from support import engine
 from support.commands import wait_for
-from support.disks import small_disk_at
+from support.disks import fill, small_disk_at
 from support.projects import scripted_project
 from support.relay import FreezingEngine
 from support.stack import WAIT_FOR_RELEASE
@@ -110,6 +110,27 @@ def test_a_build_that_fills_the_disk_fails_alone_and_publishes_nothing(
     assert [wheel["distribution"] for wheel in cluster.http.get("/api/v1/wheels").json()["wheels"]] == ["small"]
     assert cluster.wheelyard.run("check").code == 0
     assert list(small_disk.glob("work/*")) == []
+
+
+def test_a_worker_starts_on_a_disk_that_its_killed_predecessor_has_filled(
+    small_disk, cluster, tmp_path, quickest_sandbox
+):
+    cluster.start({"worker": {}}, data=small_disk, sandbox=quickest_sandbox, disk_reserve="8MiB", lease_seconds=3)
+    build_id = waiting_build(cluster, tmp_path)
+    cluster.kill("worker")
+    [left] = small_disk.glob("work/*")
+    fill(left / "huge")
+    cluster.launch("worker")
+    wait_for(lambda: not left.exists())
+    wait_for(lambda: cluster.release(build_id) or cluster.build(build_id)["finished_at"])
+    assert cluster.ended(build_id)["attempt"] == 2
+
+    cluster.kill("worker")
+    fill(small_disk / "foreign")
+    cluster.launch("worker")
+    wait_for(lambda: "The worker starts once there is space" in cluster.output("worker"))
+    (small_disk / "foreign").unlink()
+    cluster.ended(cluster.queue())
 
 
 @pytest.mark.docker

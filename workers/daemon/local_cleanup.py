@@ -16,7 +16,7 @@ from wheelyard.service.context import Service
 from wheelyard.service.database.space import shrink, using_spare_room
 from wheelyard.service.maintenance.retention import collect_logs, collect_wheels
 from wheelyard.workers.runtime.resources import WorkerResources
-from wheelyard.workers.runtime.work_folders import COMMAND, stop_killed_commands
+from wheelyard.workers.runtime.work_folders import COMMAND, stop_killed
 from wheelyard.workers.sandbox.choice import open_docker
 
 _IN_CACHE = (
@@ -90,7 +90,7 @@ def _cached(resources: WorkerResources) -> Iterator[Path]:
 
 def _command_folders(resources: WorkerResources, dry_run: bool) -> Iterator[Path]:
     if not dry_run:
-        stop_killed_commands(resources)  # without its folder, nothing would tell that a container is left over
+        stop_killed(resources)  # without its folder, nothing would tell that a container is left over
     yield from resources.settings.data.glob(f"work/{COMMAND}*")
 
 

@@ -48,6 +48,10 @@ class Worker:
         self._unanswered_wake = False
         self._listening = False
 
+    def join_fleet(self) -> None:
+        claims.release_builds_of(self._service, self._name)  # a restarted container has its predecessor's name
+        self._report_in()
+
     def run(self) -> None:
         """Returns after SIGTERM or SIGINT, when the running builds have been stopped and queued again."""
         sandbox, slots = self._resources.sandbox, self._settings.slots
@@ -62,8 +66,6 @@ class Worker:
         signals.setup_logging.connect(lambda **_: None, weak=False)  # a receiver stops Celery from setting up logs
         # Celery warns against root because of pickled messages. Ours are empty, and builds never run as root.
         warnings.simplefilter("ignore", SecurityWarning)
-        claims.release_builds_of(self._service, self._name)  # a restarted container has its predecessor's name
-        self._report_in()
         _log.info("Worker %s: %d slot(s), sandbox %s. %s", self._name, slots, sandbox.name, sandbox.notice or "")
         often = min(self._settings.lease_seconds / 2, _LONGEST_SWEEP_SECONDS)
         for chore in (self._report_in, self._sweep, self._remove_leftovers, self._collect_garbage):

@@ -12,8 +12,8 @@ from wheelyard.core.usage import locked
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.choice import open_docker
 
-# Begins the owner's name for a task of the command line. A worker's attempts begin with `build-`.
-COMMAND = "command-"
+# These begin the owner's name for a task of the command line, and for a worker's attempt.
+COMMAND, ATTEMPT = "command-", "build-"
 
 _log = logging.getLogger(__name__)
 
@@ -33,18 +33,18 @@ def owner_of(folder: Path) -> str:
     return folder.name.partition(".")[0]
 
 
-def _command_folders(data: Path) -> dict[Path, bool]:
-    """Map the work folder of each command to whether that command still runs."""
+def _folders_of(data: Path, kind: str) -> dict[Path, bool]:
+    """Map the work folder of each owner whose name begins with `kind` to whether its process still runs."""
     work = data / "work"
     if not work.exists():
         return {}
     with locked(work.resolve(), fcntl.LOCK_EX):
-        return {folder: _is_locked(folder) for folder in work.glob(f"{COMMAND}*")}
+        return {folder: _is_locked(folder) for folder in work.glob(f"{kind}*")}
 
 
-def stop_killed_commands(resources: WorkerResources) -> list[Path]:
-    """Remove the containers of killed commands, and return the folders that those commands left."""
-    settings, folders = resources.settings, _command_folders(resources.settings.data)
+def stop_killed(resources: WorkerResources, kind: str = COMMAND) -> list[Path]:
+    """Remove the containers of killed commands or attempts, and return the folders that those left."""
+    settings, folders = resources.settings, _folders_of(resources.settings.data, kind)
     left = [folder for folder, runs in folders.items() if not runs]
     # A command that could not remove one build's folder may be running its next build.
     killed = set(map(owner_of, left)) - {owner_of(folder) for folder, runs in folders.items() if runs}
@@ -56,7 +56,7 @@ def stop_killed_commands(resources: WorkerResources) -> list[Path]:
 
 def remove_killed_commands(resources: WorkerResources) -> None:
     """Remove what killed commands left: containers first, since those may still write to the folders."""
-    remove_each(stop_killed_commands(resources))
+    remove_each(stop_killed(resources))
 
 
 def remove_each(folders: Iterable[Path]) -> None:

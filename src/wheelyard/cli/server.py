@@ -56,12 +56,11 @@ def serve(host: Host = None, port: Port = None) -> None:
 def worker() -> None:
     """Run a worker, which builds what the API has queued."""
     from wheelyard.core.settings import load_settings
-    from wheelyard.service.context import open_service
-    from wheelyard.workers.daemon.worker import Worker
+    from wheelyard.workers.daemon.starting import start_worker
 
     settings = load_settings()
     start_logging(settings.log_format)
-    Worker(open_service(settings)).run()
+    start_worker(settings).run()
 
 
 def _listen(host: str, port: int) -> socket.socket:
