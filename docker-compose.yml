@@ -9,6 +9,7 @@ x-environment: &environment
   # These come from your shell or from .env. Any other setting goes into a docker-compose.override.yml.
   WHEELYARD_ADMIN_TOKEN:
   WHEELYARD_ALLOWED_HOSTS:
+  WHEELYARD_DOWNLOAD_MIRRORS:
   WHEELYARD_COMPILER_CACHE_SIZE:
   WHEELYARD_CONDA_CHANNEL:
   WHEELYARD_DATABASE_URL:

@@ -42,6 +42,7 @@ class LayerRole(StrEnum):
     SHELL = auto()
     TOOLS = auto()
     HELPERS = auto()
+    PROXY = auto()
     COMPILER = auto()
     MINGW = auto()
     CUDA = auto()
@@ -180,7 +181,7 @@ def builder_image(target: Target, glibc: str, chosen: Sequence[Layer], base: Own
 
     With `base`, the system libraries are that image's. Python is always ours, so that it is the one asked for.
     """
-    names = {"shell", "tools", "helpers", *target.spec.cross_layers}
+    names = {"shell", "tools", "helpers", "proxy", *target.spec.cross_layers}
     # A cross build keeps the native Python too, which runs the build backend.
     names |= {f"{spec.python_layer}-{target.python}" for spec in (NATIVE, target.spec)}
     names |= set() if base else {f"system-{glibc}", "libraries"}

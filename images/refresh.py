@@ -34,6 +34,8 @@ class LayerSpec:
     packages: list[str]
     # Added even if their declared dependencies conflict with the other packages.
     forced: list[str]
+    # If any are named, the others of the solution are left out.
+    kept: list[str]
     # The release of Debian that has the packages, if they are not conda-forge's.
     debian: str | None
 
@@ -48,7 +50,8 @@ def layer_specs() -> Iterator[LayerSpec]:
             spec = table | table.get("only", {}).get(name, {})
             packages = [package.format(**chosen) for package in spec["packages"]]
             glibc = spec.get("glibc", "").format(**chosen)
-            yield LayerSpec(name, role, glibc, packages, spec.get("forced", []), spec.get("debian"))
+            forced, kept = spec.get("forced", []), spec.get("kept", [])
+            yield LayerSpec(name, role, glibc, packages, forced, kept, spec.get("debian"))
 
 
 def refresh_locks(
@@ -73,7 +76,7 @@ def _solve(spec: LayerSpec, solver: conda.Solver) -> list[Package]:
     for forced in spec.forced:
         name = conda.name_in(forced)
         packages[name] = solver.solve([forced], spec.glibc).packages[name]
-    return list(packages.values())
+    return [packages[name] for name in spec.kept or packages]
 
 
 def _one_line_per_package(layer: Layer) -> str:

@@ -72,6 +72,7 @@ _UNUSED = {
     LayerRole.CUDA: ("lib/libstdc++.so",),
     LayerRole.RUST: ("bin/rust-gdb*", "bin/rust-lldb", "lib/rustlib/*/lib/librustc-*_rt.*san.a"),
     LayerRole.HELPERS: (*_DEVELOPMENT_FILES, *_PYTHON_EXTRAS, "lib/libpython*"),
+    LayerRole.PROXY: (*_DEVELOPMENT_FILES, "bin", "etc", "lib/nginx", "ssl", "var"),
     LayerRole.PYTHON: ("lib/cmake", *_PYTHON_EXTRAS),
 }
 

@@ -70,5 +70,7 @@ def _lock_build_and_repair(
     run: BuildRun, source: CheckedSource, tester: Tester, *, may_guess: bool
 ) -> tuple[Lock, CachedBuild]:
     locked = lock_inputs(run, source, may_guess=may_guess)
-    wheels = locked.reused or build_wheels(run, source, locked, tester.start_early)
-    return locked.lock, wheels if isinstance(wheels, CachedBuild) else repair_wheels(run, locked.lock, wheels)
+    if locked.reused:
+        return locked.lock, locked.reused
+    lock, wheels = build_wheels(run, source, locked, tester.start_early)
+    return lock, wheels if isinstance(wheels, CachedBuild) else repair_wheels(run, lock, wheels)

@@ -1,7 +1,6 @@
 import pytest
 
-from wheelyard.core.errors import BuildFailedError
-from wheelyard.workers.builder.network import DownloadWatch
+from wheelyard.workers.builder.download_watch import DownloadWatch
 
 
 @pytest.mark.parametrize(
@@ -19,10 +18,7 @@ from wheelyard.workers.builder.network import DownloadWatch
     ],
 )
 def test_a_failed_download_names_its_host(log, host):
-    watch = DownloadWatch(network=False)
+    watch = DownloadWatch()
     for line in log.split("\n"):
         watch(line)
-    error = watch.explain(BuildFailedError("build-failed", "It failed.", ""))
-    assert error.message == (
-        f"It failed. It tried to download from {host}, and a build has no network." if host else "It failed."
-    )
+    assert watch.failed_host() == host

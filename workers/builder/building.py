@@ -14,13 +14,14 @@ from wheelyard.core.errors import BuildFailedError, list_choices
 from wheelyard.images.layers import FILE_TIME, LayerRole, locked_layer
 from wheelyard.recipes.plans import Plan
 from wheelyard.workers.builder.instructions import READ_THE_LOG, Instructions, helper_command
-from wheelyard.workers.builder.network import DownloadWatch, network_access
+from wheelyard.workers.builder.network import JobNetwork, job_network
 from wheelyard.workers.builder.outputs import read_json, read_tool_logs, valid_wheels
 from wheelyard.workers.builder.preparing import PlannedSource
 from wheelyard.workers.builder.repairing import RepairJob
 from wheelyard.workers.builder.setup import BuilderSetup
 from wheelyard.workers.inside.build import BEFORE_BUILD_MARK
 from wheelyard.workers.inspection.survey import BuildReport, Survey
+from wheelyard.workers.lock.model import Recorded
 from wheelyard.workers.platforms.interface import Platform
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.job_runner import Failure
@@ -51,10 +52,19 @@ class RawWheels:
     has_binaries: bool
     report: BuildReport
     repair_job: RepairJob
+    downloads: tuple[Recorded, ...]
 
     def repair(self, build_tag: str | None) -> tuple[list[Path], Survey]:
         """Bundle their libraries, if they have binaries, and write each zip again in a fixed form."""
         return self.repair_job.run(self.files, self.planned, self.report, build_tag)
+
+
+@dataclass(frozen=True)
+class _ProjectRun:
+    output: Path
+    # The optional extensions that setuptools gave up on.
+    failed_extensions: list[str]
+    network: JobNetwork
 
 
 class Builder:
@@ -82,14 +92,14 @@ class Builder:
     ) -> list[str]:
         """Return the result of the backend's get_requires_for_build_wheel."""
         started = time.time() - 1  # file times are coarser than the clock
-        output, _ = self._run_project(
+        ran = self._run_project(
             planned,
             self.instructions(planned.plan).hook_script("requires", system),
             self._project_mounts(tree, planned, environment),
             self._folders.new("tmp"),
             _failure("backend-failed", f"{system.backend} failed when asked for its requirements"),
         )
-        asked = read_json(output, "requires.json", list[str])
+        asked = read_json(ran.output, "requires.json", list[str])
         if asked is None:
             raise BuildFailedError(
                 "backend-failed",
@@ -123,17 +133,18 @@ class Builder:
                 repair_job.start(early=True)
 
         try:
-            output, failed = self._run_project(planned, script, mounts, temporary, failure, cache, on_first_output)
+            ran = self._run_project(planned, script, mounts, temporary, failure, cache, on_first_output)
+            downloads = ran.network.recorded(ran.output)
         except Exception:
             repair_job.discard()
             raise
-        report = read_json(output, "report.json", BuildReport) or BuildReport()
-        failed_modules = report.failed_modules or tuple(failed[:_MOST_FAILED_EXTENSIONS])
+        report = read_json(ran.output, "report.json", BuildReport) or BuildReport()
+        failed_modules = report.failed_modules or tuple(ran.failed_extensions[:_MOST_FAILED_EXTENSIONS])
         report = report.model_copy(update={"failed_modules": failed_modules})
-        if not (wheels := valid_wheels(output)):
+        if not (wheels := valid_wheels(ran.output)):
             raise _no_wheel(plan, report)
         has_binaries = any(_has_binaries(wheel, self.setup.platform) for wheel in wheels)
-        return RawWheels(planned, wheels, has_binaries, report, repair_job)
+        return RawWheels(planned, wheels, has_binaries, report, repair_job, downloads)
 
     def run_script(
         self, tree: Path, planned: PlannedSource, environment: Environment, script: str, extra: Mount, failure: Failure
@@ -145,12 +156,12 @@ class Builder:
     def _project_mounts(self, tree: Path, planned: PlannedSource, environment: Environment) -> list[Mount]:
         plan, folder, toolchains = planned.plan, environment.folder, self.setup.toolchains
         supplied = (each.supply_dependencies(self._context, tree, plan, planned.dependencies) for each in toolchains)
-        if plan.network:
+        if plan.may_download:
             # The build may run pip, so it gets a writable copy of the environment.
             folder = shutil.copytree(folder, self._folders.new("env"), symlinks=True, dirs_exist_ok=True)
         return [
             Mount(tree, PROJECT, writable=True),
-            Mount(folder, ENVIRONMENT, writable=plan.network),
+            Mount(folder, ENVIRONMENT, writable=plan.may_download),
             Mount(self._folders.with_files(environment.wheels), REQUIREMENTS),
             *(mount for mounts in supplied for mount in mounts),
         ]
@@ -164,15 +175,11 @@ class Builder:
         failure: Failure,
         cache: CompilerCache | None = None,
         on_first_output: Callable[[], None] | None = None,
-    ) -> tuple[Path, list[str]]:
-        """Run project code. Return its output folder, and the optional extensions that setuptools gave up on."""
+    ) -> _ProjectRun:
         context, plan, variation = self._context, planned.plan, self._context.variation
         instructions, output = self.instructions(plan), self._folders.new("out")
         mounts = [*mounts, Mount(output, OUTPUT, writable=True)]
-        env: dict[str, str] = {}
-        if plan.network:
-            env, certificates = network_access(context)
-            mounts.append(certificates)
+        network = job_network(context, self._image, planned)
         caching = None
         if cache:
             folders = {mount.target: mount.source for mount in mounts}
@@ -197,38 +204,40 @@ class Builder:
             "processors": variation and variation.processors,
             "caching": caching,
             "network": plan.network,
+            "nginx": network.nginx,
         }
-        downloads, failed = DownloadWatch(network=plan.network), list[str]()
+        failed = list[str]()
 
         def watch(text: str) -> None:
             nonlocal on_first_output
             if on_first_output:
                 on_first_output()
                 on_first_output = None
-            downloads(text)
+            network.watch(text)
             if 'building extension "' in text:
                 failed.extend(_FAILED_EXTENSION.findall(text)[:_MOST_FAILED_EXTENSIONS])
 
         def explain(status: int) -> BuildFailedError:
             context.failure.in_before_build = in_before_build = os.path.lexists(output / BEFORE_BUILD_MARK)
-            return downloads.explain(_before_build_failure(status) if in_before_build else failure(status))
+            return network.explain(_before_build_failure(status) if in_before_build else failure(status))
 
         try:
-            context.runner.run(
-                self._image,
-                [*helper_command(self._image, "build"), json.dumps(arguments)],
-                mounts=mounts,
-                env=env,
-                temporary=temporary,
-                network=plan.network,
-                watch=watch,
-                failure=explain,
-            )
+            with network.connected() as (network_mounts, env):
+                context.runner.run(
+                    self._image,
+                    [*helper_command(self._image, "build"), json.dumps(arguments)],
+                    mounts=[*mounts, *network_mounts],
+                    env=env,
+                    temporary=temporary,
+                    network=plan.network,
+                    watch=watch,
+                    failure=explain,
+                )
         finally:
             context.failure.tool_logs = read_tool_logs(output)
             if cache:
                 cache.close(output)
-        return output, failed
+        return _ProjectRun(output, failed, network)
 
 
 def _failure(code: str, message: str) -> Failure:

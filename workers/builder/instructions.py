@@ -11,10 +11,17 @@ from pathlib import PurePosixPath
 from wheelyard.images.layers import BASH, Image, LayerRole
 from wheelyard.recipes.model import CMake
 from wheelyard.recipes.plans import Plan
-from wheelyard.workers.builder.network import CERTIFICATES
 from wheelyard.workers.builder.setup import BuilderSetup
 from wheelyard.workers.runtime.job_setup import JobSetup
-from wheelyard.workers.runtime.paths import ENVIRONMENT, OUTPUT, PROJECT, REQUIREMENTS, SCRIPT_FOLDER, SCRIPT_PACKAGE
+from wheelyard.workers.runtime.paths import (
+    CERTIFICATES,
+    ENVIRONMENT,
+    OUTPUT,
+    PROJECT,
+    REQUIREMENTS,
+    SCRIPT_FOLDER,
+    SCRIPT_PACKAGE,
+)
 from wheelyard.workers.sources.project_files import BuildSystem
 
 READ_THE_LOG = "The first error in the log above usually names the cause."
@@ -120,7 +127,8 @@ class Instructions:
         for download in self.plan.downloads:
             if download.fetch_content:
                 cache[f"FETCHCONTENT_SOURCE_DIR_{download.fetch_content.upper()}"] = f"{PROJECT}/{download.path}"
-        return cache | ({"CMAKE_TLS_CAINFO": CERTIFICATES} if self.plan.network else {})
+        has_certificates = self.plan.network or self.setup.image.find(LayerRole.PROXY)
+        return cache | ({"CMAKE_TLS_CAINFO": CERTIFICATES} if has_certificates else {})
 
     def _fill_all(self, texts: Iterable[str]) -> list[str]:
         return [self.fill(text) for text in texts]

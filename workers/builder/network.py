@@ -1,98 +1,141 @@
-"""Gives certificates and proxies to a build that may use the network, and spots failed downloads in a log."""
+"""The three ways in which a job reaches the outside: not at all, through the download proxy, or directly."""
 
 import os
 import re
 import ssl
-from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.addresses import OBJECT_ID, hide_credentials
 from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.files import write_atomically
+from wheelyard.images.layers import Image, LayerRole
+from wheelyard.workers.builder.download_watch import DownloadWatch
+from wheelyard.workers.builder.preparing import PlannedSource
+from wheelyard.workers.downloads.errors import DownloadError, how_to_allow
+from wheelyard.workers.downloads.proxy import Proxy
+from wheelyard.workers.inside.proxy import ADDRESS, CHECKED_OUT, GIT_TEMPLATE
+from wheelyard.workers.lock.model import Recorded
 from wheelyard.workers.runtime.context import BuildContext
+from wheelyard.workers.runtime.folders import output_files
+from wheelyard.workers.runtime.paths import CERTIFICATES, NETWORK
 from wheelyard.workers.sandbox.interface import Mount
 
-CERTIFICATES = "/network/certificates.pem"
+# The mounts and the variables that a job gets.
+Connection = tuple[list[Mount], dict[str, str]]
 
-_KEPT_OUTPUT = 2 << 20
 _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT")
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-_FAULT = re.compile(
-    r"(?:Could not|Couldn't|unable to) resolve (?:host|proxy)|Temporary failure in name resolution"
-    r"|Name or service not known|Network is unreachable|Connection (?:refused|reset by peer|timed out)"
-    r"|(?:Failed to|Could not|Couldn't) connect to|Timeout was reached|Operation timed out|Read timed out"
-    r"|RPC failed|early EOF|Remote end closed connection|Empty reply from server|Transferred a partial file"
-    r"|(?:HTTP Error|returned error:) (?:408|429|50[0234])|error: downloading '",
-)
-_COMPILER_ERROR = re.compile(r"\S+:[0-9]+:[0-9]+: (?:fatal )?error: |collect2: error: ")
-_HOST = re.compile(
-    r"(?:resolve host(?:name| address)?:? ['‘]?|onnect to |host=')(?P<named>[\w-]+(?:\.[\w-]+)+)"  # noqa: RUF001
-    r"|\b(?:https?|ftp|git|ssh)://(?:[^\s/@]{1,200}@)?(?P<in_url>[\w.-]+)"
-)
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_WHEN_RECORDING = {
+    "GIT_TEMPLATE_DIR": str(GIT_TEMPLATE),
+    "PIP_NO_INDEX": "0",
+    # The worker does the retrying, and a tool has to wait for that.
+    "PIP_DEFAULT_TIMEOUT": "3600",
+    "PIP_RETRIES": "0",
+    "CARGO_HTTP_TIMEOUT": "3600",
+    "UV_HTTP_TIMEOUT": "3600",
+}
+_MOST_HOSTS_OFFERED = 10
+_LARGEST_CHECKOUT_LIST = 1 << 20
 
 
 class NetworkFaultError(BuildFailedError):
     """A build that may use the network failed to reach it."""
 
 
-def network_access(context: BuildContext) -> tuple[dict[str, str], Mount]:
-    folder = context.folders.new("network")
-    certificates = folder / CERTIFICATES.rpartition("/")[2]
-    certificates.write_text(
-        "".join(map(ssl.DER_cert_to_PEM_cert, context.resources.downloader.trust.get_ca_certs(True)))
-    )
-    certificates.chmod(0o644)
-    env = dict.fromkeys(_CERTIFICATE_VARIABLES, CERTIFICATES) | {"PIP_NO_INDEX": "0"}
-    addresses = {name: os.environ.get(name) for name in _PROXY_VARIABLES}
-    for name, value in (addresses | {"PIP_INDEX_URL": context.settings.python_index}).items():
-        if value and ("@" in value or hide_credentials(value) != value):
-            context.progress.say(f"{name} holds credentials, so the build does not get it")
-        elif value:
-            env[name] = value
-    return env, Mount(folder, CERTIFICATES.rpartition("/")[0])
+class JobNetwork:
+    """No way out. Only locks without the proxy's layer are built like this."""
 
+    nginx: str | None = None
 
-class DownloadWatch:
-    """Reads a job's output. Tools name the address before they report the fault, or on the same line."""
+    def __init__(self, context: BuildContext) -> None:
+        self.watch = DownloadWatch()
+        self._context = context
 
-    def __init__(self, *, network: bool) -> None:
-        self._network = network
-        self._last_host: str | None = None
-        self._failed_host: str | None = None
-        self._failed = False
-        self._unread: deque[str] = deque()
-        self._unread_size = 0
-
-    def __call__(self, text: str) -> None:
-        """Keep the last 2 MiB of output. They are searched only if the job fails."""
-        self._unread.append(text)
-        self._unread_size += len(text)
-        while self._unread_size > _KEPT_OUTPUT:
-            self._unread_size -= len(self._unread.popleft())
-
-    def _read(self, line: str) -> None:
-        failed = _FAULT.search(line) is not None
-        if self._failed and not failed and _COMPILER_ERROR.match(line):
-            self._failed, self._failed_host = False, None  # the build survived the download, and failed later
-        if (failed or "://" in line) and (found := _HOST.search(line)):
-            self._last_host = found["named"] or found["in_url"]
-            self._failed_host = self._failed_host or (self._last_host if failed else None)
-        if failed:
-            self._failed, self._failed_host = True, self._failed_host or self._last_host
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        yield [], {}
 
     def explain(self, error: BuildFailedError) -> BuildFailedError:
-        for line in "\n".join(self._unread).split("\n"):
-            self._read(line)
-        if not self._failed:
+        """Return the job's error, or a more exact one if a download made it fail."""
+        if (host := self.watch.failed_host()) is None:
             return error
-        host = self._failed_host or "a host that its log does not name"
-        if self._network:
-            return NetworkFaultError(
-                "network-failed",
-                f"{error.message} It could not download from {host}.",
-                "Retry later, or name the file under [[downloads]] in the recipe, so that it is fetched once and kept.",
-            )
         return BuildFailedError(
             "needs-network",
-            f"{error.message} It tried to download from {host}, and a build has no network.",
-            "Name the file under [[downloads]] in the recipe, with the path where the build looks for it, "
-            "or have an admin set network = true.",
+            f"{error.message} It tried to reach {host} directly, and a build has no network.",
+            "Only HTTP and HTTPS can be recorded, from tools that honour https_proxy. Use an https address, "
+            "or name the file under [[downloads]] in the recipe, or have an admin set network = true.",
         )
+
+    def recorded(self, output: Path) -> tuple[Recorded, ...]:
+        return ()
+
+
+class _Direct(JobNetwork):
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        context, folder = self._context, self._context.folders.new("network")
+        trusted = context.resources.downloader.trust.get_ca_certs(True)
+        write_atomically(folder / Path(CERTIFICATES).name, "".join(map(ssl.DER_cert_to_PEM_cert, trusted)))
+        env = dict.fromkeys(_CERTIFICATE_VARIABLES, CERTIFICATES) | {"PIP_NO_INDEX": "0"}
+        addresses = {name: os.environ.get(name) for name in (*_PROXY_VARIABLES, "no_proxy", "NO_PROXY")}
+        for name, value in (addresses | {"PIP_INDEX_URL": context.settings.python_index}).items():
+            if value and ("@" in value or hide_credentials(value) != value):
+                context.progress.say(f"{name} holds credentials, so the build does not get it")
+            elif value:
+                env[name] = value
+        yield [Mount(folder, NETWORK)], env
+
+    def explain(self, error: BuildFailedError) -> BuildFailedError:
+        if (host := self.watch.failed_host()) is None:
+            return error
+        return NetworkFaultError(
+            "network-failed",
+            f"{error.message} It could not download from {host}.",
+            "Retry later. With `download-hosts` in place of network = true, each download is retried and kept.",
+        )
+
+
+class _Proxied(JobNetwork):
+    def __init__(self, context: BuildContext, planned: PlannedSource, nginx: str) -> None:
+        super().__init__(context)
+        self.nginx = nginx
+        self._plan = planned.plan
+        self._proxy = Proxy(context, planned.downloads)
+
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        env = dict.fromkeys((*_CERTIFICATE_VARIABLES, "CARGO_HTTP_CAINFO", "NODE_EXTRA_CA_CERTS"), CERTIFICATES)
+        env |= dict.fromkeys(_PROXY_VARIABLES, "http://{}:{}".format(*ADDRESS)) | {"no_proxy": "", "NO_PROXY": ""}
+        with self._proxy.serving() as folder:
+            yield [Mount(folder, NETWORK)], env | (_WHEN_RECORDING if self._plan.records_downloads else {})
+
+    def explain(self, error: BuildFailedError) -> BuildFailedError:
+        """A job that failed in the compiler has most likely done without what it was refused."""
+        if not (reasons := self._proxy.reasons_for_failing()):
+            return super().explain(error)
+        if self.watch.has_compiler_error():
+            return error
+        hosts = list(dict.fromkeys(host for each in reasons for host in each.hosts_to_allow))[:_MOST_HOSTS_OFFERED]
+        # Where a project lists mirrors, the failure of an allowed one says more than the refusal of the others.
+        first = next((each for each in reasons if not each.hosts_to_allow), reasons[0])
+        more = f" {len(reasons) - 1} more got no file; the findings name them." if len(reasons) > 1 else ""
+        hints = dict.fromkeys([*[first.hint] * (not first.hosts_to_allow), *[how_to_allow(hosts)] * bool(hosts)])
+        return DownloadError(
+            first.code, f"{error.message} {first.message}{more}", " ".join(hints), hosts_to_allow=hosts
+        )
+
+    def recorded(self, output: Path) -> tuple[Recorded, ...]:
+        checked_out: list[str] = []
+        for path in output_files(output, CHECKED_OUT):
+            with path.open(errors="replace") as file:
+                checked_out = re.findall(OBJECT_ID, file.read(_LARGEST_CHECKOUT_LIST))
+        return self._proxy.recorded(checked_out)
+
+
+def job_network(context: BuildContext, image: Image, planned: PlannedSource) -> JobNetwork:
+    if planned.plan.network:
+        return _Direct(context)
+    layer = image.find(LayerRole.PROXY)
+    return _Proxied(context, planned, f"{layer.prefix}/sbin/nginx") if layer else JobNetwork(context)

@@ -88,8 +88,10 @@ def with_requirement_files(
 
 
 def _with_privileges_of(admins: Plan, plan: Plan, report: Callable[[Finding], None]) -> Plan:
-    for key in ("image", "network"):
-        if getattr(plan, key) not in (None, False, getattr(admins, key)):
+    granted = {name: getattr(admins, name) for name in ("image", "network", "download_hosts")}
+    for name, value in granted.items():
+        key, asked = name.replace("_", "-"), getattr(plan, name)
+        if asked and not (set(asked) <= set(value) if isinstance(asked, tuple) else asked == value):
             report(
                 Finding.warning(
                     "not-honoured",
@@ -97,7 +99,7 @@ def _with_privileges_of(admins: Plan, plan: Plan, report: Callable[[Finding], No
                     "and the one-shot command takes it from --recipe.",
                 )
             )
-    return plan.model_copy(update={"image": admins.image, "network": admins.network})
+    return plan.model_copy(update=granted)
 
 
 def _patch_beside(folder: Path, patch: str) -> str:

@@ -14,6 +14,8 @@ from wheelyard.images.layers import BASH, Image, LayerRole
 from wheelyard.recipes.model import Download
 from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.requirements import Requirements
+from wheelyard.workers.downloads.interface import Downloads
+from wheelyard.workers.downloads.replay import Replay
 from wheelyard.workers.lock.model import Dependencies, Source
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.paths import PROJECT
@@ -42,6 +44,8 @@ class PlannedSource:
     # The plan's `requires` and `test.requires` with their files and options. Empty until preflight has read them.
     requirements: Requirements = field(default_factory=Requirements)
     test_requirements: Requirements = field(default_factory=Requirements)
+    # Answers what the build asks to download.
+    downloads: Downloads = field(default_factory=Replay)
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from wheelyard.core.errors import WheelyardError
 from wheelyard.core.records import Diagnosis, StepName
-from wheelyard.recipes.changes import pin_downloads
+from wheelyard.recipes.changes import pin_downloads, render_change
 from wheelyard.recipes.plans import Plan
+from wheelyard.workers.downloads.errors import DownloadError
 from wheelyard.workers.runtime.recorder import Recorder
 
 # For these error codes, the cause is in the output of a tool in the sandbox.
@@ -28,6 +29,9 @@ def diagnose(error: WheelyardError, recorder: Recorder, plan: Plan | None, hash_
     if error.diagnosis:
         return error.diagnosis
     found = diagnose_log(error, recorder, plan)
+    # What the proxy saw is surer than the log, unless that shows something else which a recipe can mend.
+    if isinstance(error, DownloadError) and not (found and found.cause != "network" and found.recipe):
+        return _of_download(error, found, recorder)
     if found and (found.cause != "unknown" or error.code in _GENERIC_CODES):
         with suppress(WheelyardError):  # if the host is not allowed, leave the hash for an admin to fill in
             found = found.model_copy(update={"recipe": found.recipe and pin_downloads(found.recipe, hash_of)})
@@ -39,6 +43,18 @@ def diagnose(error: WheelyardError, recorder: Recorder, plan: Plan | None, hash_
         fix=error.hint,
         error=found.error if found else error.message,
         recipe=_RECIPE_CHANGES.get(error.code),
+    )
+
+
+def _of_download(error: DownloadError, logged: Diagnosis | None, recorder: Recorder) -> Diagnosis:
+    hosts = list(error.hosts_to_allow)
+    return Diagnosis(
+        cause=error.cause,
+        subject=hosts[0] if hosts else None,
+        line=logged.line if logged and logged.cause == error.cause else recorder.error_line,
+        fix=error.hint,
+        error=error.message,
+        recipe=render_change({"download-hosts": hosts}) if hosts else None,
     )
 
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from wheelyard.workers.inside.caching import Caching
 from wheelyard.workers.inside.download_pauses import skip_download_pauses
+from wheelyard.workers.inside.proxy import start_proxy
 from wheelyard.workers.inside.wrappers import HOME, NOTES, Wrappers
 
 # This file is in the output folder while before-build runs, so that the worker can tell which part failed.
@@ -103,6 +104,7 @@ def build(
     processors: int | None,
     caching: dict[str, Any] | None,
     network: bool,
+    nginx: str | None,
 ) -> None:
     """Run before-build and the build script, then write report.json. `wheels` is None if `script` fills `output`."""
     if processors and processors < len(allowed := sorted(os.sched_getaffinity(0))):
@@ -111,6 +113,8 @@ def build(
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard), hard))
     if not network:
         skip_download_pauses()
+    if nginx:
+        start_proxy(nginx, wrappers["shell"], output)
     cache = Caching(**caching) if caching else None
     if cache:
         print("Building, with the project's compiler cache", flush=True)  # the worker waits for this line

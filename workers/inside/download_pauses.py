@@ -1,4 +1,4 @@
-"""Spares a build with no network the 85 seconds that CMake waits between its six tries of a download."""
+"""Spares a build the 85 seconds that CMake waits between its six tries of a download, which all get one answer."""
 
 import os
 import signal

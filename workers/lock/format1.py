@@ -60,7 +60,13 @@ def hashed_inputs(inputs: Json) -> dict[str, Any]:
         "recipe": hashed_recipe(inputs["recipe"]),
         "toolchain": [layer_digest(layer) for layer in inputs["toolchain"]],
         "own_image": inputs["own_image"] and inputs["own_image"]["id"],
+        **({"downloads": list(map(hashed_download, inputs["downloads"]))} if "downloads" in inputs else {}),
     }
+
+
+def hashed_download(download: Json) -> dict[str, Any]:
+    """A mirror may send other headers, and no two packs of a repository have the same bytes or size."""
+    return _without(download, "headers", "pack", "size")
 
 
 def hashed_source(source: Json) -> dict[str, Any]:
@@ -87,6 +93,8 @@ def hashed_recipe(recipe: Json) -> dict[str, Any]:
         hashed["downloads"] = [
             _without_defaults(_without(download, "url"), _DOWNLOAD_DEFAULTS) for download in hashed["downloads"]
         ]
+    if "download-hosts" in hashed:  # they are addresses; only having some changes how the build runs
+        hashed["download-hosts"] = True
     return hashed
 
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, Field, StrictInt
 
 from wheelyard import __version__
+from wheelyard.core.files import digest_of
 from wheelyard.core.limits import MOST_LFS_BYTES, MOST_LFS_FILES
 from wheelyard.core.records import Addition
 from wheelyard.core.targets import Target
@@ -25,6 +26,7 @@ FORMAT = 1
 # The lock's name in a bundle, and among the files of a failed build.
 LOCK_NAME = "lock.json"
 LFS_LIMITS = f"{MOST_LFS_FILES:,} Git LFS files, of {MOST_LFS_BYTES >> 30} GiB in all"
+RECORDED_HEADERS = ("content-type", "content-encoding", "content-disposition")
 
 
 class _Part(BaseModel, frozen=True, extra="forbid"):
@@ -138,6 +140,57 @@ class SourcePin(_Part, frozen=True):
 Pin = WheelPin | SourcePin
 
 
+def is_header_value(text: str) -> bool:
+    return 0 < len(text) <= 500 and text.isascii() and text.isprintable()
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    if not all(name in RECORDED_HEADERS and is_header_value(value) for name, value in headers.items()):
+        raise ValueError(f"only {', '.join(RECORDED_HEADERS)} can be recorded, each as one line of ASCII")
+    return headers
+
+
+class RecordedFile(_Part, frozen=True):
+    """A file that the build downloaded by itself. `url` is what it asked for, before any redirect or mirror."""
+
+    kind: Literal["file"] = "file"
+    url: str
+    sha256: Sha256
+    size: StrictInt = Field(ge=0)
+    headers: Annotated[dict[str, str], AfterValidator(_check_headers)]
+
+
+class RecordedRepository(_Part, frozen=True):
+    """The part of a git repository that the build fetched by itself, and used."""
+
+    kind: Literal["git"] = "git"
+    url: str
+    # The last one that was checked out.
+    commit: str
+    other_commits: tuple[str, ...]
+    default_branch: str | None
+    refs: dict[str, str]
+    # The stored file that has their history, in the installation that recorded it.
+    pack: Sha256
+    size: StrictInt = Field(ge=0)
+
+    @property
+    def commits(self) -> list[str]:
+        return [self.commit, *self.other_commits]
+
+    @property
+    def objects(self) -> list[str]:
+        return sorted({*self.commits, *self.refs.values()})
+
+    @property
+    def key(self) -> str:
+        """Names its pack in a bundle."""
+        return digest_of(self.objects)
+
+
+Recorded = Annotated[RecordedFile | RecordedRepository, Field(discriminator="kind")]
+
+
 def source_identity(source: Source) -> dict[str, Any]:
     """Return the source without its addresses: where it came from cannot change a wheel's bytes."""
     return format1.hashed_source(source.model_dump(mode="json"))
@@ -173,6 +226,8 @@ class Lock(_Part, frozen=True):
     # The names of its toolchains other than C and CUDA.
     added_toolchains: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
     dependencies: Dependencies = Field(default=Dependencies(), exclude_if=lambda found: not found)
+    # What the build downloaded by itself. The lock step does not know these yet; the build step adds them.
+    downloads: tuple[Recorded, ...] = Field(default=(), exclude_if=lambda downloads: not downloads)
 
     # The JSON that a stored lock was read from. Its digest comes from this, and never from today's models.
     _stored: format1.Json | None = None
@@ -191,6 +246,23 @@ class Lock(_Part, frozen=True):
 
     def _as_json(self) -> format1.Json:
         return self._stored or self.model_dump(mode="json")
+
+    def with_downloads(self, downloads: tuple[Recorded, ...]) -> "Lock":
+        """Not `model_copy`, which would keep the digest."""
+        return Lock(**{name: getattr(self, name) for name in Lock.model_fields} | {"downloads": downloads})
+
+    @property
+    def downloaded_files(self) -> list[RecordedFile]:
+        return [each for each in self.downloads if isinstance(each, RecordedFile)]
+
+    @property
+    def downloaded_repositories(self) -> list[RecordedRepository]:
+        return [each for each in self.downloads if isinstance(each, RecordedRepository)]
+
+    @property
+    def downloaded_hashes(self) -> set[str]:
+        """The stored files that a replay needs."""
+        return {*(each.sha256 for each in self.downloaded_files), *(each.pack for each in self.downloaded_repositories)}
 
     @property
     def target(self) -> Target:

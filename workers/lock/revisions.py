@@ -39,4 +39,4 @@ REVISIONS = {
 }
 CURRENT_REVISION = max(REVISIONS)
 # The layers that a lock of any revision may have too, beside its platform's libraries. This only grows.
-OPTIONAL_LAYERS = (LayerRole.CUDA, LayerRole.RUST, LayerRole.NEWER_RUNTIME, LayerRole.PACKAGES)
+OPTIONAL_LAYERS = (LayerRole.CUDA, LayerRole.RUST, LayerRole.NEWER_RUNTIME, LayerRole.PACKAGES, LayerRole.PROXY)

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from wheelyard.core.addresses import OBJECT_ID, host_of, parse_ref, parse_source
+from wheelyard.core.addresses import OBJECT_ID, host_of, parse_ref, parse_source, split_ref
 from wheelyard.core.epochs import EARLIEST_EPOCH, LATEST_EPOCH
 from wheelyard.core.errors import InputError, list_choices
-from wheelyard.core.limits import MOST_LFS_BYTES, MOST_LFS_FILES
+from wheelyard.core.limits import LARGEST_BUILD_DOWNLOADS, MOST_BUILD_DOWNLOADS, MOST_LFS_BYTES, MOST_LFS_FILES
 from wheelyard.core.targets import parse_platform, parse_python
 from wheelyard.images.layers import PYTHON_ROLES, RUN_ON_THE_HOST, Layer, platform_of_layer
 from wheelyard.images.shipped import shipped_names
@@ -45,6 +45,7 @@ def validate_lock(lock_file: LockFile, origin: str, granted: Permissions) -> Non
                 raise ValueError(f"{name[:80]!r} is not a wheel's file name")
         for source in lock.sources:
             _check_source(source)
+        _check_downloads(lock)
     except (ValueError, InputError) as error:
         # A later version may support a Python, a platform or a package that this one does not.
         if is_later(lock_file.written_by):
@@ -62,6 +63,7 @@ def flags_to_rebuild(lock: Lock) -> list[str]:
     """Return the flags that `wheelyard rebuild` needs for this lock."""
     urls = [*lock.addresses, *(url for download in lock.recipe.downloads for url in download.url)]
     hosts = {host for url in urls if (host := host_of(url))} - {host_of(lock.source.url)}
+    hosts |= set(lock.recipe.download_hosts if lock.downloads else ())
     flags = ["--allow-network"] * lock.recipe.network + ["--allow-image"] * bool(lock.own_image)
     return flags + [f"--allow-host={host}" for host in sorted(hosts)]
 
@@ -137,3 +139,23 @@ def _check_source(source: Source) -> None:
     sizes = [file.size for repository in source.repositories for file in repository.lfs.values()]
     if len(sizes) > MOST_LFS_FILES or sum(sizes) > MOST_LFS_BYTES:
         raise ValueError(f"a source may have at most {LFS_LIMITS}")
+
+
+def _check_downloads(lock: Lock) -> None:
+    if (
+        len(lock.downloads) > MOST_BUILD_DOWNLOADS
+        or sum(each.size for each in lock.downloads) > LARGEST_BUILD_DOWNLOADS
+    ):
+        raise ValueError(
+            f"it may have {MOST_BUILD_DOWNLOADS:,} downloads, of {LARGEST_BUILD_DOWNLOADS >> 30} GiB in all"
+        )
+    for url in (each.url for each in lock.downloads):
+        if not (url.startswith(("http://", "https://")) and host_of(url)):
+            raise ValueError(f"{url[:80]!r} is not an http or https URL")
+    for repository in lock.downloaded_repositories:
+        for object_id in repository.objects:
+            if not _OBJECT_ID.fullmatch(object_id) or len(object_id) != len(repository.commit):
+                raise ValueError(f"{object_id[:80]!r} is not a git hash of that repository")
+        for name in (*repository.refs, f"refs/heads/{repository.default_branch}"):
+            if not split_ref(name)[0] or parse_ref(name) != name:
+                raise ValueError(f"{name[:80]!r} is not the full name of a branch or a tag")

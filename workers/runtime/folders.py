@@ -1,9 +1,12 @@
 """A task's private folders on the worker, which its sandbox jobs mount."""
 
 import itertools
+import os
 import shutil
+import socket
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from wheelyard.core.errors import BuildFailedError
@@ -34,6 +37,24 @@ def link_files(folder: Path, files: Mapping[str, Path]) -> Path:
             shutil.copyfile(path, folder / name)
             (folder / name).chmod(0o644)
     return folder
+
+
+@contextmanager
+def listening_socket(folder: Path) -> Iterator[socket.socket]:
+    """Listen at `folder/socket`, for a job that mounts the folder. Leaving the block ends a waiting `accept`."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        # Bind through a descriptor, since a socket's path may have only about 100 bytes.
+        descriptor = os.open(folder, os.O_PATH)
+        try:
+            listener.bind(f"/proc/self/fd/{descriptor}/socket")
+        finally:
+            os.close(descriptor)
+        (folder / "socket").chmod(0o666)
+        listener.listen(socket.SOMAXCONN)
+        try:
+            yield listener
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
 
 
 def output_files(folder: Path, pattern: str) -> list[Path]:

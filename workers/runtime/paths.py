@@ -5,6 +5,9 @@ ENVIRONMENT = "/env"
 REQUIREMENTS = "/requirements"
 OUTPUT = "/out"
 WHEELS = "/wheels"
+# `inside/nginx.conf` names this folder too.
+NETWORK = "/network"
+CERTIFICATES = f"{NETWORK}/certificates.pem"
 
 SCRIPTS = "/wheelyard"
 SCRIPT_PACKAGE = "wheelyard.workers.inside"

@@ -15,6 +15,7 @@ from wheelyard.core.records import (
     CacheUse,
     Diagnosis,
     Difference,
+    Download,
     Finding,
     Step,
     StepName,
@@ -36,6 +37,7 @@ class Facts(TypedDict, total=False):
     variant: str
     hermetic: bool
     added: list[Addition]
+    downloads: list[Download]
     findings: list[dict[str, str]]
     verdict: Verdict
     differences: list[Difference]

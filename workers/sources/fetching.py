@@ -71,6 +71,8 @@ class Sources:
         self.copied: set[str] = set()
         # Hashes of the files that came in a bundle, which are never downloaded.
         self.supplied: set[str] = set()
+        # A bundle's packs of git history, by their names in it.
+        self.supplied_packs: dict[str, Path] = {}
 
     def pin(
         self, address: Address, ref: str | None, commit: str | None = None, *, as_it_stands: bool = False

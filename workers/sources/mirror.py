@@ -105,6 +105,16 @@ class GitMirror:
             "Push the branch first, or choose one of those listed.",
         )
 
+    def current_refs(self) -> tuple[str | None, dict[str, str]]:
+        """Bring the mirror up to date. Return the default branch's name, and the object of each branch and tag."""
+        head = self._remote.list_refs("HEAD")
+        with self._progress.exclusive(self.folder.with_suffix(".lock"), self.url):
+            self._update(head)
+            listing = self._git("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads", "refs/tags")
+        default = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", head, re.MULTILINE)
+        refs = (line.partition(" ") for line in listing.split("\n") if line and line.isprintable())
+        return default[1] if default else None, {name: target for name, _, target in refs}
+
     def _revision_at(self, commit: str, ref: str, named: Revision | None) -> Revision:
         """A commit gets the ref's channel only if the ref leads to it, so that none can pose as a release."""
         if named and named.commit == commit:

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from wheelyard.core.records import StepName
 from wheelyard.workers.builder.building import RawWheels
+from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.runtime.build_cache import CachedBuild
 from wheelyard.workers.sidecars.compiler_cache import CompilerCache
+from wheelyard.workers.steps.downloading import complete_lock
 from wheelyard.workers.steps.lock import LockResult
 from wheelyard.workers.steps.preflight import CheckedSource
 from wheelyard.workers.steps.repair import repair_and_store
@@ -17,12 +19,13 @@ from wheelyard.workers.steps.retries import retry_network_errors, retry_with_few
 
 def build_wheels(
     run: BuildRun, source: CheckedSource, locked: LockResult, start_test_sandbox: Callable[[], None]
-) -> RawWheels | CachedBuild:
-    """Return the wheels to repair. Wheels with no binary skip that step, and are returned already stored."""
+) -> tuple[Lock, RawWheels | CachedBuild]:
+    """Return the lock with the build's downloads, and the wheels to repair. Those with no binary are already stored."""
     recorder, budget = run.recorder, run.context.budget
     with recorder.step(StepName.BUILD):
         planned_jobs = budget.jobs
         raw = _build(run, source, locked, start_test_sandbox)
+        lock = complete_lock(run, locked.lock, raw.downloads)
         for wheel in raw.files:
             run.host.check_name(wheel.name.partition("-")[0])
         if (use := raw.report.cache) and (use.hits or use.misses):
@@ -32,10 +35,10 @@ def build_wheels(
             run.host.remember_memory(budget.memory // budget.jobs)
             recorder.say(f"Later builds will give each job {budget.memory / budget.jobs / 2**30:.1f} GiB")
         if raw.has_binaries:
-            return raw
+            return lock, raw
         recorder.say("The wheel holds no binary, so it needs no repair")
         recorder.skip(StepName.REPAIR)
-        return repair_and_store(run, locked.lock, raw)
+        return lock, repair_and_store(run, lock, raw)
 
 
 def _build(

@@ -6,6 +6,7 @@ from wheelyard.core.records import StepName
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.requirements.guessing import Guess
 from wheelyard.workers.runtime.build_cache import CachedBuild
+from wheelyard.workers.steps.downloading import adopt_downloads, lock_of_last_build
 from wheelyard.workers.steps.preflight import CheckedSource
 from wheelyard.workers.steps.request import BuildRun
 from wheelyard.workers.steps.retries import retry_network_errors
@@ -54,8 +55,8 @@ def resolve_lock(run: BuildRun, source: CheckedSource, *, may_guess: bool = Fals
 
 def _find_earlier_build(run: BuildRun, source: CheckedSource, lock: Lock) -> tuple[Lock, CachedBuild] | None:
     request, resources = run.request, run.context.resources
-    if cached := resources.build_cache.of(lock):
-        return lock, cached
+    if (last := lock_of_last_build(run, lock)) and (cached := resources.build_cache.of(last)):
+        return last, cached
     not_before = request.asked_at - (0 if request.refresh else resources.settings.resolution_hours * 3600)
     interpreter = source.preflight.supplier.interpreter
     return find_shared(resources.artifacts.storage, resources.build_cache, lock, interpreter, not_before)
@@ -68,6 +69,7 @@ def _reuse(run: BuildRun, wanted: Lock, earlier: Lock, cached: CachedBuild) -> L
         else f"The wheel that was built for Python {earlier.python} fits, so it is reused"
     )
     run.recorder.note(reused=True, lock_digest=earlier.digest)
+    adopt_downloads(run, earlier)
     run.recorder.skip(StepName.BUILD, StepName.REPAIR)
     # Take this request's recipe, which can differ in its test and in other keys that the digest ignores.
     return LockResult(earlier.model_copy(update={"recipe": wanted.recipe}), reused=cached)

@@ -13,6 +13,7 @@ from wheelyard.workers.preflight.checking import PreflightResult, preflight
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.distribution_name import declared_name
 from wheelyard.workers.steps.auto_fix import complete_plan
+from wheelyard.workers.steps.downloading import start_recording
 from wheelyard.workers.steps.fetch import FetchResult
 from wheelyard.workers.steps.findings import accepted_codes, report, report_or_fail
 from wheelyard.workers.steps.request import BuildRun
@@ -70,7 +71,7 @@ def examine_source(run: BuildRun, fetched: FetchResult) -> CheckedSource:
         message = f"This build is not hermetic: the lock does not record {' or '.join(unlocked)}."
         report_or_fail(run.recorder, [Finding.warning("not-hermetic", message)], plan)
     target = replace(run.request.target, variant=plan.variant)
-    planned = complete_plan(run, fetched)
+    planned = replace(complete_plan(run, fetched), downloads=start_recording(run, plan))
     found = preflight(context, planned, fetched.tree.path, target, fetched.allowed, refresh=run.request.refresh)
     source = CheckedSource(fetched, found)
     context.failure.lock = source.lock_with(found.declared, Dependencies())

@@ -42,6 +42,11 @@ def _dependencies(lock: Lock) -> Iterator[dict[str, Any]]:
     yield from _of_source("source", lock.source)
     for download in lock.recipe.downloads:
         yield {"name": download.path, "uri": download.url[0], "digest": {"sha256": download.sha256}}
+    for file in lock.downloaded_files:
+        yield {"name": _last_part(file.url), "uri": file.url, "digest": {"sha256": file.sha256}}
+    for repository in lock.downloaded_repositories:
+        for commit in repository.commits:
+            yield {"name": _last_part(repository.url), "uri": repository.url, "digest": {"gitCommit": commit}}
     for pin in lock.all_pins:
         if isinstance(pin, SourcePin):
             yield from _of_source(pin.name, pin.source)
@@ -71,8 +76,8 @@ def _of_source(name: str, source: Source) -> Iterator[dict[str, Any]]:
         yield {"name": f"{name}, as it stood", "digest": {"sha256": source.snapshot}}
 
 
-def make_sbom(wheel: Artifact, survey: WheelSurvey, dependencies: Dependencies) -> bytes:
-    """List the libraries that Wheelyard bundled or linked in, and the crates. Vendored code is not listed."""
+def make_sbom(wheel: Artifact, survey: WheelSurvey, lock: Lock) -> bytes:
+    """List the libraries that Wheelyard bundled or linked in, the crates and the downloads, but not vendored code."""
     name, version, _, _ = parse_wheel_filename(wheel.filename)
     components: list[dict[str, Any]] = [
         {
@@ -90,7 +95,7 @@ def make_sbom(wheel: Artifact, survey: WheelSurvey, dependencies: Dependencies) 
     components += [
         {"name": each.name, "hashes": _hashes(each.sha256)} for each in bundled if each.original_name not in known
     ]
-    components += _crates_in(dependencies)
+    components += [*_crates_in(lock.dependencies), *_downloads_in(lock)]
     components = [{"type": "library", "bom-ref": f"library-{n}", **each} for n, each in enumerate(components, start=1)]
     itself = {
         "name": name,
@@ -116,6 +121,20 @@ def _crates_in(dependencies: Dependencies) -> Iterator[dict[str, Any]]:
         yield {"name": crate.name, "version": crate.version, "purl": purl, "hashes": _hashes(crate.sha256)}
     for source in (crates.source for crates in dependencies.git_crates):
         yield {"name": source.url, "version": source.commit, "externalReferences": [{"type": "vcs", "url": source.url}]}
+
+
+def _downloads_in(lock: Lock) -> Iterator[dict[str, Any]]:
+    named = [(each.url[0], each.sha256) for each in lock.recipe.downloads]
+    for url, sha256 in (*named, *((each.url, each.sha256) for each in lock.downloaded_files)):
+        places = [{"type": "distribution", "url": url}]
+        yield {"type": "file", "name": _last_part(url), "hashes": _hashes(sha256), "externalReferences": places}
+    for each in lock.downloaded_repositories:
+        places = [{"type": "vcs", "url": each.url}]
+        yield {"name": _last_part(each.url), "version": each.commit, "externalReferences": places}
+
+
+def _last_part(url: str) -> str:
+    return url.partition("?")[0].rstrip("/").rpartition("/")[2]
 
 
 def _purl(kind: str, name: str, version: str) -> str:

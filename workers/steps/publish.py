@@ -45,7 +45,7 @@ def _delivery(
 
     def describe(wheel: Artifact) -> tuple[bytes, bytes]:
         statement = make_statement(wheel, lock, run.context.settings.own_url, run.request.owner)
-        return statement, make_sbom(wheel, surveys[wheel.filename], lock.dependencies)
+        return statement, make_sbom(wheel, surveys[wheel.filename], lock)
 
     return Delivery(
         wheels=built.wheels,

@@ -15,6 +15,7 @@ from wheelyard.wheels.differences import compare_wheels
 from wheelyard.workers.builder.building import Builder, Environment
 from wheelyard.workers.builder.preparing import PlannedSource, prepared_tree
 from wheelyard.workers.builder.setup import BuilderSetup
+from wheelyard.workers.downloads.replay import replay_of
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.lock.reading import other_version
 from wheelyard.workers.requirements.supplier import RequirementSupplier
@@ -57,7 +58,9 @@ def set_up(
     builder = Builder(context, BuilderSetup(lock.target, image, plan.glibc, lock.added_toolchains))
     context.runner.prepare(image)
     environment = RequirementSupplier(context, builder, allowed, refresh=False).environment(lock.requirements)
-    planned = PlannedSource(lock.source, plan, allowed_downloads, lock.dependencies)
+    planned = PlannedSource(
+        lock.source, plan, allowed_downloads, lock.dependencies, downloads=replay_of(context, lock, allowed)
+    )
     return LockedBuild(context, builder, planned, environment)
 
 

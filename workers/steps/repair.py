@@ -5,6 +5,7 @@ from wheelyard.workers.builder.building import RawWheels
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.runtime.build_cache import CachedBuild, Origin
 from wheelyard.workers.sandbox.machine import machine_id, whole_machine
+from wheelyard.workers.steps.downloading import remember_outcome
 from wheelyard.workers.steps.request import BuildRun
 from wheelyard.workers.steps.sharing import offer
 
@@ -20,5 +21,6 @@ def repair_and_store(run: BuildRun, lock: Lock, raw: RawWheels) -> CachedBuild:
     origin = Origin(jobs=context.budget.jobs, machine=machine_id(), processors=whole_machine().cores)
     stored = cache.keep(lock, files, survey, context.sources.copied, origin)
     offer(context.resources.artifacts.storage, lock, stored)
+    remember_outcome(run, lock, stored)
     # If another build of this lock finished first, use its wheels: a file name must never get other bytes.
     return (cache.of(lock) or stored) if run.request.reuse else stored

@@ -25,9 +25,10 @@ _OFFERS = TypeAdapter(list[_Offer])
 
 
 def family_of(lock: Lock) -> str:
-    """Return a digest that ignores the lock's Python, and its requirements, which depend on the Python."""
+    """Return a digest that ignores the lock's Python, and its requirements and downloads, which depend on that."""
     toolchain = [layer.digest for layer in lock.toolchain if layer.role not in PYTHON_ROLES]
-    return digest_of(lock.hashed_inputs() | {"python": None, "requirements": None, "toolchain": toolchain})
+    inputs = lock.hashed_inputs() | {"python": None, "requirements": None, "toolchain": toolchain}
+    return digest_of(inputs | {"downloads": sorted(lock.recipe.download_hosts)})
 
 
 def offer(storage: Storage, lock: Lock, cached: CachedBuild) -> None:

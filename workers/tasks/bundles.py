@@ -14,6 +14,7 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.files import add_to_tar
 from wheelyard.images.layers import Layer, LayerRole, locked_layer
 from wheelyard.workers.builder.preparing import fetch_download
+from wheelyard.workers.downloads.replay import replay_of
 from wheelyard.workers.lock.model import LOCK_NAME, GitSource, Lock, LockFile, Submodule
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.steps.rebuilding import gather_inputs
@@ -43,6 +44,13 @@ def write_bundle(
             context.sources.mirror(repository.url).pack([repository.commit, *repository.tags.values()], folder)
             for path in sorted([*folder.glob("*.pack"), *folder.glob("*.shallow")]):
                 add_to_tar(archive, f"git/{repository.commit}{path.suffix}", path)
+        replay = replay_of(context, lock, allowed)
+        for sha256, path in {each.record.sha256: each.path for each in replay.files}.items():
+            add_to_tar(archive, f"files/{sha256}", path)
+        for key, each in {each.record.key: each for each in replay.repositories}.items():
+            add_to_tar(
+                archive, f"git/{key}.pack", each.snapshot.write_pack(each.record.objects, context.folders.new("pack"))
+            )
 
 
 def lock_in(bundle: Path, limit: int) -> bytes | None:
@@ -83,6 +91,7 @@ def supply_from(bundle: Path, context: BuildContext, lock: Lock) -> None:
                     context.sources.supplied.add(found[1])
     except ValueError as error:
         raise _damaged(bundle, error) from error
+    context.sources.supplied_packs = {pack.stem: pack for pack in packs.glob("*.pack")}
     for repository in _repositories(lock):
         if (pack := packs / f"{repository.commit}.pack").exists():
             context.sources.mirror(repository.url).take_pack(pack)

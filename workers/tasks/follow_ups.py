@@ -9,6 +9,7 @@ from wheelyard.core.records import StepName, Task
 from wheelyard.recipes.model import Recipe
 from wheelyard.workers.builder.planning import allowed_for_downloads
 from wheelyard.workers.builder.setup import choose_job_count
+from wheelyard.workers.downloads.listing import replayed_rows
 from wheelyard.workers.lock.model import LockFile
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.recorder import Recorder
@@ -32,6 +33,7 @@ class FollowUpRun:
         lock = self.lock_file.inputs
         own = self.context.sources.allowed_for(lock.source)
         hosts = own.hosts | {host for url in lock.addresses if (host := host_of(url))}
+        hosts |= set(lock.recipe.download_hosts)
         return AllowedAddresses(hosts, local_paths=own.local_paths or any(map(local_path_of, lock.addresses)))
 
     @property
@@ -41,7 +43,7 @@ class FollowUpRun:
 
 def verify_lock(run: FollowUpRun) -> None:
     lock, context, recorder, resources = run.lock_file.inputs, run.context, run.recorder, run.context.resources
-    recorder.note(lock_digest=lock.digest, hermetic=lock.recipe.hermetic)
+    recorder.note(lock_digest=lock.digest, hermetic=lock.recipe.hermetic, downloads=replayed_rows(lock.downloads))
     with recorder.step(StepName.FETCH):
         gather_inputs(context.sources, lock, run.allowed)
     with recorder.step(StepName.VERIFY):

@@ -15,6 +15,7 @@ from wheelyard.core.records import StepName, Verdict
 from wheelyard.wheels.artifacts import Artifact, read_wheel
 from wheelyard.wheels.causes import Circumstances
 from wheelyard.workers.builder.setup import choose_job_count
+from wheelyard.workers.downloads.listing import replayed_rows
 from wheelyard.workers.lock.model import GitSource, LockFile
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.lock.validation import Permissions, validate_lock
@@ -53,7 +54,7 @@ def run_rebuild(
     deliver: Callable[[list[Path]], None],
 ) -> None:
     lock, source = lock_file.inputs, lock_file.inputs.source
-    recorder.note(lock_digest=lock.digest, hermetic=lock.recipe.hermetic)
+    recorder.note(lock_digest=lock.digest, hermetic=lock.recipe.hermetic, downloads=replayed_rows(lock.downloads))
     if isinstance(source, GitSource):
         recorder.note(commit=source.commit, ref=source.branch)
 

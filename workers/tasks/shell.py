@@ -14,11 +14,14 @@ from wheelyard.core.records import StepName
 from wheelyard.images.layers import BASH, LayerRole
 from wheelyard.workers.builder.preparing import prepared_tree
 from wheelyard.workers.builder.setup import choose_job_count
+from wheelyard.workers.downloads.interface import Downloads
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.runtime.context import BuildContext
+from wheelyard.workers.runtime.folders import listening_socket
 from wheelyard.workers.runtime.paths import PROJECT, SCRIPT_FOLDER
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources.project_files import read_build_system
+from wheelyard.workers.steps.downloading import start_recording
 from wheelyard.workers.steps.fetch import fetch_source
 from wheelyard.workers.steps.lock import resolve_lock
 from wheelyard.workers.steps.preflight import examine_source, stop_at_problems
@@ -54,7 +57,10 @@ def open_shell_for_source(run: BuildRun, command: str | None, terminal: Terminal
         if source:
             resolve_lock(run, source)
     lock = run.context.failure.lock
-    return open_shell(run.context, lock, fetched.allowed, fetched.planned.allowed, command, terminal) if lock else 1
+    if lock is None:
+        return 1
+    recording = start_recording(run, lock.recipe)
+    return open_shell(run.context, lock, fetched.allowed, fetched.planned.allowed, command, terminal, recording)
 
 
 def open_shell(
@@ -64,24 +70,20 @@ def open_shell(
     downloads: AllowedAddresses | None,
     command: str | None,
     terminal: Terminal,
+    recording: Downloads | None = None,
 ) -> int:
     """Return the shell's exit code. If `before-build` fails, the shell opens without it."""
     gather_inputs(context.sources, lock, allowed)
     choose_job_count(context, lock.recipe)
     locked = set_up(context, lock, allowed, downloads)
     builder, planned, environment = locked.builder, locked.planned, locked.environment
+    planned = replace(planned, downloads=recording or planned.downloads)
     folder, image, instructions = context.folders.new("shell"), builder.setup.image, builder.instructions(planned.plan)
     size = terminal.size or os.terminal_size((0, 0))
-    with prepared_tree(locked.context, image, planned) as tree, socket.socket(socket.AF_UNIX) as listener:
+    with prepared_tree(locked.context, image, planned) as tree, listening_socket(folder) as listener:
         script = instructions.build_script(read_build_system(tree, planned.plan))
         (folder / "run-build").write_text(f"#!{BASH} -e\ncd {shlex.quote(instructions.folder)}\n{script}\n")
         (folder / "run-build").chmod(0o755)
-        # Bind through a descriptor, since a socket's path may have only about 100 bytes.
-        descriptor = os.open(folder, os.O_PATH)
-        listener.bind(f"/proc/self/fd/{descriptor}/socket")
-        os.close(descriptor)
-        (folder / "socket").chmod(0o666)
-        listener.listen(1)
 
         def serve() -> None:
             with suppress(OSError), listener.accept()[0] as connection:

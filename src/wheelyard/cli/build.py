@@ -8,6 +8,7 @@ import typer
 
 from wheelyard.cli.output import print_builds
 from wheelyard.cli.paths import check_out_folder
+from wheelyard.cli.rebuild import one_shot, parse_hosts
 from wheelyard.cli.recipe import recipe_text
 from wheelyard.core import targets
 from wheelyard.core.addresses import parse_ref, parse_source
@@ -29,6 +30,12 @@ Platforms = Annotated[
 RecipeOption = Annotated[
     Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
 ]
+AllowHost = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOST[:PORT]", help="Let the build download from this host, and record it. Repeat it for several."
+    ),
+]
 
 
 def build(
@@ -41,12 +48,15 @@ def build(
     gpu: Gpu = False,
     platform: Platforms = None,
     recipe: RecipeOption = None,
+    allow_host: AllowHost = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what preflight finds.")] = False,
     verify: Annotated[
         bool, typer.Option("--verify", help="Build again as another machine would, and compare.")
     ] = False,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Build even if this lock was built before.")] = False,
-    refresh: Annotated[bool, typer.Option("--refresh", help="Resolve the Python requirements again.")] = False,
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Resolve the Python requirements again, and take what downloads hold now.")
+    ] = False,
     out: Annotated[Path, typer.Option(help="The folder for the wheels and their locks.")] = Path("wheelhouse"),
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")] = False,
 ) -> None:
@@ -57,27 +67,30 @@ def build(
     platforms = [targets.parse_platform(name) for text in platform or [targets.LINUX] for name in text.split(",")]
     wanted = targets.matrix_of(pythons, [targets.parse_variant(gpu)], platforms)
     check_out_folder(out)
-    request = request_for(source, ref, wanted[0], recipe)
+    request = request_for(source, ref, wanted[0], recipe, allow_host)
     request = replace(request, reuse=not no_cache, refresh=refresh, verify=verify, dry_run=dry_run)
 
-    from wheelyard.cli.one_shot import OneShot
-    from wheelyard.core.settings import load_settings
     from wheelyard.workers.sources.choice import FirstSeen
 
     request = replace(request, source_choice=FirstSeen())
-    run = OneShot(load_settings(), out)
+    run = one_shot(out, allow_host)
     builds = run.build_all([replace(request, target=target) for target in wanted])
     print_builds(builds, as_json=as_json)
     raise typer.Exit(run.exit_code)
 
 
-def request_for(source: str, ref: str | None, target: targets.Target, recipe: Path | None) -> "Request":
+def request_for(
+    source: str, ref: str | None, target: targets.Target, recipe: Path | None, allow_host: list[str] | None
+) -> "Request":
     address, ref = parse_source(source), None if ref is None else parse_ref(ref)
 
     from wheelyard.cli.one_shot import OWNER
+    from wheelyard.recipes.model import Recipe
     from wheelyard.recipes.reading import parse_recipe
     from wheelyard.workers.steps.request import Request
 
     given = parse_recipe(recipe_text(recipe), str(recipe)) if recipe else None
+    if hosts := parse_hosts(allow_host):
+        given = (given or Recipe(inherit=True)).with_download_hosts(hosts)
     folder = recipe.parent if recipe and recipe.is_file() else None
     return Request(address, ref, target, OWNER, recipe=given, recipe_folder=folder, as_it_stands=True)

@@ -9,6 +9,7 @@ from wheelyard.cli.connection import AsJson
 from wheelyard.cli.output import print_builds
 from wheelyard.cli.paths import check_out_folder
 from wheelyard.core.errors import InputError
+from wheelyard.core.hosts import parse_host
 from wheelyard.core.records import Verdict
 
 if TYPE_CHECKING:
@@ -52,11 +53,18 @@ def bundle(
     typer.echo(f"Wrote {file} ({file.stat().st_size / 1e6:.0f} MB).")
 
 
+def parse_hosts(given: list[str] | None) -> list[str]:
+    try:
+        return [parse_host(host) for text in given or () for host in text.strip(", ").split(",")]
+    except ValueError as error:
+        raise InputError("bad-host", f"--allow-host: {error}.", "For example: --allow-host github.com") from None
+
+
 def one_shot(out: Path, more_hosts: list[str] | None) -> "OneShot":
     from wheelyard.cli.one_shot import OneShot
     from wheelyard.core.settings import load_settings
 
     check_out_folder(out)
     settings = load_settings()
-    hosts = settings.allowed_hosts | {host.lower() for host in more_hosts or ()}
+    hosts = settings.allowed_hosts | set(parse_hosts(more_hosts))
     return OneShot(settings.model_copy(update={"allowed_hosts": hosts}), out)

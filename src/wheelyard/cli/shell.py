@@ -46,7 +46,7 @@ def shell(
     [target] = targets.matrix_of(
         [targets.parse_python(python)], [targets.parse_variant(gpu)], [targets.parse_platform(platform)]
     )
-    raise typer.Exit(run.shell_of_source(request_for(source, ref, target, recipe), command, terminal))
+    raise typer.Exit(run.shell_of_source(request_for(source, ref, target, recipe, allow_host), command, terminal))
 
 
 def _relay(connection: socket.socket, *, raw: bool) -> None:

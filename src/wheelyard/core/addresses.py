@@ -169,7 +169,9 @@ class AllowedAddresses:
                 f"The project points at {shown!r}, which is not a supported URL.",
                 "Use an https, ssh or git URL with no `..` in it.",
             )
-        if host not in self.hosts:
+        port = re.match(r"(https?)://(?:[^/@]*@)?(?:\[.*?\]|[^:/]*)(?::([0-9]+))?", url)
+        with_port = port and f"{host}:{port[2] or (443 if port[1] == 'https' else 80)}"
+        if host not in self.hosts and with_port not in self.hosts:
             raise InputError(
                 "address-not-allowed",
                 f"The project points at {shown}, but {host} is not an allowed host.",

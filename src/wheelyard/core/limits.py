@@ -29,6 +29,11 @@ LARGEST_PAGE = 64 << 20
 MOST_REDIRECTS = 10
 LARGEST_PUBLISHED_WHEEL = 1 << 30
 
+# What one build downloads by itself. These may grow, but never shrink: a lock beyond them is refused.
+MOST_BUILD_DOWNLOADS = 5000
+LARGEST_BUILD_DOWNLOADS = 32 << 30
+LONGEST_DOWNLOAD_URL = 2000
+
 # Logs
 LONGEST_LINE = 16_384
 DIAGNOSED_END = 256 << 10

@@ -153,6 +153,32 @@ class Addition(BaseModel, frozen=True):
     )
 
 
+class DownloadKind(StrEnum):
+    FILE = auto()
+    GIT = auto()
+
+
+class DownloadStatus(StrEnum):
+    DOWNLOADING = auto()
+    RECORDED = auto()
+    REPLAYED = auto()  # from an earlier recording
+    REFUSED = auto()
+    FAILED = auto()
+
+
+class Download(BaseModel, frozen=True):
+    """An address that the build asked for while it ran."""
+
+    url: str
+    kind: DownloadKind = DownloadKind.FILE
+    status: DownloadStatus
+    size: int | None = Field(default=None, description="In bytes; null until it is known.")
+    received: int = 0
+    sha256: str | None = None
+    commit: str | None = None
+    error: str | None = Field(default=None, description="Why it was refused, or failed.")
+
+
 class CacheUse(BaseModel, frozen=True):
     hits: int = Field(ge=0)
     misses: int = Field(ge=0)
@@ -194,6 +220,7 @@ class Build(BaseModel, frozen=True):
     follow_ups: list[FollowUp] = Field(default=[], description="The latest task of each kind about this build.")
     bundle_url: str | None = None
     added: list[Addition] = Field(default=[], description="The packages that Wheelyard added by itself.")
+    downloads: list[Download] = Field(default=[], description="What the build asked to download while it ran.")
     findings: list[Finding] = []
     diagnosis: Diagnosis | None = None
     files: list[KeptFile] = Field(default=[], description="A failed build's lock, and its CMake or Meson logs.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     BeforeValidator,
     ByteSize,
@@ -22,6 +23,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from wheelyard.core.addresses import hide_credentials, host_of
 from wheelyard.core.errors import InputError
 from wheelyard.core.retention import Retention
 
@@ -31,8 +33,25 @@ _Keep = Annotated[
 ]
 
 
+def _web_prefix(text: str) -> str:
+    if not (text.startswith(("http://", "https://")) and host_of(text)):
+        raise ValueError(f"{hide_credentials(text)[:80]!r} is not the start of an http or https URL")
+    # Without the slash, https://example.org would also match https://example.org.evil.test.
+    return text if text.count("/") > 2 else f"{text}/"
+
+
+_WebPrefix = Annotated[str, AfterValidator(_web_prefix)]
+
+
 def _xdg_folder(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default) / "wheelyard"
+
+
+def _pairs_in(text: str) -> list[tuple[str, str]]:
+    pairs = [pair.partition("=") for pair in text.replace(",", " ").split()]
+    if not all(old and new for old, _, new in pairs):
+        raise ValueError("write FROM=TO, with commas between pairs")
+    return [(old, new) for old, _, new in pairs]
 
 
 class Settings(BaseSettings):
@@ -88,6 +107,7 @@ class Settings(BaseSettings):
     python_index: str | None = None
     crate_index: str | None = None
     git_mirrors: Annotated[dict[str, str], NoDecode] = {}
+    download_mirrors: Annotated[dict[_WebPrefix, tuple[_WebPrefix, ...]], NoDecode] = {}
     allowed_hosts: Annotated[frozenset[str], NoDecode] = frozenset()
     ca_bundle: Path | None = Field(
         default=None, validation_alias=AliasChoices("WHEELYARD_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE")
@@ -120,12 +140,17 @@ class Settings(BaseSettings):
     def _pairs(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
+        return json.loads(value) if value.lstrip().startswith("{") else dict(_pairs_in(value))
+
+    @field_validator("download_mirrors", mode="before")
+    @classmethod
+    def _mirror_lists(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
         if value.lstrip().startswith("{"):
-            return json.loads(value)
-        pairs = [pair.partition("=") for pair in value.replace(",", " ").split()]
-        if not all(old and new for old, _, new in pairs):
-            raise ValueError("write FROM=TO, with commas between pairs")
-        return {old: new for old, _, new in pairs}
+            return {prefix: [given] if isinstance(given, str) else given for prefix, given in json.loads(value).items()}
+        pairs = _pairs_in(value)
+        return {prefix: [mirror for each, mirror in pairs if each == prefix] for prefix, _ in pairs}
 
     @field_validator("allowed_hosts", "host_names", mode="before")
     @classmethod

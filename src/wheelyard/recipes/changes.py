@@ -44,7 +44,7 @@ def _contains(table: Mapping[str, Any], change: Mapping[str, Any]) -> bool:
             return _contains(present, wanted)
         return all(item in present for item in wanted) if isinstance(wanted, list) else str(present) == str(wanted)
 
-    return all(has(table[key], value) for key, value in change.items())
+    return all(key in table and has(table[key], value) for key, value in change.items())
 
 
 def pin_downloads(change: str, hash_of: Callable[[str], str]) -> str:

@@ -1,7 +1,7 @@
 """The tables and keys of a recipe. Each key's docstring is its description in the JSON Schema."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -158,6 +158,8 @@ class Keys(Table):
     patches: Many[values.Patch] = ()
     """Applied with -p1 at the top of the source. Each is a path in the source, or the text of a diff."""
     downloads: Annotated[tuple[Download, ...], BeforeValidator(values.as_list)] = ()
+    download_hosts: Many[values.Host] = Field(default=(), exclude_if=lambda hosts: not hosts)
+    """Each HOST or HOST:PORT that the build may download from, recorded in the lock. Only an admin's recipe may."""
     repair: Repair = Repair()
     test: WheelTest = WheelTest()
     accept: Many[values.FindingCode] = ()
@@ -235,10 +237,14 @@ class Recipe(Keys):
             yield table
             yield table.gpu
 
+    def with_download_hosts(self, hosts: Iterable[str]) -> Self:
+        return self.model_copy(update={"download_hosts": (*self.download_hosts, *hosts)})
+
     def privileges(self) -> set[str]:
-        """Return what needs an admin's permission in this recipe: custom images, network access and download URLs."""
+        """Return what needs an admin's permission in this recipe: images, network access, hosts and download URLs."""
         found = {f"image {table.image}" for table in self.tables() if table.image}
         found |= {"network" for table in self.tables() if table.network}
+        found |= {f"host {host}" for table in self.tables() for host in table.download_hosts}
         return found | {url for table in self.tables() for download in table.downloads for url in download.url}
 
 

@@ -48,6 +48,14 @@ class Plan(Gpu):
     def hermetic(self) -> bool:
         return self.image is None and not self.network
 
+    @property
+    def records_downloads(self) -> bool:
+        return bool(self.download_hosts) and not self.network
+
+    @property
+    def may_download(self) -> bool:
+        return self.network or bool(self.download_hosts)
+
     def without_credentials(self) -> Self:
         """Return the plan for a lock, which anyone may read. A requirement's URL can hold a password or a token."""
         test = self.test.model_copy(update={"requires": tuple(map(hide_credentials, self.test.requires))})

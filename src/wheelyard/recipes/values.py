@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from wheelyard.core.addresses import hide_credentials, host_of, local_path_of
 from wheelyard.core.errors import InputError
+from wheelyard.core.hosts import parse_host
 from wheelyard.core.limits import LARGEST_RECIPE
 from wheelyard.core.requirements import read_requirement
 from wheelyard.core.targets import PLATFORMS, parse_platform, parse_python
@@ -196,6 +197,7 @@ Flags = Annotated[
     tuple[Annotated[Text, AfterValidator(_portable_flag)], ...], BeforeValidator(split_flags), one_or_many(_TEXT)
 ]
 Patch = Annotated[Text, AfterValidator(_patch)]
+Host = Annotated[Text, AfterValidator(parse_host)]
 Url = Annotated[Text, AfterValidator(_url)]
 Gcc = Annotated[Text, AfterValidator(_gcc), WithJsonSchema({"enum": [*GCCS, *map(int, GCCS)]})]
 Glibc = Annotated[Text, AfterValidator(_glibc), WithJsonSchema({"enum": [*GLIBCS, *map(float, GLIBCS)]})]
