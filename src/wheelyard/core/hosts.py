@@ -1,7 +1,8 @@
 """Parses the `HOST[:PORT]` values that say where a build may download from."""
 
 import re
-from ipaddress import IPv6Address
+from contextlib import suppress
+from ipaddress import AddressValueError, IPv6Address
 from urllib.parse import urlsplit
 
 from wheelyard.core.addresses import hide_credentials
@@ -17,11 +18,12 @@ _HOST_AND_PORT = re.compile(
 def parse_host(text: str) -> str:
     """Return `host` or `host:port`, in lower case. Raise ValueError if `text` is anything else."""
     found = _HOST_AND_PORT.fullmatch(text.strip().lower())
-    if not found or (found["port"] and not 0 < int(found["port"]) < 1 << 16):
-        shown = hide_credentials(text)[:80]
-        raise ValueError(f"{shown!r} is not a host; write HOST or HOST:PORT, with no path and no wildcard")
-    host = found["name"] or f"[{IPv6Address(found['ipv6'])}]"
-    return f"{host}:{int(found['port'])}" if found["port"] else host
+    if found and 0 < int(found["port"] or 1) < 1 << 16:
+        with suppress(AddressValueError):
+            host = found["name"] or f"[{IPv6Address(found['ipv6'])}]"
+            return f"{host}:{int(found['port'])}" if found["port"] else host
+    shown = re.sub(r"[^/]*@", "***@", hide_credentials(text[:500]))[:80]
+    raise ValueError(f"{shown!r} is not a host; write HOST or HOST:PORT, with no login, path or wildcard")
 
 
 def authority_of(url: str) -> str:
