@@ -160,6 +160,7 @@ def test_a_build_that_asks_for_too_many_addresses_is_stopped(wheelyard, tmp_path
 
 @pytest.mark.long
 def test_a_tool_that_distrusts_the_proxy_is_told_so(wheelyard, tmp_path, origin):
-    script = f"import ssl, urllib.request; urllib.request.urlopen({origin.url!r}, context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))"
+    trusts_nobody = "ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)"
+    script = f"import ssl, urllib.request; urllib.request.urlopen({origin.url!r}, context={trusts_nobody})"
     outcome = wheelyard.build(scripted_project(tmp_path / "app", script), "--allow-host", origin.host)
     assert (outcome.error["code"], origin.host in outcome.error["message"]) == ("proxy-not-trusted", True)
