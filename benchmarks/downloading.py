@@ -28,7 +28,7 @@ _MOST_MEGABYTES_OF_MEMORY = 300
 # Each folder of the server, and the bytes per second that it sends. 0 is no limit.
 _LINKS = {"1 Gbit/s": ("gigabit", 125_000_000), "loopback speed": ("loopback", 0)}
 _SERVER = """
-daemon off; master_process off; pid nginx.pid; events {{}}
+user root; daemon off; master_process off; pid nginx.pid; events {{}}
 http {{
     access_log off;
     client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; scgi_temp_path t; uwsgi_temp_path t;
@@ -37,9 +37,10 @@ http {{
 """
 _RECIPE = """
 packages = ["curl"]
-before-build = '''
+command = '''
 curl --silent --show-error --fail --output /tmp/file --write-out 'seconds %{{time_total}}\\n' {url}
 grep -h -A30 'Name:.nginx' /proc/[0-9]*/status | grep VmHWM
+pip wheel --quiet --no-build-isolation --no-deps .
 '''
 """
 _WITHOUT_PROXY = """

@@ -1,5 +1,6 @@
 """Starts the sandbox's half of the download proxy, at the first request, and has git say what it checks out."""
 
+import os
 import select
 import shlex
 import socket
@@ -27,6 +28,8 @@ def _run_nginx(nginx: str, listener: socket.socket) -> None:
     select.select([listener], [], [])
     (_FOLDER / "tls").unlink(missing_ok=True)
     command = [nginx, "-e", "/dev/null", "-p", str(_FOLDER), "-c", str(Path(__file__).with_name("nginx.conf"))]
+    if os.geteuid() == 0:  # as under a rootless engine. nginx would look for the user "nobody"
+        command += ["-g", f"user {os.environ['USER']};"]
     listener.setblocking(False)
     # nginx takes over the sockets that this variable lists. If it ends, closing ours makes tools fail, and not wait.
     with listener:
