@@ -27,7 +27,7 @@ _PAGES = (
     *("/?project=p1&status=succeeded", "/builds/new", "/builds/new?project=p1", "/builds/1", "/builds/{last}"),
     *("/builds/{last}/state", "/builds/1/compare", "/artifacts", "/artifacts?q=py3", "/artifacts?q=p1-1.1-"),
     *("/artifacts?q=nothing", "/artifacts/p1", "/wheels/1", "/fit", "/projects", "/projects?q=p50", "/projects/p1"),
-    *("/overview", "/tokens", "/docs", "/artifacts/p1?channel=branch/main"),
+    *("/overview", "/tokens", "/docs", "/artifacts/p1?channel=branch/main", "/builds/1/downloads"),
 )
 _API = (
     *("builds", "builds?task=verify", "builds?task=any", "builds/{last}", "builds/1/log", "wheels", "wheels/1"),

@@ -21,7 +21,17 @@ from wheelyard.service.api.index.memo import IndexMemo
 from wheelyard.service.api.problems import problem_of
 from wheelyard.service.context import Service
 from wheelyard.service.monitoring.build_counts import BuildCounts
-from wheelyard.web.pages import access, artifacts, build, build_lists, overview, project_settings, queue, reference
+from wheelyard.web.pages import (
+    access,
+    artifacts,
+    build,
+    build_lists,
+    downloads,
+    overview,
+    project_settings,
+    queue,
+    reference,
+)
 from wheelyard.web.rendering import redirect, render, site_path
 
 _API_PATHS = ("/api/", "/simple", "/index/", "/files/", "/healthz", "/metrics", "/openapi.json")
@@ -36,7 +46,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.feeds = Feeds(service)
     # Routes are matched in this order, so the index, which gets the most requests, comes first.
     api = (index, builds, logs, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state)
-    pages = (queue, build_lists, build, artifacts, project_settings, overview, access, reference)
+    pages = (queue, build_lists, build, downloads, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

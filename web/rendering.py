@@ -13,6 +13,7 @@ from packaging.utils import parse_wheel_filename
 from wheelyard import __version__
 from wheelyard.core.nvidia import where_to_get
 from wheelyard.core.platforms import NATIVE, SPECS, spec_of_wheel
+from wheelyard.core.records import DownloadStatus
 from wheelyard.core.targets import cuda_of, minimum_driver
 from wheelyard.core.toolchains import CudaArchitecture
 from wheelyard.service.access.principals import Principal, Role
@@ -84,7 +85,7 @@ _templates.filters |= {
         [tag.platform for tag in parse_wheel_filename(filename)[3]], needed=True
     ),
 }
-_templates.globals |= {"Role": Role, "now": now, "version": __version__}
+_templates.globals |= {"Role": Role, "DownloadStatus": DownloadStatus, "now": now, "version": __version__}
 _templates.globals |= {"platform_specs": list(SPECS.values())}
 
 

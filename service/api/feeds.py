@@ -89,7 +89,8 @@ class Feed:
                     return self._lines, self._build, False
             row = session.get_one(BuildRow, self._build_id)
             self._seen_queued_at = time.monotonic() if row.status == Status.QUEUED else None
-            build = views.describe_build(session, row, self._base_url)
+            describe = views.describe_with_downloads if Status(row.status).ended else views.describe_build
+            build = describe(session, row, self._base_url)
             return row.log_lines, build.model_dump_json().encode(), build.status.ended
 
     async def _block_after(self, position: int) -> tuple[bytes, int]:

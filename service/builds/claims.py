@@ -13,6 +13,7 @@ from wheelyard.core.settings import Settings
 from wheelyard.core.tags import is_for_several_pythons
 from wheelyard.core.targets import CPU
 from wheelyard.service.builds import follow_ups
+from wheelyard.service.builds.downloads import forget_downloads
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.logs import append_lines, read_lines
 from wheelyard.service.builds.scheduling import Needs, Queue, count_waiting_for
@@ -270,6 +271,7 @@ def _requeue(
         )
     else:
         build.status, build.lease_expires_at, build.started_at, build.progress = Status.QUEUED, None, None, None
+        forget_downloads(session, build)
     append_lines(
         session, build, [f"{reason}. The build is {'queued again' if build.status == Status.QUEUED else 'over'}."]
     )

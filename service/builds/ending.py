@@ -9,6 +9,7 @@ from wheelyard.core.errors import WheelyardError
 from wheelyard.core.records import Status, Task
 from wheelyard.core.settings import Settings
 from wheelyard.service.builds.address import service_url
+from wheelyard.service.builds.downloads import end_downloads
 from wheelyard.service.builds.follow_ups import follow_up
 from wheelyard.service.builds.views import describe_build
 from wheelyard.service.database.tables import BuildRow, NoticeRow, ProjectRow, now
@@ -20,6 +21,7 @@ def end_build(session: Session, settings: Settings, build: BuildRow, error: Whee
     plain = error.plain_diagnosis if error else None
     build.diagnosis = (build.diagnosis or plain.model_dump()) if plain else None
     build.finished_at, build.lease_expires_at, build.progress = now(), None, None
+    end_downloads(session, build)
     # In the same transaction, so that a crash can lose neither the verification task nor the notification.
     follow_up(session, build)
     if build.task == Task.BUILD and session.get_one(ProjectRow, build.project_id).notify_url:

@@ -1,5 +1,8 @@
 """Stores the recipe changes that a build suggests: its diagnosis's fix, and the packages that it added."""
 
+import tomllib
+from dataclasses import dataclass
+
 from sqlmodel import Session
 
 from wheelyard.core.downloads import Downloader
@@ -40,6 +43,20 @@ def apply_fix(service: Service, who: Principal, build_id: int, seen: str | None)
         append_lines(session, build, [f"{who.name} added to the recipe:", *change.strip().split("\n")])
         retry_build(session, who, build_id)
     service.broker.wake()
+
+
+@dataclass(frozen=True)
+class FixOffer:
+    hosts: list[str]
+    changes_more: bool
+    needs_service_admin: bool
+
+
+def describe_fix(change: str) -> FixOffer:
+    table = tomllib.loads(change)
+    hosts = table.pop("download-hosts", [])
+    needs_service_admin = bool(hosts) or any("downloads" in each for each in (table, table.get("gpu", {})))
+    return FixOffer(hosts, bool(table), needs_service_admin)
 
 
 def keep_additions(session: Session, who: Principal, build_id: int, seen: str | None) -> ProjectRow:

@@ -14,6 +14,7 @@ from wheelyard.core.records import Status, Task
 from wheelyard.core.settings import Settings
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import find_requested_project
+from wheelyard.service.builds.downloads import forget_downloads
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.follow_ups import queue_follow_up
 from wheelyard.service.builds.logs import append_lines
@@ -42,6 +43,9 @@ class BuildRequest(BaseModel, extra="forbid"):
         description="True verifies as a step of the build. False skips verification, whatever the project's `verify`.",
     )
     dry_run: StrictBool = Field(default=False, description="Stop after preflight, whose report is in `findings`.")
+    refresh: StrictBool = Field(
+        default=False, description="Resolve the Python requirements again, and take what downloads hold now."
+    )
     priority: StrictInt = Field(default=0, ge=-10, le=10, description="Higher goes first. Above 0 needs an admin.")
 
     def wanted_ref(self) -> str | None:
@@ -85,7 +89,7 @@ def queue_builds(session: Session, who: Principal, request: BuildRequest) -> lis
         for target in matrix
     ]
     for row in rows:
-        row.priority, row.verify = request.priority, request.verify
+        row.priority, row.verify, row.refresh = request.priority, request.verify, request.refresh
         row.wanted_commit = row.commit = commit
         row.task = Task.PREFLIGHT if request.dry_run else Task.BUILD
         estimate_needs(project, row)
@@ -94,6 +98,19 @@ def queue_builds(session: Session, who: Principal, request: BuildRequest) -> lis
     for row in rows if len(rows) > 1 else []:
         row.matrix = rows[0].id
     return rows
+
+
+def queue_with_new_content(session: Session, who: Principal, build_id: int) -> BuildRow:
+    """Queue the same commit and target as a new build, with `refresh`."""
+    earlier = find_build(session, who, build_id, Role.BUILD)
+    if earlier.task != Task.BUILD:
+        raise ConflictError("not-a-build", f"Build {earlier.id} is a {earlier.task} task.", "Queue a build instead.")
+    same = earlier.model_dump(include={"project_id", "ref", "ref_namespace", "python", "variant", "platform", "verify"})
+    row = BuildRow(refresh=True, requested_by=who.name, commit=earlier.commit, wanted_commit=earlier.commit, **same)
+    estimate_needs(session.get_one(ProjectRow, row.project_id), row)
+    session.add(row)
+    session.flush()
+    return row
 
 
 def cancel_build(session: Session, settings: Settings, who: Principal, build_id: int) -> BuildRow:
@@ -117,6 +134,7 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
         raise ConflictError("build-succeeded", f"Build {row.id} has succeeded.", "Queue a new build instead.")
     row.status, row.error, row.started_at, row.finished_at = Status.QUEUED, None, None, None
     row.cancel_requested, row.lost_attempts, row.diagnosis, row.files = False, 0, None, []
+    forget_downloads(session, row)
     if row.of_build is None:
         row.built_on = None
         estimate_needs(session.get_one(ProjectRow, row.project_id), row)

@@ -16,6 +16,7 @@ from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Build, FollowUp, Status, Step, StepName, StepStatus, Task, Wheel
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import allowed_to
+from wheelyard.service.builds.downloads import all_downloads
 from wheelyard.service.builds.follow_ups import has_bundle
 from wheelyard.service.builds.outlook import Outlook
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow
@@ -92,6 +93,12 @@ def newest_builds(session: Session, project_ids: Sequence[int]) -> dict[int, Bui
 
 def describe_build(session: Session, row: BuildRow, base_url: str) -> Build:
     return describe_builds(session, [row], base_url)[0]
+
+
+def describe_with_downloads(session: Session, row: BuildRow, base_url: str) -> Build:
+    """Only this lists the downloads, of which a build can have thousands."""
+    downloads = all_downloads(session, row.id) if row.download_totals else []
+    return describe_build(session, row, base_url).model_copy(update={"downloads": downloads})
 
 
 def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -> list[Build]:

@@ -98,6 +98,7 @@ class BuildRow(SQLModel, table=True):
     of_build: int | None = None
     # The request's `verify`. None means that the project's setting applies.
     verify: bool | None = None
+    refresh: bool = False
     # For a verification: the worker and machine that compiled the wheel, and since when it has waited for another.
     built_on: dict[str, str] | None = Field(default=None, sa_type=JSON)
 
@@ -122,6 +123,7 @@ class BuildRow(SQLModel, table=True):
     hermetic: bool = True
     compiler_cache: dict[str, int] | None = Field(default=None, sa_type=JSON)
     added: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
+    download_totals: dict[str, int] | None = Field(default=None, sa_type=JSON)
     findings: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     error: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     verdict: str = Field(default=Verdict.UNVERIFIED, sa_type=String)
@@ -173,6 +175,19 @@ class KeptFileRow(SQLModel, table=True):
     build_id: int = Field(foreign_key="build.id", primary_key=True)
     name: str = Field(primary_key=True)
     text: str = Field(sa_type=Text)
+
+
+class DownloadRow(SQLModel, table=True):
+    """An address that a build's last attempt asked for. Retention removes it with the log."""
+
+    __tablename__ = "download"
+    __table_args__ = (Index(None, "build_id", "status", "position"),)
+
+    build_id: int = Field(foreign_key="build.id", primary_key=True)
+    position: int = Field(primary_key=True)
+    status: str
+    # The Download. JSON can hold whatever a build or a server sent, such as a NUL or a size beyond 64 bits.
+    facts: dict[str, Any] = Field(sa_type=JSON)
 
 
 class WheelRow(SQLModel, table=True):

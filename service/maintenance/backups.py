@@ -1,9 +1,10 @@
 """Backup and restore.
 
-A backup is one tar file with a manifest, the stored files, and the database as an SQLite file, even if it came from
-PostgreSQL.
+A backup is one tar file with a manifest, the stored files, the projects' records of their downloads, and the database
+as an SQLite file, even if it came from PostgreSQL.
 """
 
+import hashlib
 import json
 import os
 import shutil
@@ -31,9 +32,12 @@ from wheelyard.service.database.connection import DATABASE_FILE, Database
 from wheelyard.service.database.migrate import migrate
 from wheelyard.service.database.summaries import SUMMARY_TABLES
 from wheelyard.service.database.tables import BuildRow, FactRow, ProjectRow, TokenRow, WheelRow, WorkerRow, now
-from wheelyard.service.maintenance.checking import describe_files, live_wheels
+from wheelyard.service.maintenance.checking import describe_files, describe_lost, live_wheels
 from wheelyard.service.maintenance.ownership import claim_store, database_id, mark_releases
 from wheelyard.service.maintenance.retention import expire_rows
+from wheelyard.storage.download_records import download_records, is_record_key
+from wheelyard.storage.interface import Storage
+from wheelyard.storage.kept_records import read_record
 from wheelyard.storage.store import key_of
 
 FORMAT = 1
@@ -69,7 +73,8 @@ def back_up(service: Service, target: Path) -> Contents:
         added = {sha256 for sha256 in names if _add_stored(archive, service, sha256, folder)}
         with service.db.reading() as live, copy.writing() as session:
             _follow_retention(live, session)
-            lacking = [name for sha256, name in describe_files(live_wheels(session)).items() if sha256 not in added]
+            lacking = _lacking(service, session, added)
+        _add_download_records(archive, service.artifacts.storage)
         for name in _SMALL_FILES:
             with suppress(FileNotFoundError):
                 add_to_tar(archive, name, (service.settings.data / name).read_bytes())
@@ -96,6 +101,7 @@ def restore(settings: Settings, source: Path) -> Contents:
         migrate(copy_settings)
         with _opened(copy_settings) as copy, copy.reading() as old:
             mark_releases(service.artifacts.storage, live_wheels(old))
+            contents = Contents(_count_builds(old), len(restored), _lacking(service, old, restored))
         with service.db.writing() as session:
             own_id = database_id(session)
         claim_store(service.artifacts.storage, own_id)
@@ -105,8 +111,6 @@ def restore(settings: Settings, source: Path) -> Contents:
             # The workers of running builds belong to the old installation. Expire their leases, so the builds are
             # requeued.
             session.exec(update(BuildRow).where(col(BuildRow.status) == Status.RUNNING).values(lease_expires_at=now()))
-            lacking = [name for sha256, name in describe_files(live_wheels(old)).items() if sha256 not in restored]
-            contents = Contents(_count_builds(old), len(restored), lacking)
         for name in _SMALL_FILES:
             if (folder / name).exists():
                 write_atomically(settings.data / name, (folder / name).read_text(), 0o600)
@@ -116,7 +120,7 @@ def restore(settings: Settings, source: Path) -> Contents:
 def _unpack(source: Path, service: Service, folder: Path) -> set[str]:
     """Unpack a backup, and return the hashes of the files added to the store.
 
-    Member names are never used as paths, and each stored file and the database is checked against the hash in its name.
+    Each stored file, record and database is checked against the hash in its name. Only a record's name becomes a path.
     """
     restored, staged = set(), folder / "member"
     try:
@@ -138,6 +142,9 @@ def _unpack(source: Path, service: Service, folder: Path) -> set[str]:
                     raise ValueError(f"{member.name[:100]} in it is damaged")
                 elif member.name.endswith(".db"):
                     staged.rename(folder / DATABASE_FILE)
+                elif is_record_key(key := member.name.rpartition("/")[0]):
+                    # A store that survived has the newer record.
+                    service.artifacts.storage.write(key, staged, only_new=True)
                 else:
                     restored.add(service.artifacts.add(staged).sha256)
         if not (folder / DATABASE_FILE).exists():
@@ -225,6 +232,18 @@ def _follow_retention(live: Session, copy: Session) -> None:
 
 def _count_builds(session: Session) -> int:
     return session.exec(select(func.count()).select_from(BuildRow)).one()
+
+
+def _lacking(service: Service, session: Session, present: set[str]) -> list[str]:
+    wheels = live_wheels(session)
+    return list(describe_lost(service.artifacts, wheels, describe_files(wheels).keys() - present).values())
+
+
+def _add_download_records(archive: tarfile.TarFile, storage: Storage) -> None:
+    """Without these, a restored project would take changed content for new."""
+    for entry in download_records(storage):
+        if record := read_record(storage, entry.key):
+            add_to_tar(archive, f"{entry.key}/{hashlib.sha256(record).hexdigest()}", record)
 
 
 def _add_stored(archive: tarfile.TarFile, service: Service, sha256: str, folder: Path) -> bool:

@@ -1,13 +1,17 @@
 """Checks the store against the database."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from sqlmodel import Session, col, func, select
 
+from wheelyard.core.damage import DamagedError
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, LogChunkRow, WheelRow
 from wheelyard.service.maintenance.mending import replace_companion
+from wheelyard.storage.store import ArtifactStore
 
 
 @dataclass
@@ -25,9 +29,21 @@ def describe_files(wheels: Iterable[WheelRow]) -> dict[str, str]:
     names: dict[str, str] = {}
     for wheel in wheels:
         origin = f"of build {wheel.build_id}"
-        names |= dict.fromkeys(wheel.inputs, f"the source {origin}")
+        names |= dict.fromkeys(wheel.inputs, f"a source or a download {origin}")
         names |= {sha256: f"{wheel.filename}{suffix} {origin}" for suffix, sha256 in wheel.companions.items() if sha256}
     return names
+
+
+def describe_lost(store: ArtifactStore, wheels: Iterable[WheelRow], lost: Collection[str]) -> dict[str, str]:
+    """Describe those of the `lost` files that the wheels need. A download gets the address that its lock gives."""
+    affected = [wheel for wheel in wheels if any(sha256 in lost for sha256 in wheel.files)]
+    names = describe_files(affected)
+    for wheel in affected:
+        with suppress(DamagedError, ValueError, KeyError):
+            downloads = json.loads(b"".join(store.read(wheel.lock_sha256)))["inputs"].get("downloads", ())
+            known = {each.get("sha256") or each["pack"]: f"the download {each['url']}" for each in downloads}
+            names |= {each: f"{known.get(each, 'the source')} of build {wheel.build_id}" for each in wheel.inputs}
+    return {sha256: name for sha256, name in names.items() if sha256 in lost}
 
 
 def check_store(service: Service, *, quick: bool) -> Report:
@@ -40,7 +56,7 @@ def check_store(service: Service, *, quick: bool) -> Report:
     faults = {sha256: fault for sha256, name in names.items() if (fault := _fault_of(service, sha256, name, quick))}
     with service.db.reading() as session:
         wheels = live_wheels(session)  # retention may have run meanwhile
-    still_needed, lost = describe_files(wheels), set[str]()
+    still_needed, lost = describe_lost(service.artifacts, wheels, faults), set[str]()
     for wheel in wheels:
         lost.update(wheel.inputs)
         for suffix, sha256 in wheel.companions.items():
@@ -49,7 +65,7 @@ def check_store(service: Service, *, quick: bool) -> Report:
     report.files = len(names)
     for sha256 in (sha256 for sha256 in faults if sha256 in still_needed):
         outcome = "" if sha256 in lost else ", now replaced"
-        report.faults.append(f"{faults[sha256]}: {names[sha256]} ({sha256}){outcome}")
+        report.faults.append(f"{faults[sha256]}: {still_needed[sha256]} ({sha256}){outcome}")
     return report
 
 

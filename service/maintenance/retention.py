@@ -12,12 +12,14 @@ from wheelyard.core import usage
 from wheelyard.core.channels import RELEASE
 from wheelyard.core.records import Status
 from wheelyard.core.retention import Item, Removal
+from wheelyard.service.builds.downloads import remove_downloads
 from wheelyard.service.builds.follow_ups import live_bundles
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.context import Service
 from wheelyard.service.database.space import writing_thriftily
 from wheelyard.service.database.tables import BuildRow, KeptFileRow, ListingRow, LogChunkRow, StepRow, WheelRow, now
 from wheelyard.service.maintenance.ownership import database_id, released_files, require_own_store
+from wheelyard.storage.download_records import forgotten_entries, used_mark
 from wheelyard.storage.interface import Entry
 from wheelyard.storage.kept_records import kept_records
 
@@ -62,6 +64,7 @@ def _remove_log(service: Service, build_id: int) -> bool:
             build.diagnosis = build.diagnosis and build.diagnosis | {"line": None}
             if build.log_lines == 0:
                 session.exec(delete(KeptFileRow).where(col(KeptFileRow.build_id) == build_id))
+                remove_downloads(session, build_id)
                 append_lines(session, build, [f"Retention removed this log on {now():%Y-%m-%d}."])
                 build.log_size, build.files = 0, []
                 return True
@@ -111,15 +114,20 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
         wheel_files |= wheels
         if files and not (obsolete and _written_at(entries) < since):
             needed |= files.hashes
-        elif not dry_run and all(_is_older(service, entry, since) for entry in entries):
+        elif not dry_run and all(_is_older(service, entry.key, since) for entry in entries):
             for entry in entries:
                 storage.delete(entry.key)
 
-    unneeded = [entry for entry in service.artifacts.entries() if entry.name not in needed and entry.written_at < since]
+    stored = list(service.artifacts.entries())
+    unneeded = [entry for entry in stored if entry.name not in needed and entry.written_at < since]
+    unneeded = [entry for entry in unneeded if _is_older(service, used_mark(entry.name), since)]
     newest_row = max((row.id for row in rows), default=0)
     for entry in unneeded if dry_run else _delete_files(service, unneeded, records_of, since, newest_row):
         if entry.name not in wheel_files:
             yield Removal("leftover", entry.key, entry.size)
+    for entry in () if dry_run else forgotten_entries(storage, [entry.name for entry in stored]):
+        if _is_older(service, entry.key, since):
+            storage.delete(entry.key)
     for entry in service.artifacts.set_aside():
         if entry.written_at < min(since, time.time() - _DAMAGED_SECONDS):
             if not dry_run:
@@ -174,7 +182,8 @@ def _delete_files(
         batch = [
             entry
             for entry in batch
-            if all(_is_older(service, each, since) for each in (entry, *records_of.get(entry.name, ())))
+            if all(_is_older(service, each.key, since) for each in (entry, *records_of.get(entry.name, ())))
+            and _is_older(service, used_mark(entry.name), since)
         ]
         with service.db.writing() as session:
             for row in session.exec(select(WheelRow).where(WheelRow.id > newest_row)):
@@ -187,8 +196,8 @@ def _delete_files(
         yield from deletable
 
 
-def _is_older(service: Service, entry: Entry, since: float) -> bool:
-    current = service.artifacts.storage.entry(entry.key)
+def _is_older(service: Service, key: str, since: float) -> bool:
+    current = service.artifacts.storage.entry(key)
     return current is None or current.written_at < since
 
 

@@ -11,8 +11,10 @@ from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_o
 from wheelyard.core.errors import ConflictError, InputError
 from wheelyard.core.limits import LARGEST_MATRIX
 from wheelyard.core.remotes import Credential
+from wheelyard.recipes.changes import allow_hosts
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.recipes.ready import is_recipe_name, ready_recipe
+from wheelyard.recipes.values import Host
 from wheelyard.service.access.names import check_name
 from wheelyard.service.access.principals import ForbiddenError, Principal, Role
 from wheelyard.service.access.project_lookup import allowed_to, find_project
@@ -28,6 +30,11 @@ _Secret = Annotated[str, Field(pattern=r"^[ -~]*$", min_length=16, max_length=20
 class ProjectSettings(BaseModel, extra="forbid"):
     recipe: str | None = Field(
         default=None, description="TOML text, or the name of a ready recipe.", examples=['requires = ["cython"]']
+    )
+    allow_hosts: list[Host] = Field(
+        default=[],
+        max_length=50,
+        description="Each HOST or HOST:PORT to add to the recipe's `download-hosts`. It needs a service-wide admin.",
     )
     release_pattern: _Line = Field(default="*", description="The tags that publish to the release channel.")
     pythons: list[Any] = Field(
@@ -121,10 +128,11 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
         row.credential = None  # never send a credential to a different host
     earlier = row.recipe
     _apply(row, change, fields)
-    if not who.may(Role.ADMIN, None) and "recipe" in fields and _privileges(row.recipe) - _privileges(earlier):
+    if not who.may(Role.ADMIN, None) and row.recipe != earlier and _privileges(row.recipe) - _privileges(earlier):
         raise ForbiddenError(
             "recipe-needs-more",
-            f"The token {who.name!r} is for one project, so its recipe cannot add an image, the network or a download.",
+            f"The token {who.name!r} is limited to certain projects, so it cannot give a recipe an image, the network, "
+            "a download or a host to download from.",
             "Ask an admin of the whole service to make this change.",
         )
     return row
@@ -142,7 +150,7 @@ def project_names(
 
 
 def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str]) -> None:
-    row.sqlmodel_update({name: getattr(given, name) for name in fields - {"credential"}})
+    row.sqlmodel_update({name: getattr(given, name) for name in fields - {"credential", "allow_hosts"}})
     if "credential" in fields:
         row.credential = given.credential.model_dump(exclude_none=True) if given.credential else None
     row.source = _checked_source(row.source)
@@ -150,6 +158,8 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
     if "recipe" in fields and row.recipe:
         row.recipe = ready_recipe(row.recipe) if is_recipe_name(row.recipe) else row.recipe
         parse_recipe(row.recipe)
+    if given.allow_hosts:
+        row.recipe = allow_hosts(row.recipe, given.allow_hosts)
     row.pythons = list(dict.fromkeys(map(targets.parse_python, row.pythons)))
     row.platforms = list(dict.fromkeys(map(targets.parse_platform, row.platforms)))
     targets.matrix_of(row.pythons, map(targets.parse_variant, row.gpu), row.platforms)

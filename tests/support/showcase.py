@@ -8,7 +8,7 @@ from datetime import timedelta
 from support.projects import commit, git, make_wheel, write
 from support.service import Site
 from wheelyard.core.errors import BuildFailedError, CancelledError
-from wheelyard.core.records import Addition, Difference, Finding, StepName
+from wheelyard.core.records import Addition, Difference, Download, Finding, StepName
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.database.tables import BuildRow, StepRow, now
 from wheelyard.service.fleet import heartbeats
@@ -31,6 +31,12 @@ ADDED = [
     Addition(name="cmake<4", why="CMakeLists.txt asks for compatibility with CMake 2.8, which CMake 4 has removed."),
 ]
 
+_REFUSED = "https://cdn.example.test/<img src=x onerror=alert(1)>/" + "long" * 40
+_DOWNLOADS = [
+    Download(url="https://git.example.test/fft.git", kind="git", status="replayed", size=4_200_000, commit="c" * 40),
+    Download(url=_REFUSED, status="refused", error=f"{_REFUSED} is on a host that is not allowed."),
+    Download(url="https://files.example.test/tables.tar.xz", status="downloading", size=900_000_000, received=3 << 27),
+]
 _KEPT = ["lock.json", "CMakeConfigureLog.yaml", "CMakeCache.txt"]
 _VERDICT = {
     "verdict": "differs",
@@ -70,6 +76,21 @@ def add_steps(site, build_id, until=None, status="succeeded", seconds=90.0, line
             if name == until:
                 build.progress = 0.62 if status == "running" else None
                 break
+
+
+def downloads(count):
+    """Return that many recorded files."""
+    return [
+        Download(url=f"https://files.example.test/{n}.tar.gz", status="recorded", size=1000, sha256=f"{n:064x}")
+        for n in range(count)
+    ]
+
+
+def note(site, claim, recorder=None, **facts):
+    recorder = recorder or DatabaseRecorder(claim, site.service.settings)
+    recorder.note(**facts)
+    recorder.flush()
+    return recorder
 
 
 def restart_for_each(site, claim, added, after_failure=lambda: None):
@@ -133,7 +154,7 @@ def showcase(folder):
         session.get_one(BuildRow, first).sqlmodel_update({"diagnosis": found.model_dump(), "files": _KEPT})
     site.claim("yard-1").finish(CancelledError())
     add_steps(site, first + 1, "build", "cancelled", 20)
-    site.claim("yard-1")
+    note(site, site.claim("yard-1"), downloads=[*_DOWNLOADS, *downloads(26)])
     add_steps(site, first + 2, "build", "running", 95)
     with site.service.db.writing() as session:
         heartbeats.sign_off(session, "worker-a")
@@ -144,6 +165,7 @@ def showcase(folder):
         "queue": "/builds/new?project=tidewater",
         "matrix": f"/matrices/{first}",
         "built": "/builds/7",
+        "downloads": f"/builds/{first + 2}/downloads",
         "mended": f"/builds/{mended}",
         "compare": "/builds/7/compare?other=2",
     }

@@ -13,7 +13,8 @@ from wheelyard.recipes.changes import render_change
 from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import requests, views
-from wheelyard.service.builds.fixing import apply_fix, keep_additions, unkept_additions
+from wheelyard.service.builds.downloads import notable_downloads
+from wheelyard.service.builds.fixing import apply_fix, describe_fix, keep_additions, unkept_additions
 from wheelyard.service.catalogue import comparison
 from wheelyard.service.database.tables import BuildRow
 from wheelyard.web import log_view
@@ -23,6 +24,7 @@ from wheelyard.web.rendering import fragment, redirect, render
 router = APIRouter(prefix="/builds/{build_id}")
 
 _CLOSED_WINDOW = 100
+_DOWNLOADS_SHOWN = 25
 
 Line = Annotated[int, Query(ge=0, le=LARGEST_ID)]
 
@@ -35,6 +37,8 @@ def _summary_of(session: Session, row: BuildRow, base_url: str) -> dict[str, Any
         "project_id": row.project_id,
         "added_recipe": render_change(change_for_additions(build.added)),
         "unkept": unkept_additions(session, row),
+        "downloads": notable_downloads(session, row, _DOWNLOADS_SHOWN),
+        "fix": describe_fix(build.diagnosis.recipe) if build.diagnosis and build.diagnosis.recipe else None,
     }
 
 
@@ -121,6 +125,14 @@ def retry_build(request: Request, build_id: int, who: Builder, service: ServiceD
 def fix_build(request: Request, build_id: int, who: Admin, form: FormDep, service: ServiceDep) -> Response:
     apply_fix(service, who, build_id, form.text("recipe"))
     return redirect(request, f"/builds/{build_id}")
+
+
+@router.post("/refresh")
+def take_new_content(request: Request, build_id: int, who: Builder, service: ServiceDep) -> Response:
+    with service.db.writing() as session:
+        queued = requests.queue_with_new_content(session, who, build_id).id
+    service.broker.wake()
+    return redirect(request, f"/builds/{queued}")
 
 
 @router.post("/keep-added")

@@ -39,6 +39,7 @@ def queue_builds(request: Request, who: Builder, form: FormDep, service: Service
             gpu=[choice == "on" for choice in form.all("gpu")],
             platform=form.all("platform") if form.text("platforms_shown") else None,
             verify=bool(form.text("verify")) or None,
+            refresh=bool(form.text("refresh")),
             dry_run=bool(form.text("dry_run")),
         )
 

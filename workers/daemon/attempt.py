@@ -111,6 +111,7 @@ class Attempt:
             share=share,
             project=f"project {project.id} {project.name}",
             asked_at=build.created_at.timestamp(),
+            refresh=build.refresh,
             dry_run=build.task == Task.PREFLIGHT,
             verify=bool(build.verify or project.require_reproducible),
         )

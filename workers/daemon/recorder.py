@@ -7,9 +7,10 @@ from typing import Unpack
 
 from pydantic_core import to_jsonable_python
 
-from wheelyard.core.records import Step
+from wheelyard.core.records import Download, Step
 from wheelyard.core.settings import Settings
 from wheelyard.service.builds.claims import Claim
+from wheelyard.service.builds.downloads import store_downloads
 from wheelyard.service.builds.logs import CHUNK_CHARACTERS, append_lines
 from wheelyard.service.database.tables import StepRow
 from wheelyard.workers.daemon.database_retries import retry_database
@@ -35,6 +36,7 @@ class DatabaseRecorder(Recorder):
         # Each run of a step, by its first line. A step runs again when the attempt restarts.
         self._runs: defaultdict[str, dict[int, Step]] = defaultdict(dict)
         self._facts = Facts()
+        self._stored_downloads: list[Download] = []
 
     @property
     def has_unsaved_changes(self) -> bool:
@@ -54,7 +56,13 @@ class DatabaseRecorder(Recorder):
                     earlier = [run for line, run in self._runs[step.name].items() if line != step.first_line]
                     fields = step.model_dump() | {"earlier_runs": to_jsonable_python(earlier)}
                     session.merge(StepRow(build_id=build.id, attempt=build.attempt, **fields))
-                build.sqlmodel_update(to_jsonable_python(self._facts))
+                facts = self._facts.copy()
+                if (downloads := facts.pop("downloads", None)) is not None:
+                    # Empty until the commit is certain, so that a flush after a failure writes every row.
+                    stored, self._stored_downloads = self._stored_downloads, []
+                    store_downloads(session, build, downloads, stored)
+                build.sqlmodel_update(to_jsonable_python(facts))
+            self._stored_downloads = self._facts.get("downloads", self._stored_downloads)
             self._stored_lines += len(self._lines)
             self._lines, self._characters, self._changed, self._facts = [], 0, {}, Facts()
 

@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 
 from wheelyard.core.files import digest_of
 from wheelyard.core.seals import seal
+from wheelyard.storage.download_records import FOLDER, mark_used
 from wheelyard.storage.interface import Storage
 from wheelyard.storage.kept_records import read_value
 from wheelyard.workers.lock.model import RecordedFile, RecordedRepository
@@ -20,17 +21,22 @@ class DownloadMemory:
 
     def __init__(self, storage: Storage, project: str) -> None:
         self._storage = storage
-        self._folder = f"downloads/{digest_of(project)[:32]}"
+        self._folder = f"{FOLDER}/{digest_of(project)[:32]}"
 
     def file(self, url: str) -> RecordedFile | None:
-        return read_value(self._storage, self._key(url, "file"), _FILE)
+        if recorded := read_value(self._storage, self._key(url, "file"), _FILE):
+            mark_used(self._storage, recorded.sha256)
+        return recorded
 
     def remember_file(self, recorded: RecordedFile) -> None:
         self._storage.write(self._key(recorded.url, "file"), seal(_FILE, recorded))
 
     def repository(self, url: str) -> list[RecordedRepository]:
         """Return the parts of a repository that builds have used, oldest first. Two branches may use two tags."""
-        return read_value(self._storage, self._key(url, "git"), _REPOSITORIES) or []
+        uses = read_value(self._storage, self._key(url, "git"), _REPOSITORIES) or []
+        for each in uses:
+            mark_used(self._storage, each.pack)
+        return uses
 
     def remember_repository(self, recorded: RecordedRepository) -> None:
         earlier = self.repository(recorded.url)

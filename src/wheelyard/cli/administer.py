@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from wheelyard.cli.connection import AsJson, Token, Url, administer
-from wheelyard.cli.output import print_json
+from wheelyard.cli.output import hosts_allowed, print_json
 from wheelyard.cli.paths import read_text_file
+from wheelyard.cli.rebuild import parse_hosts
 from wheelyard.cli.recipe import recipe_text
 from wheelyard.client.api import path_segment
 from wheelyard.core.addresses import LocalPath, parse_source
@@ -21,6 +22,10 @@ token = typer.Typer(no_args_is_help=True, help=f"Create, list and revoke tokens.
 fleet = typer.Typer(no_args_is_help=True, help=f"List, drain and resume workers. {_WHERE}")
 
 Recipe = Annotated[Path | None, typer.Option(help="A recipe file or a ready recipe's name, to store on the project.")]
+AllowHost = Annotated[
+    list[str] | None,
+    typer.Option(metavar="HOST[:PORT]", help="Add a host to the recipe's `download-hosts`; repeatable."),
+]
 Pythons = Annotated[list[str] | None, typer.Option(help="A Python version to build by default; repeatable.")]
 Branches = Annotated[list[str] | None, typer.Option(help="A branch, or a glob, whose pushes are built.")]
 Tags = Annotated[list[str] | None, typer.Option(help="A tag, or a glob, whose pushes are built.")]
@@ -31,11 +36,19 @@ KeyFile = Annotated[Path | None, typer.Option(help="A private key for an ssh rep
 
 @project.command("add")
 def add_project(
-    name: str, source: str, recipe: Recipe = None, as_json: AsJson = False, url: Url = None, token: Token = None
+    name: str,
+    source: str,
+    recipe: Recipe = None,
+    allow_host: AllowHost = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    token: Token = None,
 ) -> None:
     """Register a project, so that its source can be built."""
     body = {"name": name, "source": _source_for(url, source), "recipe": recipe_text(recipe) if recipe else None}
-    _show(administer(url, token).call("POST", "/projects", body), as_json, f"Added the project {name}.")
+    hosts = parse_hosts(allow_host)
+    added = administer(url, token).call("POST", "/projects", {**body, **({"allow_hosts": hosts} if hosts else {})})
+    _show(added, as_json, f"Added the project {name}." + f" {hosts_allowed(name, hosts)}" * bool(hosts))
 
 
 @project.command("set")
@@ -43,6 +56,7 @@ def change_project(
     name: str,
     source: Annotated[str | None, typer.Option(help="A new git URL, folder, sdist or pypi:NAME==VERSION.")] = None,
     recipe: Recipe = None,
+    allow_host: AllowHost = None,
     python: Pythons = None,
     platform: Annotated[list[str] | None, typer.Option(help="A platform to build for by default; repeatable.")] = None,
     push_branch: Branches = None,
@@ -59,10 +73,12 @@ def change_project(
     token: Token = None,
 ) -> None:
     """Change the given settings of a project. The others keep their values."""
+    hosts = parse_hosts(allow_host)
     files = {"token": git_token_file, "ssh_key": ssh_key_file}
     body = {
         "source": source and _source_for(url, source),
         "recipe": recipe_text(recipe) if recipe else None,
+        "allow_hosts": hosts or None,
         "pythons": python or None,
         "platforms": platform or None,
         "push_branches": push_branch or None,
@@ -74,7 +90,10 @@ def change_project(
     }
     given = {field: value for field, value in body.items() if value is not None}
     changed = administer(url, token).call("PATCH", f"/projects/{path_segment(name)}", given)
-    _show(changed, as_json, f"Changed {', '.join(given) or 'nothing'}.")
+    names = dict.fromkeys("recipe" if field == "allow_hosts" else field for field in given)
+    _show(
+        changed, as_json, f"Changed {', '.join(names) or 'nothing'}." + f" {hosts_allowed(name, hosts)}" * bool(hosts)
+    )
 
 
 @project.command("list")

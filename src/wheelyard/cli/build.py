@@ -30,6 +30,9 @@ Platforms = Annotated[
 RecipeOption = Annotated[
     Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
 ]
+Refresh = Annotated[
+    bool, typer.Option("--refresh", help="Resolve the Python requirements again, and take what downloads hold now.")
+]
 AllowHost = Annotated[
     list[str] | None,
     typer.Option(
@@ -54,9 +57,7 @@ def build(
         bool, typer.Option("--verify", help="Build again as another machine would, and compare.")
     ] = False,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Build even if this lock was built before.")] = False,
-    refresh: Annotated[
-        bool, typer.Option("--refresh", help="Resolve the Python requirements again, and take what downloads hold now.")
-    ] = False,
+    refresh: Refresh = False,
     out: Annotated[Path, typer.Option(help="The folder for the wheels and their locks.")] = Path("wheelhouse"),
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")] = False,
 ) -> None:
@@ -75,7 +76,7 @@ def build(
     request = replace(request, source_choice=FirstSeen())
     run = one_shot(out, allow_host)
     builds = run.build_all([replace(request, target=target) for target in wanted])
-    print_builds(builds, as_json=as_json)
+    print_builds([each.model_copy(update={"refresh": refresh}) for each in builds], as_json=as_json)
     raise typer.Exit(run.exit_code)
 
 

@@ -20,7 +20,7 @@ from wheelyard.core.channels import install_command
 from wheelyard.core.errors import CancelledError, InputError, WheelyardError, as_wheelyard_error
 from wheelyard.core.files import atomic_file, sha256_of
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import Build, Status, StepName, StepStatus, Task, Wheel
+from wheelyard.core.records import Build, DownloadTotals, Status, StepName, StepStatus, Task, Wheel
 from wheelyard.core.settings import Settings
 from wheelyard.core.targets import Target
 from wheelyard.workers.lock.model import LockFile
@@ -156,6 +156,7 @@ class OneShot:
             steps=list(recorder.steps.values()),
             wheels=recorder.wheels,
             files=recorder.files,
+            download_totals=DownloadTotals.of(recorder.facts.get("downloads", [])),
             error=error.problem if error else None,
             created_at=started,
             started_at=started,

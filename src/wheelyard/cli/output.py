@@ -48,6 +48,8 @@ def print_build(build: Build, server: str | None = None) -> None:
     for wheel in build.wheels:
         use = f"not published; it is at {wheel.url}" if wheel.rejected else wheel.install_command
         typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {use}")
+    if build.download_totals:
+        typer.echo(f"  {typer.style('downloads', fg='cyan')} {build.download_totals}")
     if build.added:
         _print_additions(build, server)
     for finding in build.findings:
@@ -114,6 +116,10 @@ def print_builds(builds: list[Build], *, as_json: bool, server: str | None = Non
     else:
         for build in builds:
             print_build(build, server)
+
+
+def hosts_allowed(project: str, hosts: list[str]) -> str:
+    return f"The recipe of {project} now lets every build download from {', '.join(dict.fromkeys(hosts))}."
 
 
 def target_name(build: Build) -> str:

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from wheelyard.cli.build import Platforms
+from wheelyard.cli.build import Platforms, Refresh
 from wheelyard.cli.connection import DEFAULT_URL, AsJson, Token, Url
-from wheelyard.cli.output import print_builds, print_log_line, target_name
+from wheelyard.cli.output import hosts_allowed, print_builds, print_log_line, target_name
 from wheelyard.cli.paths import check_out_folder
+from wheelyard.cli.rebuild import parse_hosts
 from wheelyard.client.api import Client, path_segment
 from wheelyard.core.records import Build, BuildList, Status
 
@@ -27,6 +28,15 @@ def submit(
     ] = None,
     gpu: Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")] = False,
     platform: Platforms = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="HOST[:PORT]",
+            help="Add a host to `download-hosts` in the project's recipe, for later builds too; repeatable. "
+            "It needs an admin of the whole service.",
+        ),
+    ] = None,
+    refresh: Refresh = False,
     verify: Annotated[bool, typer.Option("--verify", help="Build twice and compare before publishing.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only report what preflight finds. Implies --wait.")
@@ -44,6 +54,7 @@ def submit(
     token: Token = None,
 ) -> None:
     """Queue builds on a server."""
+    hosts = parse_hosts(allow_host)
     folder = out or Path("wheelhouse") if wait or out or dry_run else None
     if folder:
         check_out_folder(folder)
@@ -59,9 +70,13 @@ def submit(
         "priority": priority,
         "verify": verify or None,
         "dry_run": dry_run,
-        # Earlier servers refuse the field, even as null.
+        # Earlier servers refuse these fields, even as null.
         **({} if commit is None else {"commit": commit}),
+        **({"refresh": True} if refresh else {}),
     }
+    if hosts:
+        client.call("PATCH", f"/projects/{path_segment(project)}", {"allow_hosts": hosts})
+        print_log_line(hosts_allowed(project, hosts))
     builds = BuildList.model_validate(client.call("POST", "/builds", request)).builds
     for build in builds:
         print_log_line(f"Queued build {build.id}, for {target_name(build)}: {client.url}/builds/{build.id}")

@@ -1,10 +1,12 @@
 """A build as the API and the command line report it."""
 
+from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ByteSize, Field
 
 
 class Status(StrEnum):
@@ -179,6 +181,32 @@ class Download(BaseModel, frozen=True):
     error: str | None = Field(default=None, description="Why it was refused, or failed.")
 
 
+class DownloadTotals(BaseModel, frozen=True):
+    """How many of a build's downloads have each status."""
+
+    downloading: int = 0
+    recorded: int = 0
+    replayed: int = 0
+    refused: int = 0
+    failed: int = 0
+    size: int = Field(default=0, description="The bytes of those that were recorded or replayed.")
+
+    @classmethod
+    def of(cls, downloads: Sequence[Download]) -> Self | None:
+        kept = (each for each in downloads if each.status in (DownloadStatus.RECORDED, DownloadStatus.REPLAYED))
+        counts = Counter(each.status.value for each in downloads)
+        return cls(**counts, size=sum(each.size or 0 for each in kept)) if downloads else None
+
+    @property
+    def counts(self) -> dict[DownloadStatus, int]:
+        return {status: count for status in DownloadStatus if (count := getattr(self, status))}
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
+        size = ByteSize(self.size).human_readable(decimal=True, separator=" ")
+        return f"{counts}; {size}" if self.recorded or self.replayed else counts
+
+
 class CacheUse(BaseModel, frozen=True):
     hits: int = Field(ge=0)
     misses: int = Field(ge=0)
@@ -220,7 +248,11 @@ class Build(BaseModel, frozen=True):
     follow_ups: list[FollowUp] = Field(default=[], description="The latest task of each kind about this build.")
     bundle_url: str | None = None
     added: list[Addition] = Field(default=[], description="The packages that Wheelyard added by itself.")
-    downloads: list[Download] = Field(default=[], description="What the build asked to download while it ran.")
+    downloads: list[Download] = Field(
+        default=[], description="What the build asked to download. Only `GET /builds/{id}` and the `end` event fill it."
+    )
+    download_totals: DownloadTotals | None = Field(default=None, description="Null if it asked for no download.")
+    refresh: bool = Field(default=False, description="It takes what its downloads' servers have now.")
     findings: list[Finding] = []
     diagnosis: Diagnosis | None = None
     files: list[KeptFile] = Field(default=[], description="A failed build's lock, and its CMake or Meson logs.")
@@ -237,6 +269,12 @@ class Build(BaseModel, frozen=True):
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    @property
+    def can_take_new_content(self) -> bool:
+        """Whether a download has changed, and a build with `refresh` would get something that this one did not."""
+        codes = (each.code for each in (*self.findings, self.error) if each)
+        return self.status.ended and self.task is Task.BUILD and not self.refresh and "download-changed" in codes
 
 
 class BuildList(BaseModel, frozen=True):

@@ -1,6 +1,6 @@
 """Suggested recipe changes, each a few lines of TOML: rendering them, and merging them into a recipe's text."""
 
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import tomlkit
@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from tomlkit.items import AoT
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.hosts import parse_host
 from wheelyard.core.targets import Target
 from wheelyard.recipes.model import Recipe
 from wheelyard.recipes.plans import Plan, make_plan, merge_tables, subject_of
@@ -15,6 +16,7 @@ from wheelyard.recipes.reading import parse_recipe, plain_text, recipe_table_in
 from wheelyard.recipes.values import split_flags
 
 _PLACEHOLDER_HASH = "0" * 64
+_HOSTS = "download-hosts"
 
 
 def render_change(change: Mapping[str, Any], plan: Plan | None = None) -> str | None:
@@ -55,6 +57,11 @@ def pin_downloads(change: str, hash_of: Callable[[str], str]) -> str:
     return document.as_string()
 
 
+def allow_hosts(recipe: str | None, hosts: Sequence[str]) -> str:
+    """Add to the recipe's `download-hosts`, for all of its builds."""
+    return _merged(recipe, {_HOSTS: list(dict.fromkeys(hosts))})
+
+
 def apply_change(recipe: str | None, change: str, target: Target | None = None, ref_name: str | None = None) -> str:
     """Merge `change` into `recipe`, keeping comments and layout. Without a recipe, make one with `inherit = true`."""
     wanted = tomlkit.parse(change).unwrap()
@@ -86,7 +93,9 @@ def _merged(recipe: str | None, change: Mapping[str, Any]) -> str:
 
 
 def _merge_into(table: MutableMapping[str, Any], change: Mapping[str, Any]) -> None:
-    for key, value in change.items():
+    for name, value in change.items():
+        # A recipe may spell a key with underscores, and may not have it both ways.
+        key = underscored if (underscored := name.replace("-", "_")) in table and name == _HOSTS else name
         present = table.get(key)
         if isinstance(value, dict) and isinstance(present, dict):
             _merge_into(present, value)
@@ -110,6 +119,8 @@ def _extend(key: str, present: Any, added: list[Any]) -> None:
     for position in reversed(range(len(present))):
         if not isinstance(present[position], int | float) and subject_of(key, present[position]) in replaced:
             del present[position]
+    if key.replace("_", "-") == _HOSTS:
+        added = [host for host in added if host not in map(parse_host, present)]
     if not all(item in present for item in added):
         for item in added:
             inline = tomlkit.inline_table()
