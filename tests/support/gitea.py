@@ -1,10 +1,12 @@
-"""conda-forge's Gitea on loopback, with one user, whose repositories are private."""
+"""conda-forge's Gitea on loopback, with one user, whose repositories are private unless a test says otherwise."""
 
 import os
 import secrets
+import ssl
 import subprocess
 
 import httpx
+import trustme
 
 from support.commands import PATIENCE_SECONDS, run, wait_for
 from support.programs import installed
@@ -18,7 +20,8 @@ I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 [server]
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
-ROOT_URL = http://127.0.0.1:{port}/
+ROOT_URL = {url}/
+{tls}
 DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
@@ -41,14 +44,20 @@ LEVEL = Error
 
 
 class Gitea:
-    def __init__(self, folder):
+    def __init__(self, folder, authority: trustme.CA | None = None):
         self._folder = folder
         self._port = free_port()
-        self.url = f"http://127.0.0.1:{self._port}"
+        self.host = f"127.0.0.1:{self._port}"
+        self.url = f"{'https' if authority else 'http'}://{self.host}"
+        self._tls, self._trusted = "", None
+        if authority:
+            authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(key := folder / "server.pem")
+            authority.cert_pem.write_to_path(trusted := folder / "authority.pem")
+            self._tls, self._trusted = f"PROTOCOL = https\nCERT_FILE = {key}\nKEY_FILE = {key}", trusted
 
     def __enter__(self):
         programs, configuration = installed("gitea") / "bin", self._folder / "app.ini"
-        configuration.write_text(_CONFIGURATION.format(port=self._port))
+        configuration.write_text(_CONFIGURATION.format(port=self._port, url=self.url, tls=self._tls))
         command = [programs / "gitea", "--work-path", self._folder, "--config", configuration]
         environment = {"PATH": f"{programs}:{os.environ['PATH']}", "HOME": str(self._folder)}
         run(*command, "migrate", env=environment)
@@ -56,7 +65,10 @@ class Gitea:
         self.token = run(*command, "admin", "user", "create", *user, "--access-token", env=environment).split()[-1]
         self._process = subprocess.Popen([*command, "web"], env=environment)
         headers = {"Authorization": f"token {self.token}"}
-        self._http = httpx.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=PATIENCE_SECONDS)
+        trust = ssl.create_default_context(cafile=self._trusted)
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/v1", headers=headers, timeout=PATIENCE_SECONDS, verify=trust
+        )
         wait_for(self._answers)
         return self
 
@@ -72,9 +84,9 @@ class Gitea:
         self._process.kill()
         self._process.wait()
 
-    def create(self, name, object_format="sha1"):
+    def create(self, name, object_format="sha1", *, private=True):
         """Make an empty repository, and return its URL."""
-        repository = {"name": name, "private": True, "object_format_name": object_format, "default_branch": "main"}
+        repository = {"name": name, "private": private, "object_format_name": object_format, "default_branch": "main"}
         return self._http.post("/user/repos", json=repository).raise_for_status().json()["clone_url"]
 
     def rename(self, name, new_name):
@@ -86,4 +98,11 @@ class Gitea:
         self._http.post(f"/repos/{_USER}/{name}/hooks", json=hook).raise_for_status()
 
     def push(self, folder, name, *refs):
-        git(folder, "push", "--quiet", f"http://{_USER}:{self.token}@127.0.0.1:{self._port}/{_USER}/{name}.git", *refs)
+        url = self.url.replace("://", f"://{_USER}:{self.token}@")
+        git(folder, "push", "--quiet", f"{url}/{_USER}/{name}.git", *refs, trusted=self._trusted)
+
+    def publish(self, folder, name, object_format="sha1"):
+        """Make a public repository with the folder's branches and tags, and return its URL."""
+        url = self.create(name, object_format, private=False)
+        self.push(folder, name, "--mirror")
+        return url

@@ -10,7 +10,7 @@ from support.commands import run
 
 _GIT_ENVIRONMENT = {
     "GIT_CONFIG_GLOBAL": "/dev/null",
-    "GIT_ALLOW_PROTOCOL": "file:http",
+    "GIT_ALLOW_PROTOCOL": "file:http:https",
     **{f"GIT_{who}_NAME": "Test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "test@example.invalid" for who in ("AUTHOR", "COMMITTER")},
 }
@@ -89,9 +89,9 @@ def c_project(folder, *, name="demo", answer=42, extra_c="", suffix="c", options
     )
 
 
-def git(folder, *arguments, date="2024-05-01T12:00:00Z"):
-    dates = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-    return run("git", "-C", folder, *arguments, env={**os.environ, **_GIT_ENVIRONMENT, **dates})
+def git(folder, *arguments, date="2024-05-01T12:00:00Z", trusted=None):
+    own = {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date} | ({"GIT_SSL_CAINFO": str(trusted)} if trusted else {})
+    return run("git", "-C", folder, *arguments, env={**os.environ, **_GIT_ENVIRONMENT, **own})
 
 
 def commit(folder, message="Change", **options):

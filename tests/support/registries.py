@@ -35,8 +35,8 @@ def make_channel(folder, *releases):
 class CrateRegistry:
     """A sparse registry on a FileServer."""
 
-    def __init__(self, server):
-        self.folder, self.url = server.folder / "crates", f"{server.url}/crates"
+    def __init__(self, server, name="crates"):
+        self.folder, self.url = server.folder / name, f"{server.url}/{name}"
         self.folder.mkdir()
         (self.folder / "config.json").write_text(json.dumps({"dl": f"{self.url}/files/{{crate}}-{{version}}.crate"}))
 

@@ -205,6 +205,7 @@ class Builder:
             "caching": caching,
             "network": plan.network,
             "nginx": network.nginx,
+            "pip_for": ENVIRONMENT if plan.records_downloads else None,
         }
         failed = list[str]()
 

@@ -1,24 +1,23 @@
 """The three ways in which a job reaches the outside: not at all, through the download proxy, or directly."""
 
 import os
-import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wheelyard.core.addresses import OBJECT_ID, hide_credentials
+from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import write_atomically
 from wheelyard.images.layers import Image, LayerRole
 from wheelyard.workers.builder.download_watch import DownloadWatch
 from wheelyard.workers.builder.preparing import PlannedSource
 from wheelyard.workers.downloads.errors import DownloadError, how_to_allow
+from wheelyard.workers.downloads.git_activity import TRACE_VARIABLES, GitActivity
 from wheelyard.workers.downloads.proxy import Proxy
-from wheelyard.workers.inside.proxy import ADDRESS, CHECKED_OUT, GIT_TEMPLATE
+from wheelyard.workers.inside.proxy import ADDRESS, GIT_TEMPLATE
 from wheelyard.workers.lock.model import Recorded
 from wheelyard.workers.runtime.context import BuildContext
-from wheelyard.workers.runtime.folders import output_files
 from wheelyard.workers.runtime.paths import CERTIFICATES, NETWORK
 from wheelyard.workers.sandbox.interface import Mount
 
@@ -29,6 +28,7 @@ _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 _WHEN_RECORDING = {
     "GIT_TEMPLATE_DIR": str(GIT_TEMPLATE),
+    **TRACE_VARIABLES,
     "PIP_NO_INDEX": "0",
     # The worker does the retrying, and a tool has to wait for that.
     "PIP_DEFAULT_TIMEOUT": "3600",
@@ -37,7 +37,6 @@ _WHEN_RECORDING = {
     "UV_HTTP_TIMEOUT": "3600",
 }
 _MOST_HOSTS_OFFERED = 10
-_LARGEST_CHECKOUT_LIST = 1 << 20
 
 
 class NetworkFaultError(BuildFailedError):
@@ -127,11 +126,7 @@ class _Proxied(JobNetwork):
         )
 
     def recorded(self, output: Path) -> tuple[Recorded, ...]:
-        checked_out: list[str] = []
-        for path in output_files(output, CHECKED_OUT):
-            with path.open(errors="replace") as file:
-                checked_out = re.findall(OBJECT_ID, file.read(_LARGEST_CHECKOUT_LIST))
-        return self._proxy.recorded(checked_out)
+        return self._proxy.recorded(GitActivity.read(output))
 
 
 def job_network(context: BuildContext, image: Image, planned: PlannedSource) -> JobNetwork:

@@ -1,12 +1,13 @@
 """What the proxy asks of a build's downloads, whether they are being recorded or replayed."""
 
 import socket
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from wheelyard.core.errors import WheelyardError
+from wheelyard.workers.downloads.git_activity import GitCommand
 from wheelyard.workers.lock.model import RecordedFile, RecordedRepository
 
 
@@ -58,7 +59,9 @@ class Repository(Protocol):
     def provide(self, objects: Collection[str]) -> None:
         """Fetch those of these objects that no ref leads to, if that is possible."""
 
-    def recorded(self, asked: GitRequests, checked_out: list[str]) -> RecordedRepository:
+    def recorded(
+        self, asked: GitRequests, checked_out: Sequence[str], commands: Sequence[GitCommand]
+    ) -> RecordedRepository:
         """`checked_out` has the commits that the job checked out, of any repository, in order."""
 
 

@@ -20,6 +20,7 @@ from wheelyard.core.hosts import authority_of
 from wheelyard.core.limits import MOST_BUILD_DOWNLOADS
 from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.workers.downloads.errors import DownloadError, NoSuchFileError, shown
+from wheelyard.workers.downloads.git_activity import GitActivity
 from wheelyard.workers.downloads.hosts import check_form
 from wheelyard.workers.downloads.interface import Answer, Downloads, File, GitRequests, Repository
 from wheelyard.workers.downloads.requests import RequestHandler
@@ -121,14 +122,17 @@ class Proxy:
         failures = list(self._failures.values())
         return [each for each in failures if isinstance(each, DownloadError) and not isinstance(each, NoSuchFileError)]
 
-    def recorded(self, checked_out: list[str]) -> tuple[Recorded, ...]:
+    def recorded(self, activity: GitActivity) -> tuple[Recorded, ...]:
         """Return what the job was given, once all of it is stored."""
         for url, error in self._failures.items():
             if self._stops_build(url, error):
                 raise error
         files = [file.recorded() for _, file in sorted(self._files.items())]
-        asked_of = sorted(self._repositories.items())
-        return (*files, *(repository.recorded(asked, checked_out) for _, (repository, asked) in asked_of))
+        repositories = [
+            repository.recorded(asked, activity.checked_out, activity.commands_on(url, self._repositories))
+            for url, (repository, asked) in sorted(self._repositories.items())
+        ]
+        return (*files, *repositories)
 
 
 @cache

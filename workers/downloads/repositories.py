@@ -1,40 +1,20 @@
 """Records a git repository by its commits. Recording git's requests would not do: a pack's bytes are not repeatable."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from wheelyard.core.damage import statuses_below
-from wheelyard.core.errors import CancelledError, WheelyardError
-from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding
 from wheelyard.workers.downloads.errors import TAKE_NEW_CONTENT, DownloadError, changed, failed, shown
+from wheelyard.workers.downloads.git_activity import GitCommand
+from wheelyard.workers.downloads.git_fetching import Current, current_state, fetched_mirror
 from wheelyard.workers.downloads.interface import GitRequests
-from wheelyard.workers.downloads.origins import Origins
 from wheelyard.workers.downloads.session import Session
-from wheelyard.workers.downloads.snapshots import EXTRA_BRANCHES, Snapshot
+from wheelyard.workers.downloads.snapshots import Snapshot, overlaid
+from wheelyard.workers.downloads.used_refs import used_part
 from wheelyard.workers.lock.model import RecordedRepository
 from wheelyard.workers.sources.mirror import GitMirror
-
-_MOST_CHECKOUTS = 100
-
-
-def fetched_mirror(
-    url: str, origins: Origins, progress: Progress, fetch: Callable[[GitMirror], object], *, insists: bool = True
-) -> GitMirror:
-    """Call `fetch` on the repository's cached copy, with each origin in turn: once each, and then with retries."""
-    errors: list[WheelyardError] = []
-    for tries in dict.fromkeys((1, origins.settings.download_tries if insists else 1)):
-        for origin in origins.of(url):
-            try:
-                fetch(mirror := origins.git_mirror(url, origin, tries, progress))
-                return mirror
-            except CancelledError:
-                raise
-            except WheelyardError as error:
-                progress.check()
-                errors.append(error)
-    raise errors[-1] if isinstance(errors[-1], DownloadError) else failed(url, errors[-1].message)
 
 
 class LiveRepository:
@@ -46,117 +26,102 @@ class LiveRepository:
     def __init__(self, url: str, session: Session) -> None:
         self._url, self._session, self._earlier = url, session, session.memory.repository(url)
         pinned = [] if session.refresh else self._earlier
-        self._live: dict[str, str] = {}
-        self._default_branch = pinned[-1].default_branch if pinned else None
-        mirror = self._fetch(insists=not pinned)
-        if mirror:
-            session.allowance.use(url, sum(status.st_size for _, status in statuses_below(mirror.folder / "objects")))
-        self._refs = self._live | {name: target for each in pinned for name, target in each.refs.items()}
-        commits = [commit for each in pinned for commit in each.commits]
-        if (an_object := next(iter([*self._refs.values(), *commits]), None)) is None:
+        self._current = current = self._fetch(pinned)
+        live = current.refs if current else {}
+        if (an_object := next(iter([*(each.commit for each in pinned), *live.values()]), None)) is None:
             raise failed(url, "the repository is empty")
         self._snapshot = Snapshot(session.folders.new("repository"), an_object, session.progress)
-        if mirror:
-            self._snapshot.borrow_from(mirror.folder)
-        for each in pinned:
-            self._restore(each)
-        moved_to = self._snapshot.commits_of([new for name, new in self._live.items() if new != self._refs[name]])
-        self._snapshot.show(self._refs, self._default_branch, [*commits, *moved_to.values()])
+        if current:
+            session.allowance.use(url, sum(status.st_size for _, status in statuses_below(current.folder / "objects")))
+            self._snapshot.borrow_from(current.folder)
+        # One that cannot be restored matters only if this build uses its refs.
+        pinned = [each for each in pinned if self._restore(each)]
+        if not (pinned or live):
+            raise changed(url, f"the commit {an_object} cannot be fetched")
+        refs = overlaid(live, *(each.refs for each in pinned))
+        # A clone must also find the commits that the server's refs have moved on to.
+        moved_to = self._snapshot.commits_of([target for name, target in live.items() if target != refs.get(name)])
+        commits = [*(commit for each in pinned for commit in each.commits), *moved_to.values()]
+        first_seen = pinned[-1] if pinned else current
+        self._snapshot.show(refs, first_seen.default_branch if first_seen else None, commits)
 
     @property
     def folder(self) -> Path:
         return self._snapshot.folder
 
-    def _fetch(self, *, insists: bool) -> GitMirror | None:
-        def fetch(mirror: GitMirror) -> None:
-            default_branch, refs = mirror.current_refs()
-            self._live = {name: target for name, target in refs.items() if not name.startswith(EXTRA_BRANCHES)}
-            self._default_branch = self._default_branch or default_branch
-
+    def _fetch(self, pinned: Sequence[RecordedRepository]) -> Current | None:
+        session, store = self._session, self._session.store
+        has_copy = any(each.pack in store for each in pinned)
         try:
-            return fetched_mirror(self._url, self._session.origins, self._session.progress, fetch, insists=insists)
+            current = current_state(self._url, session.origins, session.progress, insists=not has_copy)
         except DownloadError as error:
-            if insists:
+            if not has_copy:
                 raise
-            self._session.progress.say(f"{error.message} The build gets what was recorded of it")
+            session.progress.say(f"{error.message} The build gets what was recorded of it")
             return None
+        if pinned and any(len(target) != len(pinned[-1].commit) for target in current.refs.values()):
+            message = f"{shown(self._url)} now has another kind of hashes. This build gets what was recorded."
+            session.report(Finding.warning("download-changed", f"{message} {TAKE_NEW_CONTENT}"))
+            return None
+        return current
 
-    def _restore(self, recorded: RecordedRepository) -> None:
-        if (
-            len(self._snapshot.commits_of(recorded.objects)) < len(recorded.objects)
-            and recorded.pack in self._session.store
-        ):
-            self._snapshot.add_pack(self._session.store.path(recorded.pack))
-        if gone := set(recorded.commits) - self._snapshot.commits_of(recorded.commits).keys():
-            self.provide(gone)
-        if not self._snapshot.has_history_of(recorded.objects):
-            raise changed(self._url, f"the commit {recorded.commit} cannot be fetched, or has lost a tag")
+    def _restore(self, recorded: RecordedRepository) -> bool:
+        snapshot, store = self._snapshot, self._session.store
+        if snapshot.lacking(recorded.objects) and recorded.pack in store:
+            snapshot.add_pack(store.path(recorded.pack))
+        self.provide(recorded.objects)
+        return not snapshot.lacking(recorded.objects)
 
     def provide(self, objects: Collection[str]) -> None:
-        absent = set(objects) - set(self._refs.values())
-        absent -= self._snapshot.commits_of(absent).keys()
-
         def fetch(mirror: GitMirror) -> None:
             for commit in sorted(absent):
                 mirror.require(commit)
             self._snapshot.borrow_from(mirror.folder)
 
-        if absent:
+        if absent := self._snapshot.lacking(set(objects) - self._snapshot.offered):
             with suppress(DownloadError):  # git tells the build that there is no such commit
                 fetched_mirror(self._url, self._session.origins, self._session.progress, fetch, insists=False)
 
-    def recorded(self, asked: GitRequests, checked_out: list[str]) -> RecordedRepository:
-        """Keep only what the job used. Other branches come and go, and a rebuild must not depend on them."""
-        commit_of = self._snapshot.commits_of({*self._refs.values(), *asked.objects, *checked_out})
-        checkouts = [each for each in checked_out if each in commit_of][-_MOST_CHECKOUTS:]
-        named = {name: each for name, each in self._refs.items() if name in asked.ref_names and each in commit_of}
-        if checkouts:
-            by_hash = asked.objects - {*self._refs.values(), *self._live.values()} - self._earlier_commits
-            commits = {commit_of[each] for each in (*checkouts, *named.values(), *by_hash) if each in commit_of}
-            tags = self._snapshot.tags_leading_to(commits)
-            refs = {name: target for name, target in self._refs.items() if name in tags or target in commits}
-        else:  # another client than git, or one that only lists the refs
-            refs = {name: each for name, each in self._refs.items() if each in asked.objects or not asked.objects}
-            commits = {commit_of[each] for each in asked.objects - set(refs.values()) if each in commit_of}
-        head = self._refs.get(f"refs/heads/{self._default_branch}")
-        used = [*checkouts[-1:], *([head] if head in refs.values() else []), *sorted(commits), *refs.values()]
-        if (commit := next((commit_of[each] for each in used if each in commit_of), None)) is None:
+    def recorded(
+        self, asked: GitRequests, checked_out: Sequence[str], commands: Sequence[GitCommand]
+    ) -> RecordedRepository:
+        session, used = self._session, used_part(self._snapshot, self._url, asked, checked_out, commands)
+        if used.commit is None:
             raise failed(self._url, "the build asked for no commit that it has")
-        self._report_moves(refs)
+        self._report_moves(used.refs)
         record = RecordedRepository(
             url=self._url,
-            commit=commit,
-            other_commits=tuple(sorted(commits - {commit})),
-            default_branch=self._default_branch,
-            refs=dict(sorted(refs.items())),
+            commit=used.commit,
+            other_commits=tuple(sorted(used.commits - {used.commit})),
+            default_branch=self._snapshot.default_branch,
+            refs=used.refs,
             pack="0" * 64,
             size=0,
         )
-        self._session.memory.remember_repository(record := self._with_pack(record))
-        self._session.listing.finished(record, is_new=record not in self._earlier)
-        self._session.progress.say(f"Repository recorded: {shown(self._url)} at {commit[:12]}")
+        session.memory.remember_repository(record := self._with_pack(record))
+        session.listing.finished(record, is_new=record not in self._earlier)
+        session.progress.say(f"Repository recorded: {shown(self._url)} at {used.commit[:12]}")
         return record
 
-    @property
-    def _earlier_commits(self) -> set[str]:
-        return {commit for each in self._earlier for commit in each.commits}
-
-    def _report_moves(self, refs: dict[str, str]) -> None:
-        before = {name: target for each in self._earlier for name, target in each.refs.items()}
-        for name in (name for name in refs if name in before and self._live.get(name, before[name]) != before[name]):
-            moved = f"{name} of {shown(self._url)} has moved from {before[name][:12]} to {self._live[name][:12]}."
-            outcome = (
-                "This build takes the new commit."
-                if self._session.refresh
-                else f"This build keeps the first. {TAKE_NEW_CONTENT}"
+    def _report_moves(self, used: dict[str, str]) -> None:
+        before = overlaid(*(each.refs for each in self._earlier))
+        live = self._current.refs if self._current else before
+        for name in (name for name in used if name in before and live.get(name) != before[name]):
+            change = f"has moved from {before[name][:12]} to {live[name][:12]}" if name in live else "has been deleted"
+            if self._session.refresh:
+                outcome = "This build takes the new commit."
+            elif used[name] == before[name]:
+                outcome = f"This build keeps {before[name][:12]}. {TAKE_NEW_CONTENT}"
+            else:
+                raise changed(self._url, f"{name} {change}")
+            self._session.report(
+                Finding.warning("download-changed", f"{name} of {shown(self._url)} {change}. {outcome}")
             )
-            self._session.report(Finding.warning("download-changed", f"{moved} {outcome}"))
 
     def _with_pack(self, record: RecordedRepository) -> RecordedRepository:
+        store = self._session.store
         for each in self._earlier:
-            if each.objects == record.objects and each.pack in self._session.store:
+            if each.objects == record.objects and each.pack in store:
                 return record.model_copy(update={"pack": each.pack, "size": each.size})
-        pack = self._session.store.add(
-            self._snapshot.write_pack(record.objects, self._session.folders.new("pack")), keep_copy=True
-        )
+        pack = store.add(self._snapshot.write_pack(record.objects, self._session.folders.new("pack")), keep_copy=True)
         return record.model_copy(update={"pack": pack.sha256, "size": pack.size})

@@ -18,6 +18,7 @@ from typing import Any
 
 from wheelyard.workers.inside.caching import Caching
 from wheelyard.workers.inside.download_pauses import skip_download_pauses
+from wheelyard.workers.inside.own_pip import offer_pip
 from wheelyard.workers.inside.proxy import start_proxy
 from wheelyard.workers.inside.wrappers import HOME, NOTES, Wrappers
 
@@ -105,6 +106,7 @@ def build(
     caching: dict[str, Any] | None,
     network: bool,
     nginx: str | None,
+    pip_for: str | None,
 ) -> None:
     """Run before-build and the build script, then write report.json. `wheels` is None if `script` fills `output`."""
     if processors and processors < len(allowed := sorted(os.sched_getaffinity(0))):
@@ -120,6 +122,8 @@ def build(
         print("Building, with the project's compiler cache", flush=True)  # the worker waits for this line
         cache.start()
     root, env = Path(project), {**os.environ, **env}
+    if pip_for:
+        offer_pip(Path(pip_for), env.get("PATH", ""))
     tools, before = Wrappers(**wrappers), file_times(root)
     tools.install(env)
     try:

@@ -51,7 +51,8 @@ class CargoLock:
         return any(_may_satisfy(version, requirement) for version in self.versions.get(name, ()))
 
 
-def parse_cargo_lock(text: str, path: str) -> CargoLock:
+def parse_cargo_lock(text: str, path: str, *, cargo_downloads: bool = False) -> CargoLock:
+    """With `cargo_downloads`, the crates of other registries are left to cargo."""
     document, found = parse_toml(text, path), CargoLock({}, set(), [], {})
     # Cargo loads the source of a patch even if nothing uses it.
     tables = (document.get("package", []), value_at(document, "patch", "unused") or [])
@@ -60,13 +61,14 @@ def parse_cargo_lock(text: str, path: str) -> CargoLock:
         found.versions.setdefault(name, []).append(version)
         if source.startswith("git+"):
             found.from_git.setdefault(source, []).append((name, version))
-        elif source:
-            _require_public_registry(name, source, path)
+        elif source and public_registry_host() in source:
             # Version 1 of the format keeps the checksums in a table of their own.
             listed = value_at(document, "metadata", f"checksum {name} {version} ({source})")
             found.crates.append(_crate(name, version, value_at(package, "checksum") or listed, path))
-        else:
+        elif not source:
             found.local_names.add(name)
+        elif not cargo_downloads:
+            raise _other_registry(name, source, path)
     return found
 
 
@@ -82,14 +84,14 @@ def _may_satisfy(version: str, requirement: str) -> bool:
     return have[:fixed] == least[:fixed] and have >= least
 
 
-def _require_public_registry(name: str, source: str, path: str) -> None:
-    if public_registry_host() not in source:
-        raise InputError(
-            "unsupported-registry",
-            f"{path} takes {name[:100]} from {hide_credentials(source)[:200]}, and Wheelyard fetches crates only "
-            "from Rust's public registry and from git.",
-            "Commit the output of `cargo vendor` with its configuration, or depend on the crate's git repository.",
-        )
+def _other_registry(name: str, source: str, path: str) -> InputError:
+    return InputError(
+        "unsupported-registry",
+        f"{path} takes {name[:100]} from {hide_credentials(source)[:200]}, and Wheelyard pins crates only "
+        "from Rust's public registry and from git.",
+        "Let cargo download it, with --allow-host or `download-hosts` for that registry. "
+        "Or commit the output of `cargo vendor` with its configuration.",
+    )
 
 
 def _crate(name: str, version: str, checksum: object, path: str) -> Crate:

@@ -36,15 +36,16 @@ def pin_crates(source: SourceToPin) -> Dependencies:
         try:
             if (lock := _usable_lock(source, workspace)) is None:
                 resolved_files[workspace.lock_path] = text = resolve_cargo_lock(source, workspace)
-                lock = parse_cargo_lock(text, workspace.lock_path)
+                lock = parse_cargo_lock(text, workspace.lock_path, cargo_downloads=plan.records_downloads)
             crates.update(lock.crates)
             for name, packages in lock.from_git.items():
                 if pinned := _pin_git_crates(source, name, packages, git_crates.get(name)):
                     git_crates[name] = pinned
         except (InputError, BuildFailedError) as error:
-            if len(workspaces) == 1:
+            if len(workspaces) == 1 and not plan.records_downloads:
                 raise
-            source.context.progress.say(f"{error.message} Going on, as the build may not use {workspace.root}")
+            why = "cargo may download" if plan.records_downloads else f"the build may not use {workspace.root}"
+            source.context.progress.say(f"{error.message} Going on, as {why}")
     return Dependencies(
         crates=tuple(sorted(crates, key=lambda crate: (crate.name, crate.version, crate.sha256))),
         git_crates=tuple(git_crates[name] for name in sorted(git_crates)),
@@ -57,7 +58,7 @@ def _usable_lock(source: SourceToPin, workspace: Workspace) -> CargoLock | None:
     if (text := read_text(source.tree, path)) is None:
         say(f"The source has no {path}, so Wheelyard resolves one and records it in the lock")
         return None
-    lock = parse_cargo_lock(text, path)
+    lock = parse_cargo_lock(text, path, cargo_downloads=source.plan.records_downloads)
     if lacking := sorted(" ".join(each) for each in workspace.requirements(lock.local_names) if not lock.has(*each)):
         say(f"{path} lacks {lacking[0].strip()[:100]}, so Wheelyard completes it and records it in the lock")
         return None
@@ -72,6 +73,9 @@ def _pin_git_crates(
         # Tags can change, and cargo would not fetch them.
         repository = pin_repository(source, named.url, named.commit).model_copy(update={"tags": {}})
     except InputError as error:
+        if source.plan.records_downloads:
+            source.context.progress.say(f"A git crate is left for cargo to fetch. {error.message}")
+            return None
         # An sdist may have the Cargo.lock of a larger workspace.
         if any(_same_repository(url, named.url) for url, _ in git_dependencies_under(source.tree)):
             raise

@@ -12,6 +12,7 @@ from wheelyard.workers.runtime.job_setup import JobSetup
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources.project_files import BuildSystem
 from wheelyard.workers.toolchains.interface import SourceToPin, Toolchain
+from wheelyard.workers.toolchains.rust.downloading import HOME, WRAPPERS
 from wheelyard.workers.toolchains.rust.versions import PACKAGE, choose_rust
 
 if TYPE_CHECKING:
@@ -59,10 +60,13 @@ class RustToolchain(Toolchain):
     ) -> list[Mount]:
         from wheelyard.workers.toolchains.rust.vendoring import supply_crates
 
-        return supply_crates(context, tree, plan.package_dir, dependencies) if dependencies else []
+        return supply_crates(context, tree, plan, dependencies) if dependencies or plan.records_downloads else []
 
     def build_setup(self, image: Image, plan: Plan) -> JobSetup:
-        return JobSetup(path=[f"{layer.prefix}/bin"] if (layer := image.find(LayerRole.RUST)) else [])
+        if (layer := image.find(LayerRole.RUST)) is None:
+            return JobSetup()
+        own = JobSetup(path=[f"{layer.prefix}/bin"])
+        return JobSetup(path=[WRAPPERS, *own.path], env={"CARGO_HOME": HOME}) if plan.records_downloads else own
 
     def stalls_on_a_shifted_clock(self, lock: Lock) -> bool:
         return any(package.name == PACKAGE for layer in lock.toolchain for package in layer.packages)

@@ -12,12 +12,14 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.files import digest_of, is_inside, normalise_tree, remove_tree
 from wheelyard.core.kept_folders import kept_folder
 from wheelyard.images.layers import FILE_TIME
+from wheelyard.recipes.plans import Plan
 from wheelyard.workers.lock.model import Crate, Dependencies, GitCrates
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources import archives
 from wheelyard.workers.sources.project_files import read_text
 from wheelyard.workers.toolchains.rust.cargo_lock import CargoGitSource
+from wheelyard.workers.toolchains.rust.downloading import with_downloads
 from wheelyard.workers.toolchains.rust.manifests import MANIFEST, read_manifest, workspace_root
 from wheelyard.workers.toolchains.rust.project_config import PUBLIC_SOURCE, replacement_source
 
@@ -30,25 +32,30 @@ _OUR_SOURCE = "wheelyard"
 _CHECKSUMS = ".cargo-checksum.json"
 
 
-def supply_crates(context: BuildContext, tree: Path, package_dir: str, dependencies: Dependencies) -> list[Mount]:
+def supply_crates(context: BuildContext, tree: Path, plan: Plan, dependencies: Dependencies) -> list[Mount]:
     for path, text in dependencies.resolved_files.items():
         _replace_file(tree, PurePosixPath(path), text)
     sources: dict[str, dict[str, Any]] = {_OUR_SOURCE: {"directory": _REGISTRY_CRATES}}
-    mirror = replacement_source(tree, package_dir)
+    mirror = replacement_source(tree, plan.package_dir)
     sources[mirror[0] if mirror else PUBLIC_SOURCE] = {"replace-with": _OUR_SOURCE}
     checkouts = context.folders.new("git-crates")
     for number, crates in enumerate(dependencies.git_crates):
         named = CargoGitSource.parse(crates.cargo_source)
         sources[f"git-{number}"] = {"git": named.url, **named.reference, "replace-with": f"{_OUR_SOURCE}-{number}"}
         sources[f"{_OUR_SOURCE}-{number}"] = {"directory": _lay_out_git_crates(context, crates, checkouts, number)}
-    configuration = context.folders.new("cargo")
-    (configuration / "config.toml").write_text(tomlkit.dumps({"net": {"offline": True}, "source": sources}), "utf-8")
-    for folder in (checkouts, configuration):
-        normalise_tree(folder, FILE_TIME)
+    folder = context.folders.new("cargo")
+    if plan.records_downloads:
+        # With nothing pinned, even the project's own workspace has to reach the registry.
+        configuration = with_downloads(folder, {"source": sources} if dependencies else {}, _REGISTRY_CRATES)
+    else:
+        (folder / "config.toml").write_text(tomlkit.dumps({"net": {"offline": True}, "source": sources}), "utf-8")
+        configuration = Mount(folder, _CONFIGURATION)
+    for each in (checkouts, folder):
+        normalise_tree(each, FILE_TIME)
     return [
         Mount(_unpacked(context, dependencies.crates), _REGISTRY_CRATES),
         Mount(checkouts, _GIT_CRATES),
-        Mount(configuration, _CONFIGURATION),
+        configuration,
     ]
 
 
