@@ -44,7 +44,8 @@ def _write_git_template(shell: str, log: Path) -> None:
     (GIT_TEMPLATE / "config").write_text("[core]\n\tabbrev = 7\n")
     has_files = '[ -e "$(git rev-parse --git-path index)" ]'
     report = f"{has_files} && git rev-parse --quiet --verify HEAD >>{shlex.quote(str(log))}\nexit 0\n"
-    # `git reset` runs only the second hook.
-    for name, condition in (("post-checkout", ""), ("reference-transaction", '[ "$1" = committed ] && ')):
-        (hook := GIT_TEMPLATE / "hooks" / name).write_text(f"#!{shell}\n{condition}{report}")
+    # `git reset` runs only the second hook, which gets a line for each ref that changes.
+    moves_head = '[[ $1 = committed && $(cat) =~ " "(HEAD|refs/heads/) ]] && '
+    for name, condition in (("post-checkout", ""), ("reference-transaction", moves_head)):
+        (hook := GIT_TEMPLATE / "hooks" / name).write_text(f"#!{shell}\nunset GIT_TRACE2_EVENT\n{condition}{report}")
         hook.chmod(0o755)
