@@ -13,6 +13,10 @@ from wheelyard.core.files import add_to_tar, remove_tree
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.long]
 
+_SUBMODULE = (
+    "git init -q && git config -f .gitmodules submodule.s.path s && git config -f .gitmodules submodule.s.url $url && "
+    "git update-index --add --cacheinfo 160000,$hashed,s && git submodule -q update --init {} && cat s/value"
+)
 # Each gets a repository of its own as $url. After the script: what it prints, and the refs that are recorded.
 SEQUENCES = {
     "clone": ("git clone $url . && cat value", "newest", "main v1"),
@@ -26,6 +30,8 @@ SEQUENCES = {
         "hashed",
         "v1",
     ),
+    "submodule": (_SUBMODULE.format("--depth 1"), "hashed", "v1"),
+    "followed-submodule": (_SUBMODULE.format("--remote"), "newest", "main v1"),
     "pull": ("git init -q && git pull -q $url && cat value", "newest", "main v1"),
     "fetch-head": ("git init -q && git fetch $url && git checkout FETCH_HEAD^ && cat value", "hashed", "main v1"),
     "one-branch": ("git clone -n --single-branch $url . && git checkout $hashed && cat value", "hashed", "main v1"),

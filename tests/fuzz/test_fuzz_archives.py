@@ -15,14 +15,19 @@ import pytest
 from support.commands import ROOT
 from support.elf import shared_object
 from support.mutation import TEXTS, mutate_bytes, mutate_text
-from wheelyard.core.files import remove_tree
+from support.projects import commit, git, write
+from wheelyard.core.addresses import AllowedAddresses
+from wheelyard.core.files import remove_tree, sha256_of
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
 from wheelyard.service.maintenance.backups import restore
 from wheelyard.wheels.artifacts import read_wheel
 from wheelyard.wheels.causes import Circumstances
 from wheelyard.wheels.differences import compare_wheels
+from wheelyard.workers.downloads.replay import replay_of
 from wheelyard.workers.inspection.contents import compiled_names, read_contents
+from wheelyard.workers.lock.model import RecordedFile, RecordedRepository
+from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.lock.validation import Permissions
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.resources import WorkerResources
@@ -155,6 +160,32 @@ def test_any_bundle_is_loaded_or_refused(fuzz, tmp_path):
 
     results = fuzz(lambda rng: damaged_or_not(rng, make_tar(rng, members)), use, 20)
     assert results.keys() >= {"accepted", "bad-bundle"}
+
+
+def test_any_downloads_in_a_bundle_are_replayed_or_refused(fuzz, tmp_path):
+    path, resources = tmp_path / "bundle", WorkerResources(Settings(data=tmp_path / "data", cache=tmp_path / "cache"))
+    lock = read_lock(members_of(STORED / "bundle-without-packages.gz")["lock.json"], "it").inputs
+    head = commit(write(library := tmp_path / "library", {"value": "1"}))
+    git(library, "repack", "--quiet")
+    [pack] = library.glob(".git/objects/pack/*.pack")
+    file = RecordedFile(url="https://a.test/a", sha256=sha256_of(library / "value"), size=1, headers={})
+    refs = {"default_branch": "main", "refs": {"refs/heads/main": head}}
+    cloned = RecordedRepository(url="https://a.test/b", commit=head, other_commits=(), pack="0" * 64, size=1, **refs)
+    lock = lock.with_downloads((file, cloned))
+    members = {f"files/{file.sha256}": b"1", f"git/{cloned.key}.pack": pack.read_bytes()}
+
+    def use(content):
+        path.write_bytes(content)
+        (work := tmp_path / "work").mkdir()
+        try:
+            supply_from(path, context := BuildContext.create(resources, work, "fuzz", QUIET), lock)
+            replay = replay_of(context, lock, AllowedAddresses(frozenset(), local_paths=False))
+            assert replay.files[0].path.read_bytes() == b"1"
+            assert git(replay.repositories[0].folder, "show", "main:value") == "1"
+        finally:
+            remove_tree(work)
+
+    assert fuzz(lambda rng: make_tar(rng, members), use, 16).keys() >= {"accepted", "bad-bundle", "needs-network"}
 
 
 def test_any_backup_is_restored_or_refused(fuzz, tmp_path):

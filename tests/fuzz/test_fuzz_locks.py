@@ -16,6 +16,19 @@ LOCKS = [json.loads(path.read_bytes()) for path in sorted(ROOT.glob("tests/locks
 for _lock in LOCKS:
     for _layer in _lock["inputs"]["toolchain"]:
         del _layer["packages"][2:]
+_DOWNLOADS = [
+    {"kind": "file", "url": "https://a.test/a", "sha256": "1" * 64, "size": 1, "headers": {"content-type": "a/b"}},
+    {"kind": "git", "url": "https://a.test/b", "commit": "2" * 40, "other_commits": ["3" * 40], "pack": "4" * 64}
+    | {"size": 1, "default_branch": "main", "refs": {"refs/heads/main": "2" * 40, "refs/tags/v1": "5" * 40}},
+]
+_DOWNLOADING = LOCKS[-1]["inputs"] | {"recipe": LOCKS[-1]["inputs"]["recipe"] | {"download-hosts": ["a.test"]}}
+
+
+def with_digest(lock, inputs):
+    lock = lock | {"inputs": inputs}
+    with suppress(Exception):  # with the right digest, it gets as far as validation
+        lock["digest"] = format1.digest(inputs)
+    return json.dumps(lock).encode()
 
 
 def make_lock(rng):
@@ -24,10 +37,7 @@ def make_lock(rng):
         return mutate_bytes(rng, json.dumps(lock).encode(rng.choice(["utf-8", "utf-16"])))
     if rng.random() < 0.2:
         return json.dumps(mutate_tree(rng, lock)).encode()
-    lock = lock | {"inputs": mutate_tree(rng, lock["inputs"])}
-    with suppress(Exception):  # with the right digest, it gets as far as validation
-        lock["digest"] = format1.digest(lock["inputs"])
-    return json.dumps(lock).encode()
+    return with_digest(lock, mutate_tree(rng, lock["inputs"]))
 
 
 def use_lock(content):
@@ -42,3 +52,10 @@ def use_lock(content):
 
 def test_any_lock_is_validated_or_refused(fuzz):
     assert fuzz(make_lock, use_lock, 250).keys() >= {"accepted", "bad-lock"}
+
+
+def test_any_downloads_in_a_lock_are_validated_or_refused(fuzz):
+    def make(rng):
+        return with_digest(LOCKS[-1], _DOWNLOADING | {"downloads": mutate_tree(rng, _DOWNLOADS)})
+
+    assert fuzz(make, use_lock, 100).keys() >= {"accepted", "bad-lock"}

@@ -9,6 +9,7 @@ from support.projects import commit, make_sdist, scripted_project, write
 from support.registries import CrateRegistry, make_channel
 from support.scripted import Pipeline
 from wheelyard.core.files import remove_tree, sha256_of
+from wheelyard.recipes.model import Recipe
 
 PACKAGE = '[package]\nname = "demo"\nversion = "1.0.0"\n'
 OWN_ENTRY = '[[package]]\nname = "demo"\nversion = "1.0.0"\n'
@@ -180,6 +181,16 @@ def test_a_git_crate_on_a_host_that_is_not_allowed_is_refused(pipeline):
     write(pipeline.project, {"Cargo.lock": OWN_ENTRY + git_entry("https://elsewhere.test/a", "a" * 40)})
     write(pipeline.project, {"Cargo.toml": PACKAGE + '[dependencies]\na.git = "https://elsewhere.test/a.git"'})
     assert pipeline.run().error.code == "address-not-allowed"
+
+
+def test_with_download_hosts_cargo_is_left_what_cannot_be_pinned(pipeline, registry):
+    other = '[[package]]\nname = "b"\nversion = "1.0.0"\nsource = "sparse+https://own.test/"\n'
+    entries = OWN_ENTRY + registry.add("answer", "1.2.0") + other + git_entry("https://elsewhere.test/a", "a" * 40)
+    manifest = PACKAGE + '[dependencies]\na.git = "https://elsewhere.test/a.git"'
+    write(pipeline.project, {"Cargo.lock": entries, "Cargo.toml": manifest})
+    assert pipeline.run(recipe=Recipe.model_validate({"download-hosts": ["own.test"]})).error is None
+    lock = pipeline.lock_file.inputs
+    assert ([crate.name for crate in lock.crates], list(lock.git_crates)) == (["answer"], [])
 
 
 def test_a_git_crate_that_no_manifest_names_may_be_out_of_reach(pipeline):
