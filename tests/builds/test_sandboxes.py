@@ -2,13 +2,14 @@ import json
 import os
 import signal
 import socket
+import sys
 from contextlib import closing
 
 import docker
 import pytest
 
 from support import engine
-from support.commands import wait_for
+from support.commands import PATIENCE_SECONDS, run, wait_for
 from support.projects import make_wheel, scripted_project, write
 from support.service import let_files_age
 from support.stack import WAIT_FOR_RELEASE
@@ -188,3 +189,48 @@ def test_with_no_working_sandbox_nothing_runs(wheelyard, tmp_path):
     assert outcome.code == 3
     assert outcome.error["code"] == "no-sandbox"
     assert not (tmp_path / "ran").exists()
+
+
+START_AND_END = """
+import os, pathlib, subprocess, sys, threading, time
+from wheelyard.core.errors import CancelledError
+from wheelyard.core.progress import Progress
+from wheelyard.core.settings import Settings
+from wheelyard.core.targets import Target
+from wheelyard.workers.builder.setup import default_builder_image
+from wheelyard.workers.runtime.resources import WorkerResources
+from wheelyard.workers.sandbox.interface import Job, Limits, Mount, User
+
+folder, how = pathlib.Path(sys.argv[1]), sys.argv[2]
+mounts = [Mount(folder, f"/many/{number}") for number in range(300)]  # they take a while
+image, progress = default_builder_image(Target("3.12")), Progress(print)
+job = Job(image, ["/usr/bin/sleep", "900"], {}, mounts, "/", User.for_sandboxes(), Limits(1 << 30, 99, 900), "test")
+
+class Interrupted(subprocess.Popen):
+    def __enter__(self):
+        while not pathlib.Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text():
+            pass
+        time.sleep(0.01)
+        os._exit(0) if how == "worker dies" else progress.stop(CancelledError())
+        return self
+
+sandbox = WorkerResources(Settings(data=folder, sandbox="bubblewrap")).sandbox
+sandbox.prepare(image, progress)
+subprocess.Popen = Interrupted
+try:
+    sandbox.run(job, print, progress)
+except CancelledError:
+    pass
+"""
+
+
+@pytest.mark.parametrize("how", ["cancelled", "worker dies"])
+def test_a_bubblewrap_that_is_still_making_its_mounts_is_not_left_running(tmp_path, how, bubblewrap_refusal):
+    if bubblewrap_refusal:
+        pytest.skip(bubblewrap_refusal)
+    try:
+        run(sys.executable, "-c", START_AND_END, tmp_path, how, timeout=PATIENCE_SECONDS)
+        wait_for(lambda: engine.bubblewraps_of(tmp_path) == [])
+    finally:
+        for pid in engine.bubblewraps_of(tmp_path):
+            os.kill(pid, signal.SIGKILL)

@@ -1,7 +1,8 @@
 """A look at the Docker engine from outside the product."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
+from pathlib import Path
 
 import docker
 
@@ -27,3 +28,14 @@ def containers_of(data):
 def attempts_in_containers(data):
     """An attempt has several containers, since the later ones start early."""
     return {container.labels["dev.wheelyard.owner"] for container in containers_of(data)}
+
+
+def bubblewraps_of(folder):
+    """Return the ids of the bwrap processes that have mounted something below `folder`."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            program, *arguments = path.read_bytes().split(b"\0")
+            if program.endswith(b"bwrap") and any(each.startswith(bytes(folder)) for each in arguments):
+                found.append(int(path.parent.name))
+    return found

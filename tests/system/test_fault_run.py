@@ -16,6 +16,7 @@ import pytest
 
 from support.commands import wait_for
 from support.disks import small_disk_at
+from support.engine import bubblewraps_of
 from support.havoc import Havoc, Reader
 from support.projects import commit, git, scripted_project, write
 
@@ -143,6 +144,7 @@ def test_nothing_is_lost_doubled_or_wrong(
             assert (int(archive.read("which")), archive.read("table").decode()) == (branch_of(number), TABLE)
         assert wheel["sha256"] in cluster.http.get(f"{build['index_url']}demo/").text
     wait_for(lambda: cluster.containers() == [] and list(data.glob("work/*")) == [])
+    wait_for(lambda: bubblewraps_of(data) == [])
 
 
 def is_whole(cluster, build):

@@ -2,14 +2,17 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
-from wheelyard.images.layers import Image, LayerRole, OwnImage
+from wheelyard.images.layers import BASH, Image, LayerRole, OwnImage
 from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox import trial
 from wheelyard.workers.sandbox.interface import Exit, Job, User
@@ -17,6 +20,8 @@ from wheelyard.workers.sandbox.machine import Share, within_own_limits
 from wheelyard.workers.sandbox.namespaces import refusal
 
 _NAMESPACES = ("--unshare-ipc", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try")
+# --die-with-parent holds only once the mounts are made. If the worker has died before that, writing a byte fails.
+_IF_THE_WORKER_LIVES = (BASH, "-c", 'echo && exec "$@"', "sandbox")
 _NOTICE = "bubblewrap enforces no memory limit, no process limit and no system call filter."
 _ADVICE = "Builds work. For those limits, use Docker."
 
@@ -88,6 +93,7 @@ class BubblewrapSandbox:
             "--chdir",
             job.workdir,
             *_as_user(job.user),
+            *_IF_THE_WORKER_LIVES,
             *job.argv,
         ]
         # bwrap is process 1 in the sandbox, where its environment is readable, so give it an empty one.
@@ -97,16 +103,18 @@ class BubblewrapSandbox:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            start_new_session=True,
+            start_new_session=True,  # no terminal to type into, and one process group to kill
         ) as process:
             assert process.stdout is not None
             try:
-                with progress.on_stop(process.kill):
+                with progress.on_stop(partial(_kill, process)):
+                    if (first := os.read(process.stdout.fileno(), 1)) != b"\n":
+                        output(first)
                     while chunk := os.read(process.stdout.fileno(), 1 << 16):
                         output(chunk)
                     return Exit(process.wait())
             finally:
-                process.kill()
+                _kill(process)
 
     def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
         return 0  # the kernel ends a sandbox together with the worker that started it
@@ -121,7 +129,7 @@ class BubblewrapSandbox:
 
     def _program(self, progress: Progress) -> list[str]:
         program = self._layers.host_program("bwrap", LayerRole.BUBBLEWRAP, progress)
-        return [str(program), *_NAMESPACES, "--die-with-parent", "--new-session"]
+        return [str(program), *_NAMESPACES, "--die-with-parent"]
 
     def _isolation(self, image: Image, progress: Progress) -> list[str]:
         *layers, skeleton = self._layers.assemble(image, progress)
@@ -130,6 +138,13 @@ class BubblewrapSandbox:
             argv += _create_parents(layer.prefix)
             argv += ["--ro-bind", str(layer.folder), str(layer.prefix)]
         return [*argv, "--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"]
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """Kill the whole group. While the sandbox's first process makes its mounts, it would outlive bwrap."""
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _create_parents(target: PurePosixPath) -> list[str]:
