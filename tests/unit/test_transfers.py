@@ -50,7 +50,7 @@ def download(tmp_path, origin):
         settings = Settings(cache=tmp_path / "cache", download_mirrors=listed, download_tries=3)
         with closing(Origins(settings, DownloadHosts(frozenset(hosts)))) as origins:
             transfer = Transfer(url, tmp_path / "file", origins, Allowance(), Impatient(print), None, expected)
-            transfer.run()
+            assert transfer.run().sha256 == hashlib.sha256(transfer.path.read_bytes()).hexdigest()
         ours, theirs = socket.socketpair()
         threading.Thread(target=lambda: (transfer.send(ours, lambda: None), ours.close())).start()
         with theirs, theirs.makefile("rb") as stream:

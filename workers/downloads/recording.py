@@ -122,9 +122,9 @@ class Recording:
         session, url = self._session, transfer.url
         with self._slots, session.listing.following(transfer):
             session.progress.check()
-            transfer.run()
+            blob = transfer.run()
         session.progress.check()
-        blob = session.store.add(transfer.path, keep_copy=True)
+        session.store.adopt(transfer.path, blob)
         recorded = RecordedFile(url=url, sha256=blob.sha256, size=blob.size, headers=transfer.headers)
         session.progress.say(f"Download recorded: {shown(url)} ({blob.size:,} bytes)")
         if earlier and earlier.sha256 != blob.sha256:

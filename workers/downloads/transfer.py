@@ -1,5 +1,6 @@
 """Downloads one file through broken connections and dead mirrors. Its start can be read while the rest arrives."""
 
+import hashlib
 import re
 import socket
 import threading
@@ -11,9 +12,9 @@ from typing import BinaryIO
 import httpx
 
 from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.blobs import Blob
 from wheelyard.core.downloads import NoSuchUrlError, PassingError, retry
 from wheelyard.core.errors import CancelledError, WheelyardError
-from wheelyard.core.files import sha256_of
 from wheelyard.core.progress import Progress
 from wheelyard.workers.downloads.allowance import Allowance
 from wheelyard.workers.downloads.errors import DownloadError, NoSuchFileError, changed, failed, shown
@@ -45,13 +46,14 @@ class Transfer:
         self.complete = threading.Event()
         self._origins, self._allowance, self._progress = origins, allowance, progress
         self._accept, self._expected = accept, expected
+        self._digest = hashlib.sha256()
         self._candidates = origins.of(url)
         self._errors: list[DownloadError] = []
         # The origin that sent the file's start, and its ETag or date for the file.
         self._sender: Origin | None = None
         self._version: str | None = None
 
-    def run(self) -> None:
+    def run(self) -> Blob:
         tries = self._origins.settings.download_tries
         with self.path.open("w+b", buffering=0) as file:
             while not self.complete.is_set():
@@ -62,6 +64,7 @@ class Transfer:
                     # Only tries that brought nothing count.
                     if self.received <= before or not error.is_worth_waiting:
                         raise self._worst_error() or failed(self.url, hide_credentials(str(error))) from error
+        return Blob(self._digest.hexdigest(), self.received)
 
     def send(self, connection: socket.socket, check: Callable[[], None]) -> None:
         """Send the file as it arrives. `check` raises if the rest will never come."""
@@ -114,7 +117,7 @@ class Transfer:
 
     def _take_from(self, origin: Origin, file: BinaryIO) -> None:
         if self._expected and origin is not self._sender:
-            self.received = file.truncate(0)
+            self.received, self._digest = file.truncate(0), hashlib.sha256()
         while True:
             before = self.received
             try:
@@ -124,7 +127,7 @@ class Transfer:
                 if self.received == before:
                     raise
                 self._progress.say(f"{shown(self.url)} broke off after {self.received:,} bytes; resuming")
-        if self._expected and (found := sha256_of(self.path)) != self._expected:
+        if self._expected and (found := self._digest.hexdigest()) != self._expected:
             raise changed(self.url, f"its SHA-256 was {self._expected}, and is now {found}")
         self.size = self.received
         self.complete.set()
@@ -144,6 +147,7 @@ class Transfer:
                 self._progress.check()
                 self._allowance.use(self.url, self.received + len(chunk))
                 _write_at(file, self.received, chunk)
+                self._digest.update(chunk)
                 self.received += len(chunk)
         if self.received < (self.size or 0):
             raise PassingError("the server sent only a part")

@@ -44,11 +44,21 @@ class FolderStorage:
             else:
                 staged.replace(path)
         # Sync the folder too, or a power cut could lose a file that a database row already names.
-        descriptor = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        _sync(path.parent)
+
+    def link(self, key: str, file: Path) -> None:
+        path = self._root / key
+        _sync(file)
+        with staged_file(path.parent) as (_, staged):
+            staged.unlink()
+            try:
+                staged.hardlink_to(file)
+            except OSError:  # it is on another file system
+                self.write(key, file)
+                return
+            os.utime(staged)
+            staged.replace(path)
+        _sync(path.parent)
 
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)
@@ -69,6 +79,14 @@ class FolderStorage:
 
     def local_path(self, key: str) -> Path:
         return self._root / key
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _chunks(file: BinaryIO, start: int, end: int | None, version: str | None) -> Iterator[bytes]:

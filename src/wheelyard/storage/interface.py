@@ -34,6 +34,9 @@ class Storage(Protocol):
 
     def write(self, key: str, content: Path | bytes, *, only_new: bool = False) -> None: ...
 
+    def link(self, key: str, file: Path) -> None:
+        """Like `write`, for a file that nobody will change. It need not be copied."""
+
     def delete(self, key: str) -> None: ...
 
     def move(self, entry: Entry, key: str) -> None:

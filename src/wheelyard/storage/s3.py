@@ -97,6 +97,9 @@ class S3Storage:
             reraise=True,
         )(self._write, key, content, only_new)
 
+    def link(self, key: str, file: Path) -> None:
+        self.write(key, file)
+
     def _write(self, key: str, content: Path | bytes, only_new: bool) -> None:
         # Not every server has conditional writes. A race is harmless, since publishing picks the winner.
         if only_new and self.entry(key):

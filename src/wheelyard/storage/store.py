@@ -118,12 +118,20 @@ class ArtifactStore:
         else:
             blob = Blob(sha256_of(content), content.stat().st_size)
         self.storage.write(key_of(blob.sha256), content)
+        self._after_adding(blob, content if keep_copy and isinstance(content, Path) else None)
+        return blob
+
+    def adopt(self, file: Path, blob: Blob) -> None:
+        """Store a file that was hashed as it was written, and that nobody will change."""
+        self.storage.link(key_of(blob.sha256), file)
+        self._after_adding(blob, file)
+
+    def _after_adding(self, blob: Blob, copy: Path | None) -> None:
         # The bucket checked the upload's checksum, which saves downloading the file to check it.
         if self._settings.storage_url and (entry := self.storage.entry(key_of(blob.sha256))):
             self._remember(entry)
-        if keep_copy and isinstance(content, Path) and self._settings.storage_url:
-            self._copies.add_file(content)
-        return blob
+        if copy and self._settings.storage_url:
+            self._copies.add_file(copy)
 
     def read(self, sha256: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         return self.read_entry(self._require(sha256), start, end)
