@@ -1,5 +1,6 @@
 """With CAPTURE_LOGS=1, the first test writes the logs that tests/unit/test_explaining.py reads."""
 
+import hashlib
 import os
 import pty
 import subprocess
@@ -61,17 +62,36 @@ def test_only_the_pauses_of_a_download_are_skipped(wheelyard, tmp_path, quickest
 
 
 @pytest.mark.long
-def test_a_download_becomes_an_entry_of_the_recipe(wheelyard, tmp_path, server):
+def test_the_host_of_a_refused_download_becomes_an_entry_of_the_recipe(wheelyard, tmp_path, server):
     make_tar(server.folder / "dep.tar", {"dep-1/CMakeLists.txt": 'message(STATUS "the dependency is here")'})
     fetch = (
         f"include(FetchContent)\nFetchContent_Declare(Dep URL {server.url}/dep.tar)\nFetchContent_MakeAvailable(Dep)"
     )
     project = cmake(fetch)(tmp_path / "app")
-    found = wheelyard.build(project, allowed_hosts="127.0.0.1").build["diagnosis"]
-    assert (found["cause"], found["subject"]) == ("network", "127.0.0.1")
+    found = wheelyard.build(project).build["diagnosis"]
+    assert (found["cause"], found["subject"]) == ("network", f"127.0.0.1:{server.port}")
     write(tmp_path, {"mended.toml": apply_change(None, found["recipe"])})
     mended = wheelyard.build(project, "--recipe", "mended.toml")
     assert (mended.code, "the dependency is here" in mended.log) == (0, True)
+
+
+@pytest.mark.long
+def test_meson_tries_each_address_of_a_wrap_once(wheelyard, tmp_path, server):
+    make_tar(archive := server.folder / "dep.tar", {"dep-1/meson.build": "project('dep')\nmessage('dep is here')"})
+    wrap = f"""
+        [wrap-file]
+        directory = dep-1
+        source_url = https://files.example.invalid/dep.tar
+        source_fallback_url = {server.url}/dep.tar
+        source_filename = dep.tar
+        source_hash = {hashlib.sha256(archive.read_bytes()).hexdigest()}
+    """
+    project = write(meson("subproject('dep')")(tmp_path / "app"), {"subprojects/dep.wrap": wrap})
+    refused = wheelyard.build(project)
+    assert refused.build["diagnosis"]["subject"] == "files.example.invalid"
+    allowed = wheelyard.build(project, "--allow-host", f"127.0.0.1:{server.port}")
+    assert (allowed.code, "dep is here" in allowed.log) == (0, True)
+    assert "Trying after a delay" not in refused.log + allowed.log
 
 
 def test_three_problems_come_in_one_report_with_nothing_compiled(wheelyard, tmp_path):

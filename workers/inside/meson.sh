@@ -1,6 +1,11 @@
-# The body of the Meson wrapper, which sets `real` and `output`.
+# The body of the Meson wrapper, which sets `real`, `launcher` and `output`.
 
-"$real" "$@"
+start=()
+if [[ $launcher && $1 == setup ]] && read -r first <"$real" && [[ $first == '#!'*python* ]]; then
+    read -r -a start <<<"${first#??}"
+    start+=("$launcher")
+fi
+"${start[@]}" "$real" "$@"
 status=$?
 for folder in . "$@"; do
     keep_logs "$folder/meson-logs/meson-log.txt"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from wheelyard.workers.inside.behaviour import NAMES_INDIRECT_LIBRARY_FOLDERS, WRAPS_CCACHE_WITHOUT_A_CACHE
+from wheelyard.workers.inside.proxy import ADDRESS
 
 HOME = Path("/tmp/wheelyard")
 NOTES = HOME / "notes"
@@ -76,7 +77,10 @@ class Wrappers:
         if (WRAPS_CCACHE_WITHOUT_A_CACHE or CACHE_FUNCTION.exists()) and (real := shutil.which("ccache", path=path)):
             self._write(_BIN / "ccache", "ccache.sh", {"real": real})
         if real := shutil.which("meson", path=path):
-            self._write(_BIN / "meson", "keep_logs.sh meson.sh", {"real": real, "output": self.output})
+            is_proxied = env.get("https_proxy") == "http://{}:{}".format(*ADDRESS)
+            launcher = str(Path(__file__).with_name("any_python") / "run_meson.py") if is_proxied else ""
+            values = {"real": real, "launcher": launcher, "output": self.output}
+            self._write(_BIN / "meson", "keep_logs.sh meson.sh", values)
         env["PATH"] = f"{_BIN}{os.pathsep}{path}"
 
     def _offer_cross_tools(self, cross: CrossCompiler) -> None:
