@@ -1,6 +1,84 @@
-"""Small projects that ask of a recipe what PaddlePaddle and MindSpore do, and leave wheels of the same odd shapes."""
+"""Small projects that ask of a recipe what PaddlePaddle and MindSpore do, and leave wheels of the same odd shapes.
 
-from support.projects import C_MODULE, commit, write
+They download as the real ones do, from the same hosts. `serve_downloads` gives a mirror tiny files for those addresses.
+"""
+
+import gzip
+import hashlib
+import io
+import tarfile
+from urllib.parse import urlsplit
+
+from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+from support.projects import C_MODULE, commit, git, write
+
+_PROVIDER = "int rank(void) { return 0; }\n"
+_USER = "int rank(void);\nint is_first(void) { return rank() == 0; }\n"
+_MPI = """
+cmake_minimum_required(VERSION 3.22)
+project(mpi C)
+add_library(mpi SHARED provider.c)
+set_target_properties(mpi PROPERTIES SOVERSION 40)
+"""
+
+# By the CMake variable that holds each address.
+_ARCHIVES = {
+    "LAPACK": (
+        "https://paddlepaddledeps.bj.bcebos.com/lapack_lnx_v3.10.0.20210628.tar.gz",
+        {"factor.h": "#define FACTOR 6\n"},
+    ),
+    "MKLML": (
+        "http://paddlepaddledeps.bj.bcebos.com/mklml_lnx.tgz",
+        {"provider.c": _PROVIDER, "user.c": _USER},
+    ),
+    "OLD_MKLML": (
+        "http://paddlepaddledeps.cdn.bcebos.com/mklml_lnx_2019.0.20180710.tgz",
+        {"provider.c": _PROVIDER, "user.c": _USER},
+    ),
+    "BOOST": ("http://paddlepaddledeps.cdn.bcebos.com/boost_1_41_0.tar.gz", {"factor.h": "#define FACTOR 6\n"}),
+    "DGC": ("https://fleet.bj.bcebos.com/dgc/collective_f66ef73.tgz", {"dgc.h": "#define DGC_VALUE 42\n"}),
+    "OMPI": (
+        "https://github.com/open-mpi/ompi/archive/v4.0.3.tar.gz",
+        {"CMakeLists.txt": _MPI, "provider.c": _PROVIDER},
+    ),
+    "EIGEN": (
+        "https://gitlab.com/libeigen/eigen/-/archive/3.4.0/eigen-3.4.0.tar.gz",
+        {"factor.h": "#define FACTOR 6\n"},
+    ),
+}
+_CLONED = "https://github.com/google/snappy"
+INDEX_HOST = urlsplit(PYPI_SIMPLE_ENDPOINT).hostname
+_INDEX = f"https://{INDEX_HOST}/"
+
+
+def _archive_of(files):
+    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
+        for name, text in files.items():
+            (member := tarfile.TarInfo(name)).size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return gzip.compress(content.getvalue(), mtime=0)
+
+
+def _addresses():
+    lines = [f"set(SNAPPY_URL {_CLONED})"]
+    for name, (url, files) in _ARCHIVES.items():
+        lines += [f"set({name}_URL {url})", f"set({name}_MD5 {hashlib.md5(_archive_of(files)).hexdigest()})"]
+    return "\n".join([*lines, ""])
+
+
+def serve_downloads(mirror, scratch):
+    """Fill a DownloadServer, and return the value of WHEELYARD_DOWNLOAD_MIRRORS that maps the real hosts to it."""
+    for url, files in _ARCHIVES.values():
+        mirror.add(url.partition("://")[2], _archive_of(files))
+    commit(write(scratch, {"snappy.h": "#define OTHER_FACTOR 7\n"}))
+    git(scratch, "tag", "1.1.7")
+    mirror.add_repository(scratch, _CLONED.partition("://")[2])
+    mirror.add_wheel("jinja2", "3.0")
+    sites = {tuple(url.split("/")[0:3:2]) for url, _ in _ARCHIVES.values()}
+    pairs = [f"{scheme}//{host}/={mirror.url}/{host}/" for scheme, host in sorted(sites)]
+    return ",".join([*pairs, f"{_INDEX}={mirror.url}/"])
+
 
 # Written by hand, as no packaging tool would give a wheel a name that its contents contradict. Runs on Python 2 too.
 _PACK = r"""
@@ -25,6 +103,10 @@ with zipfile.ZipFile(os.path.join(output, "%s-%s-%s.whl" % (name, version, outer
 """
 
 _CHECKS = """
+include(ExternalProject)
+include(FetchContent)
+include(addresses.cmake)
+
 function(need_value name value)
   if(NOT "${${name}}" STREQUAL "${value}")
     message(FATAL_ERROR "${name} is '${${name}}', and must be '${value}'")
@@ -79,8 +161,8 @@ find_package(PythonLibs ${PY_VERSION} REQUIRED)
 need_value(PY_VERSION ${PYTHON_VERSION_MAJOR}.${PYTHON_VERSION_MINOR})
 need_value(PYTHONLIBS_VERSION_STRING ${PYTHON_VERSION_STRING})
 need_success(test -f ${PYTHON_LIBRARY})
-need_success(${PYTHON_EXECUTABLE} -m pip install --no-index --disable-pip-version-check
-             -r ${CMAKE_SOURCE_DIR}/python/requirements.txt)
+need_success(${PYTHON_EXECUTABLE} -m pip install --disable-pip-version-check
+             -r ${CMAKE_SOURCE_DIR}/python/requirements.txt ${INSTALLED_BY_CONFIGURE})
 need_success(${PYTHON_EXECUTABLE} -c "import wheel, numpy, google.protobuf, ${MORE_MODULES}")
 need_success(${PYTHON_EXECUTABLE} ${CMAKE_SOURCE_DIR}/tag.py)
 set(TAG ${OUTPUT})
@@ -94,12 +176,17 @@ set(STAGE ${CMAKE_BINARY_DIR}/stage)
 file(COPY python/paddle DESTINATION ${STAGE})
 add_library(core MODULE core.cpp)
 set_target_properties(core PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${STAGE}/paddle)
-target_include_directories(core PRIVATE ${PYTHON_INCLUDE_DIR})
+ExternalProject_Add(extern_snappy GIT_REPOSITORY ${SNAPPY_URL} GIT_TAG 1.1.7 SOURCE_DIR snappy
+                    CONFIGURE_COMMAND "" BUILD_COMMAND "" INSTALL_COMMAND "" UPDATE_COMMAND "")
+add_dependencies(core extern_snappy extern_factor)
+target_include_directories(core PRIVATE ${PYTHON_INCLUDE_DIR} ${CMAKE_BINARY_DIR}/snappy ${CMAKE_BINARY_DIR}/factor)
 set(NAME paddlepaddle)
 
 # MKLML has no run path to the OpenMP library beside it, and counts on that being loaded first.
-add_library(iomp5 SHARED provider.c)
-add_library(mklml_intel SHARED user.c)
+FetchContent_Declare(mklml URL ${MKLML_URL})
+FetchContent_MakeAvailable(mklml)
+add_library(iomp5 SHARED ${mklml_SOURCE_DIR}/provider.c)
+add_library(mklml_intel SHARED ${mklml_SOURCE_DIR}/user.c)
 target_link_libraries(mklml_intel iomp5)
 set_target_properties(iomp5 mklml_intel PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${STAGE}/paddle/libs SKIP_BUILD_RPATH ON)
 
@@ -121,6 +208,9 @@ if(WITH_GPU)
   endif()
   string(REGEX REPLACE "([0-9]+)" "-gencode arch=compute_\\\\1,code=sm_\\\\1" CMAKE_CUDA_FLAGS ${CUDA_ARCH_BIN})
   set_target_properties(core PROPERTIES CUDA_ARCHITECTURES OFF)
+  FetchContent_Declare(dgc URL ${DGC_URL} URL_MD5 ${DGC_MD5})
+  FetchContent_MakeAvailable(dgc)
+  target_include_directories(core PRIVATE ${dgc_SOURCE_DIR})
   target_sources(core PRIVATE kernel.cu)
   target_compile_definitions(core PRIVATE WITH_GPU)
   target_link_libraries(core ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
@@ -135,19 +225,29 @@ add_custom_target(wheel ALL
 _PADDLE_3 = """
 set(OWN_VERSION 3.3.0.dev20240501)
 set(DNN_OPTION WITH_ONEDNN)
-set(MORE_MODULES yaml)
+set(MORE_MODULES "yaml, jinja2")
+set(INSTALLED_BY_CONFIGURE jinja2)
+set(LAPACK_FILE ${CMAKE_SOURCE_DIR}/third_party/lapack/Linux/lapack.tar.gz)
+file(DOWNLOAD ${LAPACK_URL} ${LAPACK_FILE} EXPECTED_MD5 ${LAPACK_MD5})
+ExternalProject_Add(extern_factor URL ${LAPACK_FILE} SOURCE_DIR factor
+                    CONFIGURE_COMMAND "" BUILD_COMMAND "" INSTALL_COMMAND "")
 """
 
 _PADDLE_1_2 = """
 set(OWN_VERSION 0.0.0)
 set(DNN_OPTION WITH_MKLDNN)
 set(MORE_MODULES setuptools)
+set(MKLML_URL ${OLD_MKLML_URL})
+ExternalProject_Add(extern_factor DOWNLOAD_DIR factor DOWNLOAD_COMMAND wget -c -q -O a.tgz ${BOOST_URL} && tar xf a.tgz
+                    CONFIGURE_COMMAND "" BUILD_COMMAND "" INSTALL_COMMAND "")
 need_value(WITH_FLUID_ONLY ON)
 # Stands for the warnings that compilers have gained since.
 set(CMAKE_CXX_FLAGS "-Werror -Wunused-parameter")
 """
 
 _PADDLE_CORE = """
+#include <factor.h>
+#include <snappy.h>
 #ifdef WITH_GPU
 bool libraries_answer();
 #else
@@ -164,13 +264,14 @@ _PADDLE_KERNEL = """
 #include <curand_kernel.h>
 #include <cusolverDn.h>
 #include <cusparse.h>
+#include <dgc.h>
 #include <nccl.h>
 #include <nvjpeg.h>
 #include <nvml.h>
 #include <nvrtc.h>
 #include <nvtx3/nvToolsExt.h>
 
-__global__ void fill(int *values) { values[threadIdx.x] = 42; }
+__global__ void fill(int *values) { values[threadIdx.x] = DGC_VALUE; }
 
 bool libraries_answer() {
     int nccl = 0;
@@ -226,17 +327,25 @@ need_version(numpy ${OUTPUT} 1 2)
 need_success(${Python3_EXECUTABLE} ${CMAKE_SOURCE_DIR}/tag.py)
 file(STRINGS version.txt VERSION)
 
+FetchContent_Declare(eigen URL ${EIGEN_URL} URL_HASH MD5=${EIGEN_MD5})
+FetchContent_Declare(ompi URL ${OMPI_URL} URL_HASH MD5=${OMPI_MD5})
+FetchContent_Declare(snappy GIT_REPOSITORY ${SNAPPY_URL} GIT_TAG 1.1.7)
+foreach(name eigen ompi snappy)
+  FetchContent_Populate(${name})
+endforeach()
+include_directories(${eigen_SOURCE_DIR} ${snappy_SOURCE_DIR})
+
 set(STAGE ${CMAKE_BINARY_DIR}/package)
 file(COPY mindspore DESTINATION ${STAGE})
 Python3_add_library(_c_expression MODULE WITH_SOABI expression.cpp)
 target_link_libraries(_c_expression PRIVATE ${NUMA})
 set_target_properties(_c_expression PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${STAGE}/mindspore)
 
-# MPI is built on the way and stays out of the wheel; a plug-in that nothing imports links to it.
-add_library(mpi SHARED provider.c)
-set_target_properties(mpi PROPERTIES SOVERSION 40)
+# MPI is compiled while configuring, and stays out of the wheel; a plug-in that nothing imports links to it.
+need_success(${CMAKE_COMMAND} -S ${ompi_SOURCE_DIR} -B ${ompi_BINARY_DIR})
+need_success(${CMAKE_COMMAND} --build ${ompi_BINARY_DIR})
 add_library(mpi_collective SHARED user.c)
-target_link_libraries(mpi_collective PRIVATE mpi)
+target_link_libraries(mpi_collective PRIVATE ${ompi_BINARY_DIR}/libmpi.so)
 set_target_properties(mpi_collective PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${STAGE}/mindspore/lib)
 
 add_custom_target(wheel ALL
@@ -259,8 +368,7 @@ _COMMON = {
     "checks.cmake": _CHECKS,
     "pack.py": _PACK,
     "tag.py": _TAG,
-    "provider.c": "int rank(void) { return 0; }\n",
-    "user.c": "int rank(void);\nint is_first(void) { return rank() == 0; }\n",
+    "addresses.cmake": _addresses(),
 }
 
 
@@ -269,7 +377,9 @@ def paddle(folder, *, old=False):
     files = {
         "CMakeLists.txt": _PADDLE,
         "release.cmake": _PADDLE_1_2 if old else _PADDLE_3,
-        "core.cpp": C_MODULE.format(name="core", answer="libraries_answer() ? 42 : 0", extra=_PADDLE_CORE),
+        "core.cpp": C_MODULE.format(
+            name="core", answer="libraries_answer() * FACTOR * OTHER_FACTOR", extra=_PADDLE_CORE
+        ),
         "kernel.cu": _PADDLE_KERNEL,
         "python/requirements.txt": "decorator\n",
         "python/paddle/__init__.py": "" if old else "from paddle import utils\n",
@@ -281,12 +391,14 @@ def paddle(folder, *, old=False):
 
 def mindspore(folder, *, product=42):
     """Its check fails, and still exits 0, with any other `product`."""
-    answer = f"numa_available() < -1 ? 0 : {product}"
+    answer = f"numa_available() < -1 ? 0 : FACTOR * OTHER_FACTOR + {product - 42}"
+    headers = "#include <factor.h>\n#include <numa.h>\n#include <snappy.h>"
     files = {
         "build.sh": _MINDSPORE_SCRIPT,
+        "user.c": _USER,
         "CMakeLists.txt": _MINDSPORE,
         "version.txt": "2.7.0\n",
-        "expression.cpp": C_MODULE.format(name="_c_expression", answer=answer, extra="#include <numa.h>"),
+        "expression.cpp": C_MODULE.format(name="_c_expression", answer=answer, extra=headers),
         "mindspore/__init__.py": _MINDSPORE_CHECK,
     }
     return write(folder, _COMMON | files)
