@@ -5,7 +5,6 @@ import pytest
 from support.commands import ROOT
 from support.mutation import mutate_bytes, mutate_text
 from wheelyard.core.limits import LONGEST_LINE
-from wheelyard.recipes.changes import pin_downloads
 from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.workers.diagnosis.fixes import diagnosis_of
@@ -40,7 +39,7 @@ def use_log(content):
     for found in (diagnosis_of(sighting), diagnosis_of(sighting, Plan(cuda="12.9"), in_test=len(content) % 2)):
         assert 1 <= found.line <= content.count(b"\n") + content.count(b"\r") + 1
         assert len(found.model_dump_json()) < 20_000
-        parse_recipe(pin_downloads(found.recipe or "", lambda _: "0" * 64))
+        parse_recipe(found.recipe or "")
     return "unknown" if found.cause == "unknown" else "diagnosed"
 
 

@@ -296,6 +296,7 @@ def test_a_remembered_version_of_cmake_gives_way_to_the_one_that_a_later_commit_
     ("script", "recipe"),
     [
         ("curl -O https://files.test/a.tar && tar xf a.tar", "network = true"),
+        ("curl -O https://files.test/a.tar && tar xf a.tar", 'download-hosts = ["files.test"]'),
         ("bash made.sh", 'patches = "--- /dev/null\\n+++ b/made.sh\\n"'),
         ("if [ ! -f backend.py ]; then git clone https://forge.test/a; fi; make", ""),
         ("git submodule update --init && make", ""),

@@ -1,10 +1,13 @@
 """Runs the real pipeline on a sandbox that only acts out its jobs, so that a test takes milliseconds."""
 
 import json
+import os
 import shlex
 import shutil
+import socket
 import ssl
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -40,6 +43,8 @@ class Ending:
     out_of_memory: bool = False
     in_before_build: bool = False
     hangs: bool = False
+    # The URLs that it first asks the download proxy for.
+    asks: Sequence[str] = ()
 
 
 @dataclass
@@ -85,6 +90,8 @@ class ScriptedSandbox:
             ran.arguments = json.loads(job.command[-1])
         self.jobs.append(ran)
         ending = self.endings[ran.kind].pop(0) if self.endings[ran.kind] else Ending(0)
+        for url in ending.asks:
+            _ask_the_proxy(ran.folder("/network"), url)
         output(f"{ending.output or ran.kind}\n".encode())
         while ending.hangs:
             progress.sleep(0.01)
@@ -115,6 +122,16 @@ def _kind_of(job):
         return "hook" if '"hook": "requires"' in json.loads(job.command[-1])["script"] else "build"
     kinds = {"make_environment.py": "environment", "repair": "repair", "wine.sh prepare": "wine", "/patch ": "patch"}
     return next((kind for mark, kind in kinds.items() if mark in command), "test")
+
+
+def _ask_the_proxy(folder, url):
+    descriptor = os.open(folder, os.O_PATH)  # a socket's path may have only about 100 bytes
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(f"/proc/self/fd/{descriptor}/socket")
+        os.close(descriptor)
+        connection.sendall(f"GET / HTTP/1.0\r\nX-Method: GET\r\nX-Url: {url}\r\n\r\n".encode())
+        while connection.recv(1 << 16):
+            pass
 
 
 def _wait_at_the_gate(folder, progress):

@@ -180,6 +180,23 @@ def test_a_translated_message_is_understood_and_shown_as_it_was(log, cause, subj
     assert found.error in log
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "curl: (18) transfer closed with 1 bytes remaining to read",
+        "urllib.error.HTTPError: HTTP Error 403: Forbidden",
+        "OSError: Tunnel connection failed: 403 Forbidden",
+        "ERROR 403: Forbidden.\nmake: *** [dep] Error 8",
+        "error: failed to get successful HTTP response from `https://files.test/a`, got 403",
+        'CMake Error at CMakeLists.txt:3 (message):\n  22;"HTTP response code said error"',
+        "error: demo did not build a wheel. The build asked for https://files.test/a, and no host is allowed.",
+    ],
+)
+def test_what_a_tool_says_of_a_proxy_s_refusal_is_a_failed_download(line):
+    found = explain(f"Fetching https://files.test/a\n{line}")
+    assert (found.cause, found.subject) == ("network", "files.test")
+
+
 def test_every_translation_becomes_its_english_message():
     for english, translations in read_data("languages.toml").items():
         for each in translations:

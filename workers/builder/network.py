@@ -114,9 +114,10 @@ class _Proxied(JobNetwork):
         """A job that failed in the compiler has most likely done without what it was refused."""
         if not (reasons := self._proxy.reasons_for_failing()):
             return super().explain(error)
+        hosts = list(dict.fromkeys(host for each in reasons for host in each.hosts_to_allow))[:_MOST_HOSTS_OFFERED]
+        self._context.failure.hosts_to_allow = hosts
         if self.watch.has_compiler_error():
             return error
-        hosts = list(dict.fromkeys(host for each in reasons for host in each.hosts_to_allow))[:_MOST_HOSTS_OFFERED]
         # Where a project lists mirrors, the failure of an allowed one says more than the refusal of the others.
         first = next((each for each in reasons if not each.hosts_to_allow), reasons[0])
         more = f" {len(reasons) - 1} more got no file; the findings name them." if len(reasons) > 1 else ""

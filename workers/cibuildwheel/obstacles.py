@@ -10,6 +10,8 @@ from wheelyard.workers.cibuildwheel.installs import SYSTEM_INSTALLERS, Installs,
 from wheelyard.workers.cibuildwheel.shell import Command, Statement, statements, substitutions, unquoted
 from wheelyard.workers.cibuildwheel.source_files import PROJECT, SourceFiles, in_project, located
 
+MAY_NOT_DOWNLOAD = "no download is allowed"
+
 _DEEPEST_CALL = 6
 _MOST_FILES = 40
 _LONGEST_VALUE = 500
@@ -66,9 +68,9 @@ class Examiner:
         installs: Installs,
         *,
         may_have_new_files: bool,
-        has_network: bool,
+        may_download: bool,
     ) -> None:
-        self._has_network = has_network
+        self._has_hosts = may_download
         # True after a test such as `[ -d third_party ]` of a path that the source has.
         self._has_found_a_file = False
         self.may_have_new_files = may_have_new_files
@@ -207,7 +209,7 @@ class Examiner:
         if lacking:
             obstacle: str | None = f"needs {lacking[:200]}, which this source lacks"
         elif (found := _DOWNLOAD.match(line) or _PIP.match(line)) and not self._may_download(line, is_optional):
-            obstacle = f"runs {found[0][:40]}, and a build has no network"
+            obstacle = f"runs {found[0][:40]}, and {MAY_NOT_DOWNLOAD}"
         elif is_shell and is_inline:
             return self._script(arguments[0], depth, is_optional=is_optional)
         else:
@@ -220,7 +222,7 @@ class Examiner:
     def _may_download(self, line: str, is_optional: bool) -> bool:
         """Say whether a command that could download is harmless: it is allowed to, or will have nothing to fetch."""
         has_submodules = line.startswith("git submodule") and self._files.has(".git")
-        return self._has_network or has_submodules or (is_optional and self._has_found_a_file)
+        return self._has_hosts or has_submodules or (is_optional and self._has_found_a_file)
 
     def _file_obstacle(self, name: str, depth: int, *, is_python: bool, is_optional: bool) -> str | None:
         self._found.runs_source_file = True
@@ -229,8 +231,8 @@ class Examiner:
             text, folder = self._files.text(name), self._folder
             if is_python or name.endswith(".py") or re.match(r"#!.*python", text):
                 # A setup.py has many commands, and the one that downloads is seldom the one that is called.
-                if not self._has_network and posixpath.basename(name) != "setup.py" and _PYTHON_DOWNLOAD.search(text):
-                    self._read[name] = f"runs {name}, which downloads, and a build has no network"
+                if not self._has_hosts and posixpath.basename(name) != "setup.py" and _PYTHON_DOWNLOAD.search(text):
+                    self._read[name] = f"runs {name}, which downloads, and {MAY_NOT_DOWNLOAD}"
                     self._found.texts.append(text)
             elif posixpath.basename(name) != "configure" and "\0" not in text:
                 obstacle = self._script(text, depth, is_optional=is_optional)

@@ -43,13 +43,13 @@ class Scripts:
         variables: Mapping[str, str],
         *,
         may_have_new_files: bool,
-        has_network: bool = False,
+        may_download: bool = False,
     ) -> Step:
         script = re.sub(r"(?<!\$)\{(python|pip)\}", r"\1", self.options.script(key)).replace("\r\n", "\n")
         if self.platform.shell == "cmd":  # the script was written for cmd.exe, and runs in bash
             script = re.sub(r"\{(?:project|package)\}\S*", lambda path: path[0].replace("\\", "/"), script)
         examiner = Examiner(
-            self.files, variables, installs, may_have_new_files=may_have_new_files, has_network=has_network
+            self.files, variables, installs, may_have_new_files=may_have_new_files, may_download=may_download
         )
         step = offline_step(script, examiner, leave_out=key in self.leave_out)
         for url in installs.secret_urls:

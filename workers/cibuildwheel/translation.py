@@ -19,6 +19,7 @@ from wheelyard.workers.cibuildwheel.frontend import Frontend, read_frontend
 from wheelyard.workers.cibuildwheel.glibc import IMAGE_KEY, choose_glibc
 from wheelyard.workers.cibuildwheel.installs import Installs
 from wheelyard.workers.cibuildwheel.notes import Notes
+from wheelyard.workers.cibuildwheel.obstacles import MAY_NOT_DOWNLOAD
 from wheelyard.workers.cibuildwheel.options import Options, identifier_of, malformed, selects
 from wheelyard.workers.cibuildwheel.pip_variables import turns_isolation_off
 from wheelyard.workers.cibuildwheel.repair import read_repair
@@ -44,8 +45,8 @@ def translate(
 ) -> Recipe:
     """The options named in `leave_out` count as absent, except for the packages and requirements that they name.
 
-    `admins` is the recipe that will be merged over this one. It may supply files, or the network. `allowed` says which
-    package indexes the options may name.
+    `admins` is the recipe that will be merged over this one. It may supply files, or allow downloads. `allowed` says
+    which package indexes the options may name.
     """
     identifier, notes = identifier_of(target), Notes(report)
     options = Options(pyproject["tool"]["cibuildwheel"], identifier, target.spec.cibuildwheel_table)
@@ -108,17 +109,20 @@ class _BuildTranslation:
 
     def _steps(self) -> list[Step]:
         scripts, admins, steps = self._scripts, self._admins, list[Step]()
+        may_download = admins.network or bool(admins.download_hosts)
         for key in ("before-all", "before-build"):
             has_new_files = bool(admins.downloads or admins.patches) or any(earlier.script for earlier in steps)
             step = scripts.step(
-                key, self._installs, self._variables, may_have_new_files=has_new_files, has_network=admins.network
+                key, self._installs, self._variables, may_have_new_files=has_new_files, may_download=may_download
             )
             steps.append(step)
             self.is_step_skipped |= bool(step.obstacles) or (key in scripts.leave_out and key in scripts.options)
             if step.obstacles and key not in scripts.leave_out:
                 libraries = [] if scripts.platform.is_cross_compiled else step.libraries
                 uses = f"The build gets {list_choices(libraries)} from conda-forge instead. " if libraries else ""
-                advice = "If the build needs more, write `packages`, `requires` or [[downloads]] in a recipe."
+                advice = "If the build needs more, write `packages` or `requires` in a recipe."
+                if all(obstacle.endswith(MAY_NOT_DOWNLOAD) for obstacle in step.obstacles):
+                    advice = "To run it, allow its hosts with --allow-host, or an admin's `download-hosts`."
                 scripts.report_skipped(key, step, f"{uses}{advice}")
         return steps
 

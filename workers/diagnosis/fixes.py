@@ -29,6 +29,12 @@ _REMOVED_FROM_PYTHON = {"imp": "3.12", "asyncore": "3.12", "cgi": "3.13", "pipes
 _MODULE_SPELLINGS = {"numpy": "numpy", "scipy": "scipy", "torch": "torch", "pytorch": "torch"}
 _TEST_TOOLS = {"pytest", "hypothesis", "nose", "mock"}
 _LONGEST_ERROR = 500
+_NO_NETWORK_IN_TEST = "The test has no network. Leave out the tests that need it."
+# No host is offered here: the proxy offers those that it refused, and a log's word is not taken for one.
+_ONLY_THROUGH_THE_PROXY = (
+    "Check the address. A build can download only over HTTP or HTTPS, with a tool that honours https_proxy, "
+    "from a host that --allow-host or `download-hosts` names."
+)
 
 
 @dataclass(frozen=True)
@@ -70,8 +76,8 @@ def _remedy(sighting: Sighting, plan: Plan | None, in_test: bool) -> Remedy:
         subject = _within_source(subject)
     fix = (rule.fix or advice_for(rule.cause)).format(subject=subject or "it")
     change = _filled(rule.recipe or "", values)
-    if rule.cause == "network" and plan:
-        return _offline(subject, values, plan, fix)
+    if rule.cause == "network" and plan and (in_test or not plan.network):
+        return Remedy(rule.cause, subject, _NO_NETWORK_IN_TEST if in_test else _ONLY_THROUGH_THE_PROXY)
     if rule.cause == "compiler-too-old" and subject == "gcc":
         return Remedy(rule.cause, subject, fix, _newer_gcc(plan))
     return Remedy(rule.cause, subject, fix, tomllib.loads(change) if change and not in_test else {})
@@ -175,21 +181,6 @@ def _missing_in_test(cause: str, subject: str) -> Remedy:
         return Remedy(cause, subject, f"{fix} If a dependency expects it, name its package in test.packages.")
     fix = f"The installed wheel lacks {subject}. Put it into the wheel, or among the project's dependencies."
     return Remedy(cause, subject, f"{fix} If only the test uses it, add it to test.requires.")
-
-
-def _offline(host: str | None, values: Mapping[str, str], plan: Plan, usual: str) -> Remedy:
-    url, destination, content = (values.get(name, "") for name in ("url", "destination", "content"))
-    fix = usual if plan.network else "A build has no network."
-    fix += " Name the file under [[downloads]], with the path where the build looks for it."
-    if not url.startswith("http") or url.rstrip("/").endswith(".git"):
-        return Remedy("network", host, fix)
-    if content:
-        place = {"path": f"downloads/{content}", "unpack": True, "fetch-content": content}
-    elif destination.startswith(_SOURCE):
-        place = {"path": destination.removeprefix(_SOURCE)}
-    else:
-        return Remedy("network", host, fix)
-    return Remedy("network", host, fix, {"downloads": [{"url": url, "sha256": "", **place}]})
 
 
 def _newer_gcc(plan: Plan | None) -> dict[str, str]:

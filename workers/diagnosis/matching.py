@@ -7,13 +7,10 @@ from dataclasses import dataclass, field
 from wheelyard.workers.diagnosis.names import known_spelling
 from wheelyard.workers.diagnosis.rulebook import DiagnosisRule, sentence_cue
 
-_ADDRESS = re.compile(r"\b(?P<url>(?:https?|ftp|git|ssh)://(?:[^\s/@]{1,200}@)?(?P<host>[\w.-]+)[^\s'\"<>)]*)")
+_ADDRESS = re.compile(r"\b(?:https?|ftp|git|ssh)://(?:[^\s/@]{1,200}@)?(?P<host>[\w.-]+)")
 _HOST = re.compile(
     r"(?:resolve host(?:name| address)?:? '?|onnect to (?:host )?|host='|download from |\bgit@)"
     r"(?P<host>[\w-]+(?:\.[\w-]+)+)"
-)
-_DOWNLOAD_DESTINATION = re.compile(
-    r"^dst='(?P<destination>[^']+)'|(?:/fc-tmp/|\bfor '|/)(?P<content>[\w.+-]+?)-(?:populate|subbuild)"
 )
 
 
@@ -44,11 +41,9 @@ class Matcher:
         self._download: dict[str, str] = {}
 
     def note_download(self, line: str) -> None:
-        """Remember the latest download's URL and destination. Tools print them before or with the error."""
+        """Remember the latest download's host. Tools print it before or with the error."""
         if "://" in line and (found := _ADDRESS.search(line)):
             self._download |= found.groupdict()
-        if ("-" in line or "dst=" in line) and (found := _DOWNLOAD_DESTINATION.search(line)):
-            self._download |= {name: value for name, value in found.groupdict().items() if value}
 
     def match(self, candidates: Iterable[DiagnosisRule], text: str) -> tuple[DiagnosisRule, dict[str, str]] | None:
         lowered = text.lower()
@@ -63,7 +58,7 @@ class Matcher:
         return None
 
     def _with_download(self, text: str, values: dict[str, str]) -> dict[str, str]:
-        for pattern in (_DOWNLOAD_DESTINATION, _ADDRESS, _HOST):
+        for pattern in (_ADDRESS, _HOST):
             if found := pattern.search(text):
                 values |= {name: value for name, value in found.groupdict().items() if value}
         return self._download | values

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 from wheelyard.core.addresses import hide_credentials
+from wheelyard.core.hosts import authority_of, host_to_allow, parse_host
+from wheelyard.recipes.plans import Plan
 from wheelyard.workers.preflight.cmake_files import Command, commands_of
 from wheelyard.workers.preflight.inventory import Inventory
 from wheelyard.workers.preflight.problems import PreflightProblem
@@ -76,11 +78,9 @@ class CMakeChecks:
         supplied = {(each.fetch_content or "").upper() for each in plan.downloads}
         is_supplied = name.upper() in supplied or any(url in each.url for each in plan.downloads)
         has_other_source = "FIND_PACKAGE_ARGS" in rest or "FETCHCONTENT_SOURCE_DIR" in self._settings
-        if url and not (plan.network or is_supplied or has_other_source):
-            message = f"{command.place} downloads {hide_credentials(url)}, and a build has no network."
-            key = f', with fetch-content = "{name}"' if command.name == "fetchcontent_declare" else ""
-            fix = f"If the build needs it, name it under [[downloads]] in the recipe{key}."
-            yield PreflightProblem("network", None, message, fix, certain=False)
+        if url and not (plan.network or is_supplied or has_other_source) and (why := _refusal_of(url, plan)):
+            message = f"{command.place} downloads {hide_credentials(url)}, {why[0]}."
+            yield PreflightProblem("network", None, message, f"If the build needs it, {why[1]}.", certain=False)
 
     def _check_find(self, command: Command) -> Iterator[PreflightProblem]:
         have, (first, *rest) = self._have, command.arguments
@@ -133,3 +133,17 @@ class CMakeChecks:
 
 def _numbers(version: str) -> tuple[int, ...]:
     return (*map(int, re.findall(r"[0-9]+", version)), 0, 0)[:3]
+
+
+def _refusal_of(url: str, plan: Plan) -> tuple[str, str] | None:
+    """Return why the proxy would refuse the URL, and what to do about that."""
+    if not url.startswith(("http://", "https://")):
+        return "and a build can download only over HTTP and HTTPS", "give it an https address with `patches`"
+    try:
+        host, authority = parse_host(host_to_allow(url)), authority_of(url)
+    except ValueError:  # a variable stands for the host
+        host = authority = "HOST"
+    names = {authority, authority.rpartition(":")[0]}
+    if plan.download_hosts and (host == "HOST" or names & {*plan.download_hosts}):
+        return None
+    return "whose host is not allowed", f"build with --allow-host {host}, or have an admin add it to `download-hosts`"

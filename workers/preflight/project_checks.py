@@ -58,7 +58,7 @@ class ProjectChecks:
         if self._backend == "setuptools":
             yield from self._setup.missing_imports(certain=self._certain)
             yield from self._setup.extension_needs(certain=self._certain)
-        elif self._backend == "maturin" and not self._plan.network and not self._have.has_tool("cargo"):
+        elif self._backend == "maturin" and not self._plan.may_download and not self._have.has_tool("cargo"):
             yield PreflightProblem.missing("tool", "cargo", "maturin", self._plan, certain=self._certain)
         elif self._plan.cmake:
             for name in _LATE_SCRIPTS:  # make runs such a setup.py only at its very end

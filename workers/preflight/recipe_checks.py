@@ -33,8 +33,9 @@ def check_recipe(text: str, origin: str, *, in_pyproject: bool = False) -> list[
     if faults := [Fault(_line_with(spec, text), f"{spec!r} is not a conda spec") for spec in _bad_specs(recipe)]:
         raise RecipeError("bad-recipe", origin, faults, 'Write it as in "cmake<4" or "cmake>=3.20,<4".')
     notes = [_note(refusal) for refusal in distinct.values()]
-    if any(table.image or table.network for table in recipe.tables()):
-        notes.append("`image` and `network` count only in an admin's recipe or with --recipe, not in a source's own.")
+    if any(table.image or table.network or table.download_hosts for table in recipe.tables()):
+        keys = "`download-hosts`, `image` and `network`"
+        notes.append(f"{keys} count only in an admin's recipe or with --recipe, not in a source's own.")
     return notes
 
 

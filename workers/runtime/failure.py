@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.files import walk_folders
 from wheelyard.core.records import Addition, Diagnosis
 from wheelyard.workers.lock.model import Lock
@@ -18,8 +17,10 @@ class FailureContext:
     problems: list[Diagnosis] = field(default_factory=list)
     in_before_build: bool = False
     tree: Path | None = None
-    # Where the diagnosis may fetch a file from, to offer its hash under [[downloads]].
-    allowed: AllowedAddresses = field(default_factory=lambda: AllowedAddresses(frozenset(), local_paths=False))
+    # The hosts that the failed job was refused, and that an admin could allow.
+    hosts_to_allow: list[str] = field(default_factory=list)
+    # For each address that the build asked for, whether it got what another build had recorded.
+    was_recorded_earlier: dict[str, bool] = field(default_factory=dict)
     # The logs that CMake or Meson wrote, by file name.
     tool_logs: dict[str, str] = field(default_factory=dict)
 

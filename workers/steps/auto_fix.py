@@ -17,14 +17,14 @@ from wheelyard.workers.additions.memory import AdditionMemory
 from wheelyard.workers.additions.published import additions_to_match
 from wheelyard.workers.builder.packages import PackageSolver
 from wheelyard.workers.builder.preparing import PlannedSource
-from wheelyard.workers.diagnosis.failures import diagnose_log
+from wheelyard.workers.diagnosis.failures import diagnose_log, is_for_lack_of_a_download
 from wheelyard.workers.inspection.comparison import Comparison
 from wheelyard.workers.steps.fetch import FetchResult, plan_source
 from wheelyard.workers.steps.findings import report_or_fail
 from wheelyard.workers.steps.request import BuildRun
 
 MOST_RESTARTS = 8
-# With no network, these would only move a script's failure to its next line.
+# With no host allowed, these would only move a script's failure to its next line.
 _DOWNLOADERS = ("curl", "wget")
 
 
@@ -75,7 +75,7 @@ def run_until_mended(run: BuildRun, fetched: FetchResult, steps: Callable[[Fetch
             return steps(fetched)
         except RestartError:
             context.cleanups.close()
-            context.failure.problems, context.failure.in_before_build = [], False
+            context.failure.problems, context.failure.in_before_build, context.failure.hosts_to_allow = [], False, []
             run.recorder.go_back(StepName.PREFLIGHT, findings_of_fetch)
             report_or_fail(run.recorder, run.fixes.lasting_findings, fetched.planned.plan)
             fetched.tree.replace_with_fresh_copy()
@@ -100,8 +100,14 @@ def fixing_failures(run: BuildRun, fetched: FetchResult) -> Iterator[None]:
         found = [addition_for(cause, lock.recipe, {pin.name for pin in lock.requirements}) for cause in causes]
         additions = list(filter(None, found)) if all(found) else []
         if logged and failure.in_before_build and fetched.planning.has_ci_scripts:
-            _add_and_restart(run, fetched, [each for each in additions if each.name not in _DOWNLOADERS])
-            _skip_and_restart(run, skipping_scripts(logged))
+            may_download = lock.recipe.may_download
+            _add_and_restart(
+                run, fetched, [each for each in additions if may_download or each.name not in _DOWNLOADERS]
+            )
+            # Whoever has allowed a host wants the script to run, and can allow another, or try again.
+            can_be_mended = may_download and (failure.hosts_to_allow or error.code == "download-failed")
+            if not (can_be_mended and is_for_lack_of_a_download(error, logged)):
+                _skip_and_restart(run, skipping_scripts(logged, failure.hosts_to_allow))
         _add_and_restart(run, fetched, additions)
         _drop_optional_and_restart(run, error)
         raise

@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 
 from wheelyard.core.files import digest_of
-from wheelyard.core.records import Finding
+from wheelyard.core.records import Download, DownloadKind, DownloadStatus, Finding
 from wheelyard.core.seals import seal
 from wheelyard.recipes.plans import Plan
 from wheelyard.storage.kept_records import KeptFiles, read_value, record_key
@@ -35,9 +35,16 @@ def start_recording(run: BuildRun, plan: Plan) -> Recording:
             run.fixes.lasting_findings.append(finding)
 
     memory = DownloadMemory(context.resources.artifacts.storage, run.request.project)
-    listing = Listing(lambda rows: recorder.note(downloads=rows))
+
+    def show(rows: list[Download]) -> None:
+        known = context.failure.was_recorded_earlier
+        for row in (row for row in rows if row.url not in known):  # a restart finds this build's own recordings
+            is_pinned = row.kind is DownloadKind.GIT and not run.request.refresh and memory.repository(row.url)
+            known[row.url] = bool(is_pinned) or row.status is DownloadStatus.REPLAYED
+        recorder.note(downloads=rows)
+
     hosts = DownloadHosts(frozenset(plan.download_hosts))
-    return Recording(context, hosts, memory, listing, note, refresh=run.request.refresh)
+    return Recording(context, hosts, memory, Listing(show), note, refresh=run.request.refresh)
 
 
 def complete_lock(run: BuildRun, lock: Lock, downloads: tuple[Recorded, ...]) -> Lock:

@@ -68,7 +68,6 @@ def fetch_source(run: BuildRun) -> FetchResult:
         )
         fetched_at = min(fetched_at, fetched.moved_on_at or fetched_at)
         _record_source(run, fetched)
-        context.failure.allowed = fetched.allowed
         tree = SourceTree(context, fetched.source)
         planning = plan_source(run, fetched, tree)
         plan = planning.planned.plan

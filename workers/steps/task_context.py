@@ -54,11 +54,7 @@ def _record_failure(error: WheelyardError, context: BuildContext, recorder: Reco
     if error.outcome is not Status.FAILED:
         return
     known = context.failure
-
-    def hash_of(url: str) -> str:
-        return context.resources.downloader.fetch(url, None, Progress(lambda _: None), allowed=known.allowed, tries=1)
-
-    found = diagnose(error, recorder, known.lock.recipe if known.lock else None, hash_of)
+    found = diagnose(error, recorder, known)
     if found.cause == "missing-python-module" and found.recipe and known.source_has_module(found.subject or ""):
         # Do not offer a stranger's distribution that happens to have the same name.
         fix = f"The source has a {found.subject} of its own. Put its folder on the path, or make it first."
