@@ -325,6 +325,7 @@ need_value(LIBPYTHON SHARED_LIBRARY)
 need_success(${Python3_EXECUTABLE} -c "import wheel, setuptools, yaml, numpy\\nprint(numpy.__version__)")
 need_version(numpy ${OUTPUT} 1 2)
 need_success(${Python3_EXECUTABLE} ${CMAKE_SOURCE_DIR}/tag.py)
+set(TAG ${OUTPUT})
 file(STRINGS version.txt VERSION)
 
 FetchContent_Declare(eigen URL ${EIGEN_URL} URL_HASH MD5=${EIGEN_MD5})
@@ -350,7 +351,7 @@ set_target_properties(mpi_collective PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${STAGE
 
 add_custom_target(wheel ALL
   COMMAND ${Python3_EXECUTABLE} ${CMAKE_SOURCE_DIR}/pack.py ${STAGE} ${CMAKE_SOURCE_DIR}/output mindspore ${VERSION}
-          ${OUTPUT}-linux_x86_64 py3-none-any
+          ${TAG}-linux_x86_64 py3-none-any
   DEPENDS _c_expression mpi_collective)
 """
 
