@@ -17,6 +17,8 @@ from wheelyard.recipes.ready import ready_recipes
 from wheelyard.service.builds import claims
 from wheelyard.service.maintenance.retention import collect_logs
 
+pytestmark = pytest.mark.slow
+
 HOSTS = ("a.example.test", "b.example.test:8443")
 ARRIVING = Download(url="https://a.example.test/big", status="downloading", size=1000, received=250)
 HOSTILE = Download(url='javascript:"><script>\0', status="refused", size=10**30, error="<b>no</b>")
@@ -58,7 +60,6 @@ def test_the_list_follows_the_worker_and_starts_again_with_each_attempt(tmp_path
     assert [site.build(build_id)[field] for field in ("downloads", "download_totals")] == [[], None]
 
 
-@pytest.mark.slow
 def test_lists_and_polled_pages_do_not_grow_with_the_downloads(site):
     build_id, claim = site.queue(), site.claim()
     paths = ("/", "/overview", "/api/v1/builds", "/api/v1/overview", "/builds/1/state", "/builds/1/downloads")
@@ -71,6 +72,17 @@ def test_lists_and_polled_pages_do_not_grow_with_the_downloads(site):
     assert ARRIVING.url in site.admin.get("/builds/1/state").json()["summary"]
     for query, count in (("q=/4321.TAR", 1), ("status=downloading", 1), ("after=4950", 50), ("status=x", 0)):
         assert site.admin.get(f"/builds/1/downloads?{query}").text.count('<li class="download">') == count
+
+
+def test_a_project_token_sees_no_other_project_s_downloads(tmp_path):
+    site = Site(tmp_path, host="0.0.0.0")
+    for name in ("demo", "other"):
+        site.add_project(name)
+    build_id, token = site.queue(), site.token("other", "admin", project="other")
+    note(site, site.claim(), downloads=[ARRIVING])
+    for path in (f"/api/v1/builds/{build_id}", *(f"/builds/{build_id}{end}" for end in ("", "/state", "/downloads"))):
+        assert ARRIVING.url in site.admin.get(path).text
+        assert site.client(token).get(path).status_code == 404
 
 
 def test_retention_removes_the_list_with_the_log(tmp_path):
@@ -106,7 +118,6 @@ def test_the_fix_allows_each_host_once_and_keeps_the_rest(site, recipe, others):
     assert recipe_of(site).startswith("# ours") is (recipe or "").startswith("# ours")
 
 
-@pytest.mark.slow
 def test_a_host_can_be_added_to_every_ready_recipe(site):
     for name in ready_recipes():
         before = tomllib.loads(site.add_project(f"plain-{name}", recipe=name)["recipe"])

@@ -61,6 +61,7 @@ def test_from_a_refusal_to_a_wheel_that_outlives_its_servers(
         refused = client("submit", "demo", "--wait")
         assert refused.code == 1
         assert "1 refused" in refused.stdout
+        assert f"allow that and retry at {cluster.url}/builds/1" in refused.stdout
 
         files.part_to_send = lambda body: may_send.wait(60) and body
         with watched_page(browser) as page:
@@ -87,7 +88,8 @@ def test_from_a_refusal_to_a_wheel_that_outlives_its_servers(
 
     def collect(**limits):
         assert wheelyard.run("gc", cache=tmp_path / "unused", sandbox="bubblewrap", **limits).code == 0
-        return {key.rpartition("/")[2] for key in bucket.keys() if "/artifacts/" in key}
+        keys = bucket.keys()
+        return {key.rpartition("/")[2] for key in keys if "/artifacts/" in key}
 
     lock = cluster.http.get(cluster.build(1)["wheels"][0]["lock_url"]).json()
     recordings = {each.get("sha256") or each["pack"] for each in lock["inputs"]["downloads"]}

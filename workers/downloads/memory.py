@@ -9,7 +9,7 @@ from wheelyard.core.seals import seal
 from wheelyard.storage.download_records import FOLDER, mark_used
 from wheelyard.storage.interface import Storage
 from wheelyard.storage.kept_records import read_value
-from wheelyard.workers.lock.model import RecordedFile, RecordedRepository
+from wheelyard.workers.lock.model import Recorded, RecordedFile, RecordedRepository
 
 _FILE = TypeAdapter(RecordedFile)
 _REPOSITORIES = TypeAdapter(list[RecordedRepository])
@@ -43,6 +43,12 @@ class DownloadMemory:
         if recorded not in earlier:
             kept = [each for each in earlier if each.objects != recorded.objects and _agree(each, recorded)]
             self._write_repository(recorded.url, [*kept, recorded][-_MOST_USES_OF_A_REPOSITORY:])
+
+    def has(self, recorded: Recorded) -> bool:
+        """Return whether a build that asked for this address now would get this content."""
+        if isinstance(recorded, RecordedFile):
+            return (known := self.file(recorded.url)) is not None and known.sha256 == recorded.sha256
+        return any(each.objects == recorded.objects for each in self.repository(recorded.url))
 
     def _write_repository(self, url: str, uses: Sequence[RecordedRepository]) -> None:
         self._storage.write(self._key(url, "git"), seal(_REPOSITORIES, list(uses)))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from wheelyard.core.records import StepName
+from wheelyard.workers.downloads.memory import DownloadMemory
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.requirements.guessing import Guess
 from wheelyard.workers.runtime.build_cache import CachedBuild
@@ -55,11 +56,18 @@ def resolve_lock(run: BuildRun, source: CheckedSource, *, may_guess: bool = Fals
 
 def _find_earlier_build(run: BuildRun, source: CheckedSource, lock: Lock) -> tuple[Lock, CachedBuild] | None:
     request, resources = run.request, run.context.resources
-    if (last := lock_of_last_build(run, lock)) and (cached := resources.build_cache.of(last)):
+    memory = DownloadMemory(resources.artifacts.storage, request.project)
+
+    def is_current(earlier: Lock) -> bool:
+        """Another project's downloads are not this one's, and a refresh for another Python may have replaced them."""
+        return all(map(memory.has, earlier.downloads))
+
+    if (last := lock_of_last_build(run, lock)) and is_current(last) and (cached := resources.build_cache.of(last)):
         return last, cached
     not_before = request.asked_at - (0 if request.refresh else resources.settings.resolution_hours * 3600)
     interpreter = source.preflight.supplier.interpreter
-    return find_shared(resources.artifacts.storage, resources.build_cache, lock, interpreter, not_before)
+    shared = find_shared(resources.artifacts.storage, resources.build_cache, lock, interpreter, not_before)
+    return shared if shared and is_current(shared[0]) else None
 
 
 def _reuse(run: BuildRun, wanted: Lock, earlier: Lock, cached: CachedBuild) -> LockResult:

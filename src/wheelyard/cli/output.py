@@ -52,10 +52,9 @@ def print_build(build: Build, server: str | None = None) -> None:
         typer.echo(f"  {typer.style('downloads', fg='cyan')} {build.download_totals}")
     if build.added:
         _print_additions(build, server)
-    for finding in build.findings:
-        if not (build.error and finding.message == build.error.message):
-            severity = typer.style(finding.severity, fg=_SEVERITY_COLOURS.get(finding.severity))
-            typer.echo(f"  {severity} [{finding.code}]: {_UNSAFE.sub('', finding.message)}")
+    for finding in build.other_findings:
+        severity = typer.style(finding.severity, fg=_SEVERITY_COLOURS.get(finding.severity))
+        typer.echo(f"  {severity} [{finding.code}]: {_UNSAFE.sub('', finding.message)}")
     if build.verdict is not Verdict.UNVERIFIED or build.differences:
         _print_verdict(build)
     found = build.diagnosis
@@ -63,6 +62,8 @@ def print_build(build: Build, server: str | None = None) -> None:
         print_problem(build.error, with_hint=not found or found.fix == build.error.hint)
     if found and build.error and (found.recipe or (found.error or "") not in build.error.message):
         print_diagnosis(found, "Add to the recipe:", indent="  ")
+    if server and found and "download-hosts" in (found.recipe or ""):
+        typer.echo(f"  An admin of the whole service can allow that and retry at {server}/builds/{build.id}")
     if build.files:
         places = [file.url.removeprefix("file://") for file in build.files]
         typer.echo(f"  To look into it: wheelyard shell {shlex.quote(unquote(places[0]))}")

@@ -204,7 +204,7 @@ class DownloadTotals(BaseModel, frozen=True):
     def __str__(self) -> str:
         counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items())
         size = ByteSize(self.size).human_readable(decimal=True, separator=" ")
-        return f"{counts}; {size}" if self.recorded or self.replayed else counts
+        return f"{counts}; {size}" if self.size else counts
 
 
 class CacheUse(BaseModel, frozen=True):
@@ -269,6 +269,16 @@ class Build(BaseModel, frozen=True):
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    @property
+    def other_findings(self) -> list[Finding]:
+        """The findings that do not repeat the error, which quotes the first download that the build did not get."""
+        said = self.error.message if self.error else ""
+        return [
+            each
+            for each in self.findings
+            if each.message != said and not (each.code == "not-downloaded" and each.message in said)
+        ]
 
     @property
     def can_take_new_content(self) -> bool:
