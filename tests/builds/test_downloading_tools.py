@@ -43,9 +43,11 @@ def reading_with(module, call, url):
 def check_rebuilds_from_its_bundle(wheelyard, servers, first, tmp_path):
     assert first.build["verdict"] == "reproducible", first.log
     assert (first.warnings, first.build["hermetic"]) == ([], True)
-    servers.close()
+    if "dependencies" not in first.lock["inputs"]:  # for a bundle, pinned crates are looked up in their registry
+        servers.close()
     bundled = wheelyard.run("bundle", lock_of(first), "x.tar")
     assert bundled.code == 0, bundled.log
+    servers.close()
     nothing = {"data": tmp_path / "new-data", "cache": tmp_path / "new-cache"}
     nothing |= {"python_index": servers.files.index, "conda_channel": servers.files.url}
     again = wheelyard.run("rebuild", "x.tar", "--json", **nothing)
@@ -168,7 +170,9 @@ def test_the_cmake_wheel_rebuilds_from_the_bundle(wheelyard, servers, tmp_path, 
 @pytest.mark.long
 def test_python_2_rebuilds_from_the_bundle(wheelyard, servers, tmp_path, each_sandbox):
     wheelyard.settings["sandbox"] = each_sandbox
-    url = servers.files.add("a.txt", "read")
+    # It cannot match a certificate to an IP address.
+    url = servers.files.add("a.txt", "read").replace("127.0.0.1", "localhost")
+    servers.flags = ["--allow-host", f"localhost:{servers.files.port}"]
     setup = f"""
         import urllib, urllib2
         from setuptools import setup

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.downloading import Servers, downloading_project, got_by, library, lock_of
-from support.projects import commit, git, write
+from support.projects import commit, git, scripted_project, write
 from support.servers import free_port
 from wheelyard.core.files import add_to_tar, remove_tree
 
@@ -217,6 +217,7 @@ def test_mirrors_leave_the_digest_as_it_is(wheelyard, servers, tmp_path, hashed,
 def test_the_source_s_credential_reads_no_other_repository(wheelyard, servers, tmp_path, hashed):
     gitea = servers.start_gitea()
     app, secret = gitea.create("app"), gitea.create("secret")
+    commit(scripted_project(tmp_path / "library"))
     gitea.push(tmp_path / "library", "secret", "--mirror")
     commit(cloning(tmp_path / "app", one=(secret, "main")))
     gitea.push(tmp_path / "app", "app", "main")
@@ -225,7 +226,7 @@ def test_the_source_s_credential_reads_no_other_repository(wheelyard, servers, t
     (tmp_path / "config").write_text(f"[credential]\nhelper = store --file {tmp_path / 'credentials'}\n")
     wheelyard.variables["GIT_CONFIG_GLOBAL"] = str(tmp_path / "config")
     # This leaves the repository in the cache, where the next build must not find it.
-    assert wheelyard.build(secret.replace("://", login)).steps["fetch"] == "succeeded"
+    assert wheelyard.build(secret.replace("://", login)).warnings == []
     refused = wheelyard.build(app.replace("://", login), *servers.flags)
     assert (refused.steps["fetch"], refused.error["code"]) == ("succeeded", "download-failed")
     assert secret in refused.error["message"]

@@ -29,6 +29,8 @@ _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 _WHEN_RECORDING = {
     "GIT_TEMPLATE_DIR": str(GIT_TEMPLATE),
     **TRACE_VARIABLES,
+    # Through a proxy, cargo's own git client leaves the port out of its requests.
+    "CARGO_NET_GIT_FETCH_WITH_CLI": "true",
     "PIP_NO_INDEX": "0",
     # The worker does the retrying, and a tool has to wait for that.
     "PIP_DEFAULT_TIMEOUT": "3600",

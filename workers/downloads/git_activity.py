@@ -42,6 +42,8 @@ class GitCommand:
     name: str = ""
     words: Sequence[str] = ()
     worktree: str = ""
+    # It is `git submodule update --remote`, or runs below that.
+    follows_branches: bool = False
     contacted: set[str] = field(default_factory=set)
 
 
@@ -84,7 +86,8 @@ def _commands_in(lines: Iterable[str]) -> list[GitCommand]:
             event = _Event.model_validate_json(line)
             command = commands.setdefault(event.sid, GitCommand(is_top_level="/" not in event.sid))
             if event.event == "start":
-                command.words = event.argv[1:]
+                command.words, parent = event.argv[1:], commands.get(event.sid.rpartition("/")[0])
+                command.follows_branches = "--remote" in command.words or bool(parent and parent.follows_branches)
             elif event.event == "cmd_name":
                 command.name = event.name
             elif event.event == "def_repo":

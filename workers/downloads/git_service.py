@@ -9,14 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelyard.core.addresses import OBJECT_ID
-from wheelyard.workers.downloads.interface import GitRequests
 
 LARGEST_REQUEST = 8 << 20
 
 _ENDINGS = {"GET": "/info/refs?service=git-upload-pack", "POST": "/git-upload-pack"}
 _PUSH = ("?service=git-receive-pack", "/git-receive-pack")
 _WANTED_OBJECT = re.compile(rf"[0-9a-f]{{4}}want ({OBJECT_ID})")
-_WANTED_REF = re.compile(r"[0-9a-f]{4}ref-prefix (refs/[!-~]+)\n")
 _CONFIGURATION = ("-c", "uploadpack.allowAnySHA1InWant=true", "-c", "http.getanyfile=false")
 
 
@@ -34,9 +32,8 @@ def unpacked(body: bytes, encoding: str | None) -> bytes:
     return zlib.decompressobj(wbits=31).decompress(body, LARGEST_REQUEST) if encoding == "gzip" else body
 
 
-def requests_in(body: bytes) -> GitRequests:
-    text = body.decode("latin-1")
-    return GitRequests(set(_WANTED_OBJECT.findall(text)), set(_WANTED_REF.findall(text)))
+def wanted_in(body: bytes) -> set[str]:
+    return set(_WANTED_OBJECT.findall(body.decode("latin-1")))
 
 
 def serve(repository: Path, method: str, headers: Mapping[str, str], body: bytes, connection: socket.socket) -> None:

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -43,14 +43,6 @@ class StoredFile:
         return self.record
 
 
-@dataclass
-class GitRequests:
-    """What one job's git clients have asked a repository for."""
-
-    objects: set[str] = field(default_factory=set)
-    ref_names: set[str] = field(default_factory=set)
-
-
 class Repository(Protocol):
     @property
     def folder(self) -> Path:
@@ -60,9 +52,9 @@ class Repository(Protocol):
         """Fetch those of these objects that no ref leads to, if that is possible."""
 
     def recorded(
-        self, asked: GitRequests, checked_out: Sequence[str], commands: Sequence[GitCommand]
+        self, asked: set[str], checked_out: Sequence[str], commands: Sequence[GitCommand]
     ) -> RecordedRepository:
-        """`checked_out` has the commits that the job checked out, of any repository, in order."""
+        """`asked` has the objects that were fetched, and `checked_out` the job's checkouts of any repository."""
 
 
 class Downloads(Protocol):

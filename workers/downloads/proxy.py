@@ -22,7 +22,7 @@ from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.workers.downloads.errors import DownloadError, NoSuchFileError, shown
 from wheelyard.workers.downloads.git_activity import GitActivity
 from wheelyard.workers.downloads.hosts import check_form
-from wheelyard.workers.downloads.interface import Answer, Downloads, File, GitRequests, Repository
+from wheelyard.workers.downloads.interface import Answer, Downloads, File, Repository
 from wheelyard.workers.downloads.requests import RequestHandler
 from wheelyard.workers.lock.model import Recorded
 from wheelyard.workers.runtime.context import BuildContext
@@ -41,7 +41,7 @@ class Proxy:
         self._failures: dict[str, WheelyardError] = {}
         self._context, self._downloads = context, downloads
         self._files: dict[str, File] = {}
-        self._repositories: dict[str, tuple[Repository, GitRequests]] = {}
+        self._repositories: dict[str, tuple[Repository, set[str]]] = {}
         self._certified: list[str] = []
         # The hosts that a tool has connected to, and whether it then asked for anything.
         self._tunnels: dict[str, bool] = {}
@@ -87,14 +87,12 @@ class Proxy:
         self._files[url] = file
         return answer
 
-    def repository(self, url: str, asked: GitRequests) -> Repository:
+    def repository(self, url: str, asked: set[str]) -> Repository:
         self._tunnels[authority_of(check_form(url))] = True
         repository = self._downloads.repository(url)
         with self._lock:
-            _, so_far = self._repositories.setdefault(url, (repository, GitRequests()))
-            so_far.objects |= asked.objects
-            so_far.ref_names |= asked.ref_names
-        repository.provide(asked.objects)
+            self._repositories.setdefault(url, (repository, set()))[1].update(asked)
+        repository.provide(asked)
         return repository
 
     def note_failure(self, url: str, error: WheelyardError) -> None:

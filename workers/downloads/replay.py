@@ -14,7 +14,7 @@ from wheelyard.workers.downloads.errors import DownloadError, NoSuchFileError, c
 from wheelyard.workers.downloads.git_activity import GitCommand
 from wheelyard.workers.downloads.git_fetching import fetched_mirror
 from wheelyard.workers.downloads.hosts import DownloadHosts
-from wheelyard.workers.downloads.interface import File, GitRequests, Repository, StoredFile
+from wheelyard.workers.downloads.interface import File, Repository, StoredFile
 from wheelyard.workers.downloads.origins import Origins
 from wheelyard.workers.downloads.snapshots import BRANCHES, Snapshot
 from wheelyard.workers.downloads.transfer import Transfer
@@ -36,7 +36,7 @@ class ReplayedRepository:
         """A replay fetches nothing."""
 
     def recorded(
-        self, asked: GitRequests, checked_out: Sequence[str], commands: Sequence[GitCommand]
+        self, asked: set[str], checked_out: Sequence[str], commands: Sequence[GitCommand]
     ) -> RecordedRepository:
         return self.record
 

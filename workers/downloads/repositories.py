@@ -9,7 +9,6 @@ from wheelyard.core.records import Finding
 from wheelyard.workers.downloads.errors import TAKE_NEW_CONTENT, DownloadError, changed, failed, shown
 from wheelyard.workers.downloads.git_activity import GitCommand
 from wheelyard.workers.downloads.git_fetching import Current, current_state, fetched_mirror
-from wheelyard.workers.downloads.interface import GitRequests
 from wheelyard.workers.downloads.session import Session
 from wheelyard.workers.downloads.snapshots import Snapshot, overlaid
 from wheelyard.workers.downloads.used_refs import used_part
@@ -83,7 +82,7 @@ class LiveRepository:
                 fetched_mirror(self._url, self._session.origins, self._session.progress, fetch, insists=False)
 
     def recorded(
-        self, asked: GitRequests, checked_out: Sequence[str], commands: Sequence[GitCommand]
+        self, asked: set[str], checked_out: Sequence[str], commands: Sequence[GitCommand]
     ) -> RecordedRepository:
         session, used = self._session, used_part(self._snapshot, self._url, asked, checked_out, commands)
         if used.commit is None:

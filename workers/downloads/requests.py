@@ -8,7 +8,7 @@ from typing import Protocol
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error
 from wheelyard.workers.downloads import git_service
 from wheelyard.workers.downloads.errors import DownloadError, NoSuchFileError, shown
-from wheelyard.workers.downloads.interface import Answer, GitRequests, Repository
+from wheelyard.workers.downloads.interface import Answer, Repository
 from wheelyard.workers.lock.model import is_header_value
 
 
@@ -17,7 +17,7 @@ class Job(Protocol):
 
     def file(self, url: str, accept: str | None) -> Answer: ...
 
-    def repository(self, url: str, asked: GitRequests) -> Repository: ...
+    def repository(self, url: str, asked: set[str]) -> Repository: ...
 
     def note_failure(self, url: str, error: WheelyardError) -> None: ...
 
@@ -67,7 +67,7 @@ class RequestHandler(BaseHTTPRequestHandler):
             body = git_service.unpacked(self.rfile.read(int(size)), self.headers.get("Content-Encoding"))
         except (ValueError, zlib.error):
             raise _upload(method, url) from None
-        repository = self.server.repository(url, git_service.requests_in(body))
+        repository = self.server.repository(url, git_service.wanted_in(body))
         self._has_begun = True
         git_service.serve(repository.folder, method, dict(self.headers), body, self.connection)
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from wheelyard.workers.downloads.git_activity import GitCommand
-from wheelyard.workers.downloads.interface import GitRequests
 from wheelyard.workers.downloads.snapshots import BRANCHES, TAGS, Snapshot
 
 _MOST_CHECKOUTS = 100
@@ -28,24 +27,23 @@ class UsedPart:
 
 
 def used_part(
-    snapshot: Snapshot, url: str, asked: GitRequests, checked_out: Sequence[str], commands: Sequence[GitCommand]
+    snapshot: Snapshot, url: str, asked: set[str], checked_out: Sequence[str], commands: Sequence[GitCommand]
 ) -> UsedPart:
     refs, default = snapshot.refs, f"{BRANCHES}{snapshot.default_branch}"
     names = {name for command in commands for name in _refs_used_by(command, refs, default)}
-    names |= asked.ref_names & refs.keys()
     hashes = {word for command in commands for word in _words_of(command) if _HASH.fullmatch(word.lower())}
-    commit_of = snapshot.commits_of({*refs.values(), *asked.objects, *checked_out, *hashes})
+    commit_of = snapshot.commits_of({*refs.values(), *asked, *checked_out, *hashes})
     checkouts = [each for each in checked_out if each in commit_of][-_MOST_CHECKOUTS:]
 
-    # Nothing is known of what another client, such as cargo, did with a fetch.
+    # Nothing is known of what another client than git did with a fetch.
     is_traced = any(url.rstrip("/") in command.contacted for command in commands)
-    fetched = asked.objects - snapshot.offered if checkouts and is_traced else asked.objects
+    fetched = asked - snapshot.offered if checkouts and is_traced else asked
     names |= {name for name, target in refs.items() if target in fetched}
     if not (names or fetched or checkouts):
         names = set(refs)
     commits = {commit_of[each] for each in (*hashes, *fetched, *map(refs.__getitem__, names)) if each in commit_of}
     # A checkout that no command has named came from a branch in some other way.
-    follows = any("--remote" in command.words for command in commands)
+    follows = any(command.follows_branches and command.contacted for command in commands)
     unexplained = set(checkouts) - (set() if follows else commits)
     names |= {name for name, target in refs.items() if target in unexplained}
     commits |= unexplained
