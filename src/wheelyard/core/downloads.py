@@ -134,7 +134,6 @@ class Downloader:
         *,
         allowed: AllowedAddresses | None = None,
         doubtful: bool = False,
-        tries: int | None = None,
     ) -> str:
         """Download a file into the cache, unless it is there already, and return its SHA-256."""
         if allowed:
@@ -148,7 +147,7 @@ class Downloader:
             with self.open(url, {"Accept-Encoding": "identity"}, allowed) as response:
                 return self.store.add(_within(LARGEST_DOWNLOAD, response, response.iter_raw(), progress)).sha256
 
-        received = self._retry(attempt, url, progress, tries)
+        received = self._retry(attempt, url, progress)
         if sha256 and received != sha256:
             raise hash_mismatch(url, received, sha256)
         self.record_served(url, received)
@@ -164,8 +163,8 @@ class Downloader:
     def _receipt(self, url: str, sha256: str) -> Path:
         return self.store.root / "receipts" / digest_of([url, sha256])
 
-    def _retry(self, attempt: Callable[[], T], url: str, progress: Progress, tries: int | None = None) -> T:
-        shown, tries = hide_credentials(url), tries or self._tries
+    def _retry(self, attempt: Callable[[], T], url: str, progress: Progress) -> T:
+        shown, tries = hide_credentials(url), self._tries
         try:
             return retry(attempt, f"Downloading {shown}", tries, progress)
         except PassingError as error:

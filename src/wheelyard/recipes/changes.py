@@ -15,17 +15,13 @@ from wheelyard.recipes.plans import Plan, make_plan, merge_tables, subject_of
 from wheelyard.recipes.reading import parse_recipe, plain_text, recipe_table_in
 from wheelyard.recipes.values import split_flags
 
-_PLACEHOLDER_HASH = "0" * 64
 _HOSTS = "download-hosts"
 
 
 def render_change(change: Mapping[str, Any], plan: Plan | None = None) -> str | None:
     """Return `change` as TOML, or None if `plan` already has it or it is invalid, as values from a log can be."""
-    trial = dict(change)
-    if "downloads" in change:
-        trial["downloads"] = [entry | {"sha256": _PLACEHOLDER_HASH} for entry in change["downloads"]]
     try:
-        Recipe.model_validate(trial)
+        Recipe.model_validate(dict(change))
     except ValidationError:
         return None
     if not change or (plan and _contains(plan.model_dump(mode="json"), change.get("gpu", change))):
@@ -50,7 +46,10 @@ def _contains(table: Mapping[str, Any], change: Mapping[str, Any]) -> bool:
 
 
 def pin_downloads(change: str, hash_of: Callable[[str], str]) -> str:
-    """Fill in each missing download hash with the hash of the file now at its URL."""
+    """Fill in each missing download hash with the hash of the file now at its URL.
+
+    Only the diagnoses that earlier releases stored suggest a download.
+    """
     document = tomlkit.parse(change)
     for entry in document.get("downloads", ()):
         entry["sha256"] = entry["sha256"] or hash_of(str(entry["url"]))
