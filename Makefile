@@ -16,7 +16,7 @@ test-long: .venv/installed  ## What is too slow for CI
 	$(BIN)/pytest -n 2 --dist worksteal -m long $(ARGS)
 
 test-real: .venv/installed  ## Every real project, quick or long
-	$(BIN)/pytest -m sandbox tests/builds/test_real_projects.py $(ARGS)
+	$(BIN)/pytest -m sandbox tests/builds/test_real_projects.py tests/builds/test_real_downloads.py $(ARGS)
 
 test-faults: .venv/installed  ## 1,000 builds, while parts are killed, files are damaged and the disk fills up
 	$(BIN)/pytest -m long -s tests/system/test_fault_run.py $(ARGS)

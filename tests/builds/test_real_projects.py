@@ -45,13 +45,6 @@ def test_a_real_project_builds_without_a_warning_and_works(wheelyard, tmp_path, 
     run(host_venv, "-c", CHECKS[release])
 
 
-@pytest.mark.long  # CMake waits over a minute between its tries
-def test_a_project_that_downloads_while_it_builds_names_the_host(wheelyard):
-    outcome = wheelyard.build("pypi:kaldi-native-fbank==1.22.3")
-    assert (outcome.code, outcome.error["code"]) == (1, "needs-network")
-    assert "download from github.com" in outcome.error["message"]
-
-
 @pytest.mark.long
 @pytest.mark.timeout(3600)
 def test_lightgbm_builds_with_cuda_for_one_architecture(wheelyard, tmp_path):

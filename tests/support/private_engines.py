@@ -20,6 +20,7 @@ import pytest
 from filelock import FileLock
 
 from support.commands import ROOT, Wheelyard, run, wait_for
+from support.debian import debian_mirror
 from support.programs import installed
 from support.projects import write
 from wheelyard.core.files import remove_tree
@@ -179,9 +180,7 @@ def _debian_programs():
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"), tempfile.TemporaryDirectory() as scratch:
         if not (prefix / ".complete").exists():
-            mirror = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").split()
-            source = next(url for url in mirror if url.rstrip("/").endswith("/debian"))
-            key = "/usr/share/keyrings/debian-archive-keyring.gpg"
+            source, key = debian_mirror(), "/usr/share/keyrings/debian-archive-keyring.gpg"
             write(Path(scratch), {"etc/engines.list": f"deb [signed-by={key}] {source} {_DEBIAN_SUITE} main\n"})
             apart = {"Etc::SourceList": "/dev/null", "Etc::SourceParts": f"{scratch}/etc", "State::Lists": scratch}
             apt = ["apt-get", f"-oDir::Cache={scratch}", *(f"-oDir::{name}={value}" for name, value in apart.items())]
