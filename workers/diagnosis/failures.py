@@ -70,12 +70,13 @@ def _most_exact(error: WheelyardError, found: Diagnosis | None, recorder: Record
 
 def _of_download(error: DownloadError, logged: Diagnosis | None, recorder: Recorder) -> Diagnosis:
     hosts = list(error.hosts_to_allow)
+    logged = logged if logged and logged.cause == error.cause else None
     return Diagnosis(
         cause=error.cause,
         subject=hosts[0] if hosts else None,
-        line=logged.line if logged and logged.cause == error.cause else recorder.error_line,
+        line=logged.line if logged else recorder.error_line,
         fix=error.hint,
-        error=error.message,
+        error=logged.error if logged else error.message,
         recipe=render_change({"download-hosts": hosts}) if hosts else None,
     )
 
