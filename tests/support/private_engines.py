@@ -168,8 +168,8 @@ def _as_nobody(folder):
 def _copy_layers(target):
     """Spare the other user assembling the usual layers again."""
     target.mkdir(parents=True)
-    names = ("system-2.28", "libraries", "shell", "tools", "helpers", "compiler-13-2.28", "python-3.12", "bubblewrap")
-    for name in names:
+    names = ("system-2.28", "libraries", "shell", "tools", "helpers", "proxy", "compiler-13-2.28", "python-3.12")
+    for name in (*names, "bubblewrap"):
         for layer in (Settings().cache / "layers").glob(f"{name}-*"):
             run("cp", "--archive", "--reflink=auto", layer, target)
 

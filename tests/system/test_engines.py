@@ -14,6 +14,7 @@ import pytest
 from compatibility.locks import OWN_IMAGE, own_image, stored_lock
 
 from support.commands import run, wait_for
+from support.download_servers import DownloadServer, trusted_bundle
 from support.private_engines import private_engine
 from support.programs import installed
 from support.projects import c_project, scripted_project, write
@@ -106,6 +107,16 @@ def test_every_sandbox_gives_the_same_bytes(started, wheelyard, tmp_path):
     hashes |= {name: built(started(name).wheelyard()) for name in (*ENGINES, "userns-remap")}
     print(json.dumps(hashes, indent=2))
     assert len(set(hashes.values())) == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [*ENGINES, "userns-remap"])
+def test_a_download_is_recorded(started, name):
+    wheelyard = started(name).wheelyard()
+    with DownloadServer(wheelyard.folder / "served") as origin:
+        script = f"import urllib.request; files['a'] = urllib.request.urlopen({origin.add('a', 'content')!r}).read()"
+        project, trusted = scripted_project(wheelyard.folder / "fetching", script), trusted_bundle(wheelyard.folder)
+        assert wheelyard.build(project, "--allow-host", origin.host, ca_bundle=trusted).member("a") == b"content"
 
 
 @pytest.mark.long
