@@ -1,5 +1,6 @@
 """Answers one request that nginx has passed on from a sandbox. Nothing in it can be trusted."""
 
+import socket
 import zlib
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -76,6 +77,10 @@ class RequestHandler(BaseHTTPRequestHandler):
         is_cut = self.headers.get("User-Agent", "").startswith("curl/") and not isinstance(error, NoSuchFileError)
         status = error.status if isinstance(error, DownloadError) else HTTPStatus.BAD_GATEWAY
         self._begin(status, {"content-length": "1" if is_cut else "0"})
+        # If nginx cannot finish sending a refused upload, it answers 502 instead.
+        self.connection.shutdown(socket.SHUT_WR)
+        while self.rfile.read(1 << 16):
+            pass
 
     def _begin(self, status: HTTPStatus, headers: dict[str, str]) -> None:
         self._has_begun = True
