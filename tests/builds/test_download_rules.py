@@ -2,6 +2,7 @@
 
 import json
 import random
+from urllib.parse import quote
 
 import pytest
 
@@ -41,6 +42,7 @@ def fetching(folder, *urls, **options):
 
 def test_only_reads_from_allowed_hosts_pass(wheelyard, tmp_path, origin, other, each_sandbox):
     url, elsewhere = origin.add("a.txt", "content"), other.add("a.txt", "private")
+    origin.add("новый", "not ASCII")
     origin.redirects["/moved/"] = f"{other.url}/"
     pushed = origin.add_repository(commit(write(tmp_path / "dep", {"x": ""})) and tmp_path / "dep", "dep.git")
     secrets = {"Authorization": "Bearer s3", "Cookie": "id=s3", "X-Api-Key": "s3", "User-Agent": "s3", "Referer": "s3"}
@@ -60,6 +62,9 @@ answers = {{
 }}
 files["answers"] = json.dumps({{name: answer.decode() for name, answer in answers.items()}})
 assert subprocess.run("git clone -q {pushed} dep && git -C dep push -q origin HEAD:new", shell=True).returncode == 128
+with socket.create_connection(("127.0.0.1", 3128)) as proxy:
+    proxy.sendall("GET {origin.url}/новый HTTP/1.0\\r\\n\\r\\n".encode())
+    assert proxy.makefile().read().endswith("not ASCII")
 with socket.socket() as direct:
     assert direct.connect_ex(("127.0.0.1", {origin.port})) != 0
 """
@@ -70,15 +75,41 @@ with socket.socket() as direct:
     assert (answers.pop("with secrets"), answers.pop("missing")) == ("content", "HTTP 404")
     assert answers == dict.fromkeys(answers, "HTTP 403")
     assert (other.requests, origin.posts) == ([], [])
-    assert [path for path in origin.paths if not path.startswith("/dep.git")] == ["/a.txt", "/absent", "/moved/a.txt"]
+    asked = [path for path in origin.paths if not path.startswith("/dep.git")]
+    assert asked == ["/a.txt", "/absent", "/moved/a.txt", quote("/новый")]
     assert not any("receive-pack" in path or "s3" in headers.values() for path, headers in origin.requests)
     assert not {"Authorization", "Cookie", "X-Api-Key", "Referer"} & {*origin.requests[0][1]}
-    assert [each["url"] for each in outcome.lock["inputs"]["downloads"]] == [url, pushed]
+    assert [each["url"] for each in outcome.lock["inputs"]["downloads"]] == [origin.url + asked[-1], url, pushed]
     warned = outcome.findings["warning not-downloaded"]
     assert all(words in warned for words in (elsewhere, "redirects", "with PUT", "credential", "own machine"))
     assert "token=s3" not in outcome.stdout
     assert sum(each["status"] == "refused" for each in outcome.build["downloads"]) == 9
     assert outcome.build["hermetic"] is True
+
+
+def test_a_build_reaches_a_server_of_its_own(wheelyard, tmp_path):
+    script = f"""{ASK}
+import http.client, http.server, threading
+class Echo(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(" ".join([self.command, self.path, self.headers["Cookie"] or "", str(len(body))]).encode())
+    do_PUT = do_GET
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Echo)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+answers = [
+    ask("http://localhost:%d/a%%2Fb?c" % server.server_port, headers={{"Cookie": "id"}}),
+    ask("http://127.0.0.1:%d/" % server.server_port, "PUT", b"x" * 100_000),
+]
+tunnel = http.client.HTTPConnection(os.environ["https_proxy"].removeprefix("http://"))
+tunnel.set_tunnel("localhost", server.server_port)
+tunnel.request("GET", "/tunnel")
+files["answers"] = b",".join([*answers, tunnel.getresponse().read()])
+"""
+    outcome = wheelyard.build(scripted_project(tmp_path / "app", script))
+    assert (outcome.member("answers"), outcome.warnings) == (b"GET /a%2Fb?c id 0,PUT /  100000,GET /tunnel  0", [])
 
 
 def test_a_repository_cannot_allow_a_host_and_the_refusal_says_who_can(wheelyard, tmp_path, origin, other):

@@ -118,6 +118,13 @@ def test_mirrors_are_tried_in_order_and_then_the_address(origin, mirror, downloa
     assert origin.paths == ["/a.bin"]
 
 
+def test_a_dead_mirror_does_not_hide_what_the_address_answers(origin, mirror, download):
+    dead = [f"http://127.0.0.1:{free_port()}"]
+    origin.redirects["/moved/"] = f"{mirror.url}/"
+    assert refusal_of(download, url=f"{origin.url}/absent", mirrors=dead).status == 404
+    assert refusal_of(download, url=f"{origin.url}/moved/a.bin", mirrors=dead).hosts_to_allow == (mirror.host,)
+
+
 def test_a_mirror_gets_its_login_and_nobody_else_sees_it(origin, mirror, download, capsys):
     mirror.require_login("team", "hunter2")
     mirror.redirects["/a.bin"] = f"{origin.url}/absent"

@@ -1,10 +1,12 @@
 """Answers one request that nginx has passed on from a sandbox. Nothing in it can be trusted."""
 
 import socket
+import string
 import zlib
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Protocol
+from urllib.parse import quote
 
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error
 from wheelyard.workers.downloads import git_service
@@ -30,7 +32,9 @@ class RequestHandler(BaseHTTPRequestHandler):
     server: Job  # type: ignore[assignment]
 
     def do_GET(self) -> None:
-        method, url = self.headers.get("X-Method", ""), self.headers.get("X-Url", "")
+        method = self.headers.get("X-Method", "")
+        # Some tools send UTF-8 as it is, and http.server has read those bytes as Latin-1.
+        url = quote(self.headers.get("X-Url", ""), safe=string.punctuation, encoding="latin-1")
         repository, self._has_begun = git_service.repository_in(method, url), False
         try:
             if method == "CONNECT":

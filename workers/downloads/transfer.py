@@ -49,6 +49,7 @@ class Transfer:
         self._digest = hashlib.sha256()
         self._candidates = origins.of(url)
         self._errors: list[DownloadError] = []
+        self._own_error: DownloadError | None = None
         # The origin that sent the file's start, and its ETag or date for the file.
         self._sender: Origin | None = None
         self._version: str | None = None
@@ -92,14 +93,16 @@ class Transfer:
                     raise
                 self._candidates.remove(origin)
                 self._errors.append(self._as_download_error(error))
+                if origin.url == self.url:
+                    self._own_error = self._errors[-1]
                 reason = error.message
             if origin.url != self.url:
                 self._progress.say(f"The mirror {shown(origin.url)} failed ({reason.rstrip('.')})")
         raise passing or self._worst_error() or self._errors[-1]
 
     def _worst_error(self) -> DownloadError | None:
-        """An origin that has other content says more than those that could not be reached."""
-        return next((error for error in self._errors if error.stops_build), None)
+        """An origin that has other content says most, and the address's own answer more than a mirror's silence."""
+        return next((error for error in self._errors if error.stops_build), self._own_error)
 
     def _as_download_error(self, error: WheelyardError) -> DownloadError:
         if isinstance(error, DownloadError):
