@@ -112,6 +112,28 @@ files["answers"] = b",".join([*answers, tunnel.getresponse().read()])
     assert (outcome.member("answers"), outcome.warnings) == (b"GET /a%2Fb?c id 0,PUT /  100000,GET /tunnel  0", [])
 
 
+@pytest.mark.long
+def test_a_page_that_redirects_keeps_its_relative_links(wheelyard, tmp_path, origin, other):
+    for server, folder in ((origin, "new"), (other, "copies/listed")):
+        server.add(f"{folder}/a.txt", folder)
+    origin.redirects["/old/"] = "/new/"
+    other.require_login("team", "hunter2")
+    script = f"""
+import urllib.parse, urllib.request
+for name, url in (("moved", "{origin.url}/old/"), ("no slash", "{origin.url}/mirrored/listed")):
+    link = urllib.parse.urljoin(urllib.request.urlopen(url).url, "a.txt")
+    files[name] = urllib.request.urlopen(link).read()
+files["file"] = urllib.request.urlopen("{origin.url}/old/a.txt").url
+"""
+    mirrors = f"{origin.url}/mirrored/=https://team:hunter2@{other.host}/copies/"
+    project = scripted_project(tmp_path / "app", script)
+    outcome = wheelyard.build(project, "--allow-host", origin.host, "--verify", download_mirrors=mirrors)
+    assert outcome.error is None
+    assert (outcome.member("moved"), outcome.member("no slash")) == (b"new", b"copies/listed")
+    assert outcome.member("file").decode() == f"{origin.url}/old/a.txt"
+    assert other.host not in json.dumps(outcome.lock)
+
+
 def test_a_repository_cannot_allow_a_host_and_the_refusal_says_who_can(wheelyard, tmp_path, origin, other):
     url, hosts = origin.add("a.txt", "content"), f'download-hosts = "{origin.host}"\n'
     recipe = f'{hosts}[[overrides]]\npython = ">=3"\n{hosts}'

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from support.projects import commit, write
+from support.scripted import Ending
 from wheelyard.recipes.model import Recipe
 
 
@@ -66,3 +67,14 @@ def test_an_abi3_wheel_that_downloaded_serves_other_pythons_until_a_refresh(pipe
     refreshed = build(pipeline, server, refresh=True)
     assert refreshed["lock_digest"] != first["lock_digest"]
     assert build(pipeline, server, python="3.13")["lock_digest"] == refreshed["lock_digest"]
+
+
+@pytest.mark.slow
+def test_a_wheel_that_went_without_a_file_while_its_server_was_down_is_not_reused(pipeline, server):
+    write(server.folder, {"a.txt": "one"})
+    pipeline.sandbox.tag = "cp310-abi3-manylinux_2_28_x86_64"
+    pipeline.sandbox.endings["build"] += [Ending(0, asks=[f"{server.url}/a.txt"])] * 3
+    server.failures["/a.txt"], server.retry_after = 2, "1000"  # too long to wait for
+    for python in ("3.12", "3.13"):
+        assert [each.status for each in build(pipeline, server, python=python)["downloads"]] == ["failed"]
+    assert [each.status for each in build(pipeline, server, python="3.12")["downloads"]] == ["recorded"]

@@ -53,6 +53,8 @@ class RawWheels:
     report: BuildReport
     repair_job: RepairJob
     downloads: tuple[Recorded, ...]
+    # The build went on without a file that the next one may get.
+    has_failed_download: bool
 
     def repair(self, build_tag: str | None) -> tuple[list[Path], Survey]:
         """Bundle their libraries, if they have binaries, and write each zip again in a fixed form."""
@@ -144,7 +146,9 @@ class Builder:
         if not (wheels := valid_wheels(ran.output)):
             raise _no_wheel(plan, report)
         has_binaries = any(_has_binaries(wheel, self.setup.platform) for wheel in wheels)
-        return RawWheels(planned, wheels, has_binaries, report, repair_job, downloads)
+        return RawWheels(
+            planned, wheels, has_binaries, report, repair_job, downloads, ran.network.has_failed_download()
+        )
 
     def run_script(
         self, tree: Path, planned: PlannedSource, environment: Environment, script: str, extra: Mount, failure: Failure

@@ -72,6 +72,9 @@ class JobNetwork:
     def recorded(self, output: Path) -> tuple[Recorded, ...]:
         return ()
 
+    def has_failed_download(self) -> bool:
+        return False
+
 
 class _Direct(JobNetwork):
     @contextmanager
@@ -130,6 +133,9 @@ class _Proxied(JobNetwork):
 
     def recorded(self, output: Path) -> tuple[Recorded, ...]:
         return self._proxy.recorded(GitActivity.read(output))
+
+    def has_failed_download(self) -> bool:
+        return self._proxy.has_failed_download()
 
 
 def job_network(context: BuildContext, image: Image, planned: PlannedSource) -> JobNetwork:

@@ -120,6 +120,9 @@ class Proxy:
         failures = list(self._failures.values())
         return [each for each in failures if isinstance(each, DownloadError) and not isinstance(each, NoSuchFileError)]
 
+    def has_failed_download(self) -> bool:
+        return any(error.code == "download-failed" for error in list(self._failures.values()))
+
     def recorded(self, activity: GitActivity) -> tuple[Recorded, ...]:
         """Return what the job was given, once all of it is stored."""
         for url, error in self._failures.items():

@@ -59,7 +59,7 @@ class RequestHandler(BaseHTTPRequestHandler):
         accept = self.headers.get("Accept", "")
         answer = self.server.file(url, accept if is_header_value(accept) else None)
         size = {} if answer.size is None else {"content-length": str(answer.size)}
-        self._begin(HTTPStatus.OK, {**answer.headers, **size})
+        self._begin(HTTPStatus.FOUND if "location" in answer.headers else HTTPStatus.OK, {**answer.headers, **size})
         if method == "GET":
             self.connection.settimeout(None)  # a tool may stop reading while it unpacks or compiles
             answer.send(self.connection)

@@ -22,6 +22,7 @@ from wheelyard.workers.downloads.origins import Origin, Origins
 from wheelyard.workers.lock.model import RECORDED_HEADERS, is_header_value
 
 _POLL_SECONDS = 0.02
+_PAGES = ("text/html", "application/vnd.pypi.simple.")
 
 
 class Transfer:
@@ -170,6 +171,7 @@ class Transfer:
         self._allowance.use(self.url, size or 0)
         if not self.readable.is_set():
             kept = {name: response.headers.get(name, "") for name in RECORDED_HEADERS}
+            kept["location"] = _where_page_moved(self.url, origin, response)
             self.headers, self.size = {name: value for name, value in kept.items() if is_header_value(value)}, size
             if not self._expected:
                 self.readable.set()
@@ -196,6 +198,16 @@ class Transfer:
             status=HTTPStatus.BAD_GATEWAY,
             stops_build=True,
         )
+
+
+def _where_page_moved(url: str, origin: Origin, response: httpx.Response) -> str:
+    """A page's links are relative to its last address, so the tool has to learn that. A file's may be signed."""
+    asked, reached = (each.copy_with(userinfo=b"", fragment=None) for each in (httpx.URL(origin.url), response.url))
+    if reached == asked or reached.query or not response.headers.get("content-type", "").startswith(_PAGES):
+        return ""
+    if origin.url == url:
+        return str(reached)
+    return f"{url}/" if str(reached) == f"{asked}/" else ""  # a mirror's own address must stay out of the lock
 
 
 def _version_of(response: httpx.Response) -> str | None:

@@ -26,7 +26,7 @@ FORMAT = 1
 # The lock's name in a bundle, and among the files of a failed build.
 LOCK_NAME = "lock.json"
 LFS_LIMITS = f"{MOST_LFS_FILES:,} Git LFS files, of {MOST_LFS_BYTES >> 30} GiB in all"
-RECORDED_HEADERS = ("content-type", "content-encoding", "content-disposition")
+RECORDED_HEADERS = ("content-type", "content-encoding", "content-disposition", "location")
 
 
 class _Part(BaseModel, frozen=True, extra="forbid"):

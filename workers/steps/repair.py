@@ -20,7 +20,8 @@ def repair_and_store(run: BuildRun, lock: Lock, raw: RawWheels) -> CachedBuild:
     files, survey = raw.repair(lock.build_tag)
     origin = Origin(jobs=context.budget.jobs, machine=machine_id(), processors=whole_machine().cores)
     stored = cache.keep(lock, files, survey, context.sources.copied, origin)
-    offer(context.resources.artifacts.storage, lock, stored)
-    remember_outcome(run, lock, stored)
+    if not raw.has_failed_download:
+        offer(context.resources.artifacts.storage, lock, stored)
+        remember_outcome(run, lock, stored)
     # If another build of this lock finished first, use its wheels: a file name must never get other bytes.
     return (cache.of(lock) or stored) if run.request.reuse else stored
