@@ -1,5 +1,6 @@
 """Where a build's downloads are listed, and which later requests get its wheel."""
 
+import errno
 import hashlib
 import json
 
@@ -9,6 +10,7 @@ import pytest
 from support.projects import commit, write
 from support.scripted import Ending
 from wheelyard.recipes.model import Recipe
+from wheelyard.workers.downloads import transfer
 
 
 @pytest.fixture
@@ -78,3 +80,14 @@ def test_a_wheel_that_went_without_a_file_while_its_server_was_down_is_not_reuse
     for python in ("3.12", "3.13"):
         assert [each.status for each in build(pipeline, server, python=python)["downloads"]] == ["failed"]
     assert [each.status for each in build(pipeline, server, python="3.12")["downloads"]] == ["recorded"]
+
+
+def test_a_full_disk_fails_a_download_and_is_not_called_a_refusal(pipeline, server, monkeypatch):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(transfer, "_write_at", fill)
+    write(server.folder, {"a.txt": "one"})
+    pipeline.sandbox.endings["build"].append(Ending(0, asks=[f"{server.url}/a.txt"]))
+    result = pipeline.run(recipe=Recipe.model_validate({"download-hosts": [f"127.0.0.1:{server.port}"]}))
+    assert (result.error.code, [each.status for each in result.facts["downloads"]]) == ("disk-full", ["failed"])

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 from wheelyard.core.errors import WheelyardError
 from wheelyard.core.records import Download, DownloadKind, DownloadStatus
-from wheelyard.workers.downloads.errors import NoSuchFileError, shown
+from wheelyard.workers.downloads.errors import DownloadError, shown
 from wheelyard.workers.downloads.transfer import Transfer
 from wheelyard.workers.lock.model import Recorded, RecordedFile
 
 _REFRESH_SECONDS = 0.5
-_FAILED_CODES = ("download-failed", "download-changed")
+_FAILED_CODES = ("download-failed", "download-changed", "download-missing")
 
 
 class Listing:
@@ -48,8 +48,8 @@ class Listing:
         self._set(_row_of(recorded, DownloadStatus.RECORDED if is_new else DownloadStatus.REPLAYED))
 
     def failed(self, url: str, error: WheelyardError) -> None:
-        has_failed = error.code in _FAILED_CODES or isinstance(error, NoSuchFileError)
-        status = DownloadStatus.FAILED if has_failed else DownloadStatus.REFUSED
+        is_refused = isinstance(error, DownloadError) and error.code not in _FAILED_CODES
+        status = DownloadStatus.REFUSED if is_refused else DownloadStatus.FAILED
         earlier = self._rows.get(url) or Download(url=shown(url), status=status)
         self._set(earlier.model_copy(update={"status": status, "error": error.message}))
 

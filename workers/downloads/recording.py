@@ -11,7 +11,7 @@ from wheelyard.core.errors import CancelledError, WheelyardError, as_wheelyard_e
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding
 from wheelyard.workers.downloads.allowance import Allowance
-from wheelyard.workers.downloads.errors import NoSuchFileError, shown
+from wheelyard.workers.downloads.errors import DownloadError, NoSuchFileError, shown
 from wheelyard.workers.downloads.hosts import DownloadHosts
 from wheelyard.workers.downloads.interface import Answer, File, Repository, StoredFile
 from wheelyard.workers.downloads.listing import Listing
@@ -76,7 +76,7 @@ class Recording:
 
     def note_failure(self, url: str, error: WheelyardError) -> None:
         self._session.listing.failed(url, error)
-        if not isinstance(error, NoSuchFileError):
+        if isinstance(error, DownloadError) and not isinstance(error, NoSuchFileError):
             self._report(Finding.warning("not-downloaded", error.message))
 
     def _report(self, finding: Finding) -> None:
