@@ -42,12 +42,14 @@ for (const form of document.querySelectorAll("form[data-swap]")) {
   let latest;
   const swap = async (event) => {
     event.preventDefault();
-    const url = (latest = `${new URL(form.action).pathname}?${new URLSearchParams(new FormData(form))}`);
+    // Enter fires both events, for one URL. Only the last answer may count, or it would undo what the user did next.
+    latest = event;
+    const url = `${new URL(form.action).pathname}?${new URLSearchParams(new FormData(form))}`;
     // Disable the old part until the response arrives, since it belongs to the previous choice.
     document.getElementById(form.dataset.swap).inert = true;
     try {
       const fresh = (await fetchPage(url)).getElementById(form.dataset.swap);
-      if (url !== latest) return;
+      if (event !== latest) return;
       document.getElementById(form.dataset.swap).replaceWith(fresh);
       history.replaceState(null, "", url);
     } catch {
