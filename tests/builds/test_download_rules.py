@@ -2,10 +2,13 @@
 
 import json
 import random
+import signal
+import threading
 from urllib.parse import quote
 
 import pytest
 
+from support.commands import PATIENCE_SECONDS
 from support.download_servers import DownloadServer, first_half, trusted_bundle
 from support.projects import commit, scripted_project, write
 from support.servers import free_port
@@ -201,6 +204,28 @@ def test_a_build_that_ignores_a_transfer_which_never_ends_still_fails(wheelyard,
     script = f"import urllib.request; files['a'] = urllib.request.urlopen({url!r}).read(2)"
     outcome = wheelyard.build(scripted_project(tmp_path / "app", script), "--allow-host", origin.host, download_tries=1)
     assert (outcome.error["code"], outcome.build["wheels"]) == ("download-failed", [])
+
+
+@pytest.mark.long
+def test_a_cancel_does_not_wait_for_a_silent_server(wheelyard, tmp_path, origin):
+    asked, over = threading.Event(), threading.Event()
+
+    def stay_silent(body):
+        asked.set()
+        over.wait(PATIENCE_SECONDS)
+        return b""
+
+    origin.part_to_send = stay_silent
+    project = fetching(tmp_path / "app", origin.add("a.txt", "content"))
+    with wheelyard.start("build", project, "--json", "--allow-host", origin.host) as process:
+        try:
+            assert asked.wait(PATIENCE_SECONDS)
+            process.send_signal(signal.SIGINT)
+            [build] = json.loads(process.communicate(timeout=PATIENCE_SECONDS)[0])["builds"]
+        finally:
+            over.set()
+    assert (build["status"], len(origin.requests)) == ("cancelled", 1)
+    assert list((wheelyard.data / "work").iterdir()) == []
 
 
 @pytest.mark.long
