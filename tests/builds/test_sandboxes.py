@@ -107,6 +107,7 @@ def test_the_time_limit_ends_a_build(wheelyard, tmp_path, each_sandbox):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGHUP, marks=pytest.mark.long)])
 def test_a_signal_ends_the_sandbox_and_leaves_nothing(wheelyard, tmp_path, each_sandbox, number):
+    wheelyard.program = ["env", "--default-signal=HUP", *wheelyard.program]  # the tests may run under nohup
     with start_waiting_build(wheelyard, tmp_path, sandbox=each_sandbox) as process:
         process.send_signal(number)
         [build] = json.loads(process.communicate()[0])["builds"]

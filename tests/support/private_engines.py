@@ -88,6 +88,8 @@ def private_engine(name, programs_of_the_host=()):
     script = "mount -t tmpfs tmpfs /run; mount -t tmpfs tmpfs /var/lib"
     script += f"; mount --bind {folder}/subids /etc/subuid; mount --bind {folder}/subids /etc/subgid"
     if rootless:
+        # slirp4netns needs it. Where no udev runs, the machine's own is only for root.
+        script += "; mkdir -p /dev/net; mount -t tmpfs -o mode=755 tmpfs /dev/net; mknod -m 666 /dev/net/tun c 10 200"
         command = [*_as_nobody(folder), *command]
         _copy_layers(folder / "home/cache/layers")
         run("chown", "-hR", f"{_NOBODY}:{_NOBODY}", folder)
