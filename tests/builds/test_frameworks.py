@@ -6,7 +6,7 @@ from support import stand_ins
 from support.commands import ROOT
 from support.download_servers import DownloadServer
 from support.projects import commit, git
-from support.stand_ins import INDEX_HOST
+from support.stand_in_downloads import INDEX_HOST, serve_downloads
 
 pytestmark = pytest.mark.sandbox
 
@@ -17,7 +17,7 @@ def build(wheelyard, tmp_path):
 
     def with_mirror(*arguments):
         with DownloadServer(tmp_path / "mirror", tls=None) as mirror:
-            mirrors = stand_ins.serve_downloads(mirror, tmp_path / "cloned")
+            mirrors = serve_downloads(mirror, tmp_path / "cloned")
             return wheelyard.build(*arguments, "--allow-host", INDEX_HOST, download_mirrors=mirrors)
 
     return with_mirror

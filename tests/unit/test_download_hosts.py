@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.errors import InputError
 from wheelyard.core.hosts import parse_host
 from wheelyard.core.settings import load_settings
@@ -95,6 +96,14 @@ def test_a_name_alone_does_not_allow_an_internal_address(address):
     with pytest.raises(DownloadError, match="worker's own machine or network"):
         HOSTS.check_address("https://files.test/a", address)
     HOSTS.check_address("https://narrow.test/a", address)
+
+
+def test_a_host_with_a_port_allows_a_source_s_urls_on_that_port_only():
+    allowed = AllowedAddresses(frozenset({"forge.test:443"}), local_paths=False)
+    allowed.check("https://forge.test/a.git")
+    for url in ("http://forge.test/a.git", "https://forge.test:99999/a", "git@forge.test:a.git", "ssh://forge.test/a"):
+        with pytest.raises(InputError, match="not an allowed host"):
+            allowed.check(url)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from urllib.parse import unquote, urlsplit
 
-from wheelyard.core.addresses import AllowedAddresses, hide_credentials, host_of
-from wheelyard.core.hosts import authority_of, host_to_allow, parse_host
+from wheelyard.core.addresses import AllowedAddresses, authority_of, hide_credentials, host_of
+from wheelyard.core.hosts import host_to_allow, parse_host
 from wheelyard.core.limits import LONGEST_DOWNLOAD_URL
 from wheelyard.workers.downloads.errors import DownloadError, how_to_allow, shown
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import httpx
 
+from wheelyard.core.addresses import authority_of
 from wheelyard.core.downloads import Downloader
 from wheelyard.core.git import git
-from wheelyard.core.hosts import authority_of
 from wheelyard.core.progress import Progress
 from wheelyard.core.remotes import Transport
 from wheelyard.core.settings import Settings

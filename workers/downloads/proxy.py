@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter
 
+from wheelyard.core.addresses import authority_of
 from wheelyard.core.damage import with_this_watch
 from wheelyard.core.errors import CancelledError, WheelyardError
 from wheelyard.core.files import write_atomically
-from wheelyard.core.hosts import authority_of
 from wheelyard.core.limits import MOST_BUILD_DOWNLOADS
 from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.workers.downloads.errors import DownloadError, NoSuchFileError, shown

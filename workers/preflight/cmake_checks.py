@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from wheelyard.core.addresses import hide_credentials
-from wheelyard.core.hosts import authority_of, host_to_allow, parse_host
+from wheelyard.core.addresses import authority_of, hide_credentials
+from wheelyard.core.hosts import host_to_allow, parse_host
 from wheelyard.recipes.plans import Plan
 from wheelyard.workers.preflight.cmake_files import Command, commands_of
 from wheelyard.workers.preflight.inventory import Inventory

@@ -1,6 +1,7 @@
 """Parses the sources, URLs and git refs that users type. The results are safe to pass to git."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -13,6 +14,7 @@ from wheelyard.core.errors import InputError
 SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 # The pattern of a git object's full hash: SHA-256 or SHA-1, as its repository chose.
 OBJECT_ID = r"(?:[0-9a-f]{64}|[0-9a-f]{40})"
+DEFAULT_PORTS = {"http": 80, "https": 443}
 
 _SOURCE_FORMS = "Give a git URL (https, ssh or git), a folder, an sdist file, or pypi:NAME==VERSION."
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -131,6 +133,13 @@ def host_of(url: str) -> str | None:
     return match["host"].lower() if match else None
 
 
+def authority_of(url: str) -> str:
+    """Return a web URL's `host:port`, with the port even if it is the scheme's default."""
+    parts = urlsplit(url)
+    host = (parts.hostname or "").removesuffix(".")
+    return f"{f'[{host}]' if ':' in host else host}:{parts.port or DEFAULT_PORTS[parts.scheme]}"
+
+
 def local_path_of(url: str) -> Path | None:
     if url.startswith("file:///"):
         return Path(unquote(urlsplit(url).path))
@@ -169,9 +178,10 @@ class AllowedAddresses:
                 f"The project points at {shown!r}, which is not a supported URL.",
                 "Use an https, ssh or git URL with no `..` in it.",
             )
-        port = re.match(r"(https?)://(?:[^/@]*@)?(?:\[.*?\]|[^:/]*)(?::([0-9]+))?", url)
-        with_port = port and f"{host}:{port[2] or (443 if port[1] == 'https' else 80)}"
-        if host not in self.hosts and with_port not in self.hosts:
+        spellings = {host}
+        with suppress(KeyError, ValueError):  # it is not a web URL, or its port is out of range
+            spellings.add(authority_of(url))
+        if not spellings & self.hosts:
             raise InputError(
                 "address-not-allowed",
                 f"The project points at {shown}, but {host} is not an allowed host.",
