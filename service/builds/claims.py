@@ -92,7 +92,7 @@ class Claim:
 
     @property
     def _memory_key(self) -> str:
-        return CPU if self.build.variant == CPU else "gpu"
+        return "gpu" if self.build.target.gpu else CPU
 
     def start_building(self, family: str, digest: str) -> int | None:
         """Record that this build compiles its lock, and return None.

@@ -9,7 +9,6 @@ from wheelyard.core.downloads import Downloader
 from wheelyard.core.errors import ConflictError, InputError
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Addition, Status
-from wheelyard.core.targets import Target
 from wheelyard.recipes.additions import additions_missing_from, change_for_additions
 from wheelyard.recipes.changes import apply_change, pin_downloads, render_change
 from wheelyard.recipes.plans import make_plan
@@ -79,7 +78,7 @@ def unkept_additions(session: Session, build: BuildRow) -> list[Addition]:
         return []
     try:
         recipe = parse_recipe(session.get_one(ProjectRow, build.project_id).recipe or "")
-        return additions_missing_from(make_plan(recipe, _target_of(build), build.ref), added)
+        return additions_missing_from(make_plan(recipe, build.target, build.ref), added)
     except InputError:
         return added  # storing them reports the recipe's error
 
@@ -88,13 +87,9 @@ def _additions_of(build: BuildRow) -> list[Addition]:
     return [] if build.status == Status.QUEUED else [Addition.model_validate(each) for each in build.added]
 
 
-def _target_of(build: BuildRow) -> Target:
-    return Target(build.python, build.variant, build.platform)
-
-
 def _add_to_recipe(session: Session, who: Principal, build: BuildRow, change: str) -> None:
     project = session.get_one(ProjectRow, build.project_id)
-    recipe = apply_change(project.recipe, change, _target_of(build), build.ref)
+    recipe = apply_change(project.recipe, change, build.target, build.ref)
     change_project(session, who, project.name, ProjectChange(recipe=recipe))
 
 

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, select
 from wheelyard.core.channels import RELEASE
 from wheelyard.core.errors import ConflictError
 from wheelyard.core.records import Status, Task, Verdict
-from wheelyard.service.database.tables import BuildRow, ProjectRow, WheelRow, WorkerRow, now
+from wheelyard.service.database.tables import BuildRow, ProjectRow, WheelRow, WorkerRow, columns_of, now
 
 # Below the lowest priority that a request can have, which is -10.
 _VERIFYING_PRIORITY = -11
@@ -38,7 +38,7 @@ def queue_follow_up(session: Session, build: BuildRow, task: Task, requested_by:
     stored_wheels_of(session, build)
     if (earlier := latest_follow_up(session, build.id, task)) and not Status(earlier.status).ended:
         return earlier
-    same = build.model_dump(include={"project_id", "ref", "python", "variant", "platform"})
+    same = build.model_dump(include={"project_id", "ref"}) | columns_of(build.target)
     row = BuildRow(task=task, of_build=build.id, requested_by=requested_by, **same)
     if task is Task.VERIFY:
         row.priority, row.built_on = _VERIFYING_PRIORITY, build_location(session, build)

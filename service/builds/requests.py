@@ -1,6 +1,5 @@
 """User actions on builds: queue, cancel, retry and pin."""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, StrictBool, StrictInt, WithJsonSchema
@@ -20,7 +19,7 @@ from wheelyard.service.builds.follow_ups import queue_follow_up
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.builds.scheduling import estimate_needs
 from wheelyard.service.builds.views import find_build
-from wheelyard.service.database.tables import BuildRow, ProjectRow
+from wheelyard.service.database.tables import BuildRow, ProjectRow, columns_of
 
 _TEXT = {"type": "string"}
 # Typed Any, so that a number reaches `parse_python`, whose message is clearer than a type error.
@@ -37,6 +36,8 @@ class BuildRequest(BaseModel, extra="forbid"):
     )
     python: _Pythons = Field(description="A version as a string, or a list of them.")
     gpu: StrictBool | list[StrictBool] = False
+    cuda: str | list[str] | None = Field(default=None, description="A CUDA version, or a list. It implies `gpu`.")
+    against: list[str] = Field(default=[], description="Frameworks to compile against, as in `torch==2.11`.")
     platform: str | list[str] | None = Field(default=None, description=f"{' or '.join(targets.PLATFORMS)}, or a list.")
     verify: StrictBool | None = Field(
         default=None,
@@ -62,7 +63,7 @@ class BuildRequest(BaseModel, extra="forbid"):
                 "matrix-too-large", f"The request asks for over {LARGEST_MATRIX} builds.", "Split it into several."
             )
         pythons = dict.fromkeys(map(targets.parse_python, _as_list(self.python)))
-        variants = dict.fromkeys(map(targets.parse_variant, _as_list(self.gpu)))
+        variants = list(map(targets.parse_cuda, _as_list(self.cuda))) if self.cuda else _as_list(self.gpu)
         if not pythons or not variants:
             raise InputError(
                 "empty-matrix",
@@ -72,7 +73,7 @@ class BuildRequest(BaseModel, extra="forbid"):
         if self.platform == []:
             choices = " or ".join(targets.PLATFORMS)
             raise InputError("empty-matrix", "The request names no platform.", f"Name {choices}, or both.")
-        return targets.matrix_of(pythons, variants, map(targets.parse_platform, _as_list(self.platform)))
+        return targets.matrix_of(pythons, variants, map(targets.parse_platform, _as_list(self.platform)), self.against)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -85,7 +86,7 @@ def queue_builds(session: Session, who: Principal, request: BuildRequest) -> lis
     commit = None if request.commit is None else parse_commit(request.commit)
     namespace, name = split_ref(ref) if ref else (None, commit)
     rows = [
-        BuildRow(project_id=project.id, ref=name, ref_namespace=namespace, requested_by=who.name, **asdict(target))
+        BuildRow(project_id=project.id, ref=name, ref_namespace=namespace, requested_by=who.name, **columns_of(target))
         for target in matrix
     ]
     for row in rows:
@@ -105,7 +106,7 @@ def queue_with_new_content(session: Session, who: Principal, build_id: int) -> B
     earlier = find_build(session, who, build_id, Role.BUILD)
     if earlier.task != Task.BUILD:
         raise ConflictError("not-a-build", f"Build {earlier.id} is a {earlier.task} task.", "Queue a build instead.")
-    same = earlier.model_dump(include={"project_id", "ref", "ref_namespace", "python", "variant", "platform", "verify"})
+    same = earlier.model_dump(include={"project_id", "ref", "ref_namespace", "verify"}) | columns_of(earlier.target)
     row = BuildRow(refresh=True, requested_by=who.name, commit=earlier.commit, wanted_commit=earlier.commit, **same)
     estimate_needs(session.get_one(ProjectRow, row.project_id), row)
     session.add(row)

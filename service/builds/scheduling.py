@@ -13,7 +13,7 @@ from sqlmodel import Session, col, select
 
 from wheelyard.core.errors import InputError
 from wheelyard.core.records import Status, Task
-from wheelyard.core.targets import CPU, Target
+from wheelyard.core.targets import cuda_of
 from wheelyard.recipes.plans import Plan, make_plan
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.service.database.summaries import LaneRow
@@ -63,7 +63,7 @@ def estimate_needs(project: ProjectRow, build: BuildRow) -> None:
     """
     try:
         recipe = parse_recipe(project.recipe or "")
-        needs = Needs.of(make_plan(recipe, Target(build.python, build.variant, build.platform), build.ref))
+        needs = Needs.of(make_plan(recipe, build.target, build.ref))
     except InputError:
         needs = Needs()  # any worker can report the recipe's error
     build.needs = needs.model_dump(exclude_defaults=True)
@@ -93,7 +93,7 @@ class Lane(NamedTuple):
     @property
     def prefers_gpu(self) -> bool:
         """Whether the build will test a GPU wheel. Only the test uses a GPU."""
-        return self.variant != CPU and self.task == Task.BUILD and self.built_on is None
+        return cuda_of(self.variant) is not None and self.task == Task.BUILD and self.built_on is None
 
 
 _LANES_IN_TURN = (

@@ -163,6 +163,7 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         expired=row.removed_at is not None,
         needs=row.needs,
         architectures=row.architectures,
+        against=row.against,
     )
 
 

@@ -1,6 +1,7 @@
 """The tables that Wheelyard writes. A change here needs a migration in `alembic/versions`."""
 
 import secrets
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,7 +9,7 @@ from sqlalchemy import JSON, BigInteger, Index, String, Text, UniqueConstraint, 
 from sqlmodel import Field, Session, SQLModel
 
 from wheelyard.core.records import Status, Task, Verdict
-from wheelyard.core.targets import DEFAULT_PYTHON, LINUX
+from wheelyard.core.targets import DEFAULT_PYTHON, LINUX, Target
 
 # Named constraints can be dropped and changed by later migrations.
 SQLModel.metadata.naming_convention = {
@@ -87,6 +88,8 @@ class BuildRow(SQLModel, table=True):
     python: str
     variant: str
     platform: str
+    named_cuda: str | None = None
+    against: list[str] = Field(default_factory=list, sa_type=JSON)
     requested_by: str | None = None
     # The id of the first build of a request that made several.
     matrix: int | None = Field(default=None, index=True)
@@ -139,6 +142,14 @@ class BuildRow(SQLModel, table=True):
     created_at: datetime = Field(default_factory=now)
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    @property
+    def target(self) -> Target:
+        return Target(self.python, self.variant, self.platform, self.named_cuda, tuple(self.against))
+
+
+def columns_of(target: Target) -> dict[str, Any]:
+    return asdict(target) | {"against": list(target.against)}
 
 
 class StepRow(SQLModel, table=True):
@@ -219,6 +230,7 @@ class WheelRow(SQLModel, table=True):
     requires_python: str | None = None
     channel: str
     variant: str
+    against: list[str] = Field(default_factory=list, sa_type=JSON)
     # Why the wheel was not added to the index. None if it was added, even if a later wheel replaced it.
     unlisted_reason: str | None = None
     # The wheel failed inspection or testing. Its distribution name may belong to another project.

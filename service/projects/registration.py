@@ -162,7 +162,7 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
         row.recipe = allow_hosts(row.recipe, given.allow_hosts)
     row.pythons = list(dict.fromkeys(map(targets.parse_python, row.pythons)))
     row.platforms = list(dict.fromkeys(map(targets.parse_platform, row.platforms)))
-    targets.matrix_of(row.pythons, map(targets.parse_variant, row.gpu), row.platforms)
+    targets.matrix_of(row.pythons, row.gpu, row.platforms)
     _check_credential(row)
     _check_notification(row)
 

@@ -40,6 +40,7 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
                 requires_python=metadata.requires_python,
                 channel=delivery.channel,
                 variant=delivery.variant,
+                against=list(delivery.against),
             )
         )
     with claim.writing() as (session, _):

@@ -11,7 +11,6 @@ from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError, 
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Task
 from wheelyard.core.remotes import Transport
-from wheelyard.core.targets import Target
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.service.builds.claims import Claim, LeaseLostError
 from wheelyard.workers.daemon.database_retries import retry_database
@@ -103,7 +102,7 @@ class Attempt:
             address=parse_source(project.source),
             ref=build.ref and (build.ref_namespace or "") + build.ref,
             source_choice=WantedCommit(self._claim, self._resources.settings.lease_seconds),
-            target=Target(build.python, build.variant, build.platform),
+            target=build.target,
             owner=self._claim.owner,
             recipe=parse_recipe(project.recipe) if project.recipe else None,
             release_pattern=project.release_pattern,

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from wheelyard.core.addresses import hide_credentials, local_path_of
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error
 from wheelyard.core.progress import Progress
-from wheelyard.core.targets import cuda_variant, minimum_driver
+from wheelyard.core.targets import minimum_driver, variant_of
 from wheelyard.core.toolchains import CUDAS
 from wheelyard.images.conda import channel_url
 from wheelyard.service.broker import connect_to_redis, redis_socket
@@ -158,7 +158,7 @@ class Doctor:
                 f"nvidia-smi fails: {driver or answer.stderr.strip()}",
                 "Install the driver again, or reboot.",
             )
-        needed = {cuda: int(minimum_driver(cuda_variant(cuda)) or 0) for cuda in CUDAS}
+        needed = {cuda: int(minimum_driver(variant_of(cuda)) or 0) for cuda in CUDAS}
         if lacking := [cuda for cuda, least in needed.items() if int(driver.partition(".")[0]) < least]:
             hint = f"Update it to {max(needed.values())} or newer to run those wheels. They can still be built."
             return "warning", f"Driver {driver} is too old for CUDA {' and '.join(lacking)}.", hint

@@ -266,7 +266,7 @@ class Lock(_Part, frozen=True):
 
     @property
     def target(self) -> Target:
-        return Target(self.python, self.variant, self.platform)
+        return Target(self.python, self.variant, self.platform, against=self.recipe.against)
 
     @property
     def build_tag(self) -> str | None:

@@ -53,6 +53,7 @@ def _delivery(
         channel=fetched.channel,
         fetched_at=fetched.fetched_at,
         variant=lock.variant,
+        against=lock.recipe.against,
         needs={name: WheelNeeds(facts.left_out(wheel), wheel.architectures) for name, wheel in surveys.items()},
         rejection=rejection,
         inputs=sorted(run.context.sources.copied),

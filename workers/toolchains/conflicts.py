@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from wheelyard.core.targets import PLATFORMS, PYTHONS, Target, parse_variant
+from wheelyard.core.targets import PLATFORMS, PYTHONS, Target
 from wheelyard.recipes.model import Override, Recipe
 from wheelyard.recipes.plans import Plan, ToolchainConflict, make_plan, matches, target_conflicts
 from wheelyard.recipes.toml_lines import KeyPath
@@ -43,7 +43,7 @@ def refusals_of(recipe: Recipe) -> Iterator[Refusal]:
         ref_name = _name_matching(table.branch[0]) if isinstance(table, Override) and table.branch else None
         found = {
             target: conflicts_of(target, ref_name)
-            for target in itertools.starmap(Target, itertools.product(PYTHONS, [parse_variant(gpu)], PLATFORMS))
+            for target in itertools.starmap(Target.of, itertools.product(PYTHONS, [gpu], PLATFORMS))
             if not target.refusal and (isinstance(table, Recipe) or matches(table, target, ref_name))
         }
         is_total = all(found.values()) and bool(table.gpu.model_fields_set if gpu else table.model_fields_set - {"gpu"})

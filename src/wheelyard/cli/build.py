@@ -23,6 +23,14 @@ Ref = Annotated[
     ),
 ]
 Gpu = Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")]
+Cudas = Annotated[
+    list[str] | None,
+    typer.Option(metavar="VERSION", help="A CUDA version, which implies --gpu; repeat it for several."),
+]
+Against = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME==VERSION", help="A framework to compile against; repeat it for several."),
+]
 Platforms = Annotated[
     list[str] | None,
     typer.Option(help=f"{' or '.join(targets.PLATFORMS)}; repeat it for several.", show_default=targets.LINUX),
@@ -49,6 +57,8 @@ def build(
         typer.Option(help="A Python version; repeat it for several.", show_default=targets.DEFAULT_PYTHON),
     ] = None,
     gpu: Gpu = False,
+    cuda: Cudas = None,
+    against: Against = None,
     platform: Platforms = None,
     recipe: RecipeOption = None,
     allow_host: AllowHost = None,
@@ -66,7 +76,7 @@ def build(
         targets.parse_python(version) for text in python or [targets.DEFAULT_PYTHON] for version in text.split(",")
     )
     platforms = [targets.parse_platform(name) for text in platform or [targets.LINUX] for name in text.split(",")]
-    wanted = targets.matrix_of(pythons, [targets.parse_variant(gpu)], platforms)
+    wanted = targets.matrix_of(pythons, list(map(targets.parse_cuda, cuda or ())) or [gpu], platforms, against or ())
     check_out_folder(out)
     request = request_for(source, ref, wanted[0], recipe, allow_host)
     request = replace(request, reuse=not no_cache, refresh=refresh, verify=verify, dry_run=dry_run)

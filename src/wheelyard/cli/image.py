@@ -15,7 +15,6 @@ from wheelyard.core.targets import (
     matrix_of,
     parse_platform,
     parse_python,
-    parse_variant,
 )
 
 app = typer.Typer(no_args_is_help=True, help="List, assemble and refresh builder images.")
@@ -46,7 +45,7 @@ def build_images(
     from wheelyard.workers.builder.setup import default_builder_image
     from wheelyard.workers.runtime.resources import WorkerResources
 
-    wanted = matrix_of(map(parse_python, python or [DEFAULT_PYTHON]), [parse_variant(gpu)], [parse_platform(platform)])
+    wanted = matrix_of(map(parse_python, python or [DEFAULT_PYTHON]), [gpu], [parse_platform(platform)])
     sandbox = WorkerResources(load_settings()).sandbox
     for target in wanted:
         builder = default_builder_image(target)

@@ -150,6 +150,7 @@ class OneShot:
             id=position,
             project=project,
             python=target.python,
+            against=list(target.against),
             platform=target.platform,
             attempt=1,
             status=error.outcome if error else Status.SUCCEEDED,

@@ -15,7 +15,13 @@ from wheelyard.core.targets import LINUX
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
-_COLOURS = {Status.SUCCEEDED: "green", Status.FAILED: "red", Status.ERRORED: "red", Status.CANCELLED: "yellow"}
+_COLOURS = {
+    Status.SUCCEEDED: "green",
+    Status.FAILED: "red",
+    Status.ERRORED: "red",
+    Status.CANCELLED: "yellow",
+    Status.SKIPPED: "yellow",
+}
 _SEVERITY_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 
 

@@ -43,9 +43,7 @@ def shell(
     run = one_shot(Path(), allow_host)
     if source.endswith(".json"):
         raise typer.Exit(run.shell_of_lock(source, Permissions(allow_network, allow_image), command, terminal))
-    [target] = targets.matrix_of(
-        [targets.parse_python(python)], [targets.parse_variant(gpu)], [targets.parse_platform(platform)]
-    )
+    [target] = targets.matrix_of([targets.parse_python(python)], [gpu], [targets.parse_platform(platform)])
     raise typer.Exit(run.shell_of_source(request_for(source, ref, target, recipe, allow_host), command, terminal))
 
 

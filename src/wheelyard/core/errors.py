@@ -38,7 +38,7 @@ class WheelyardError(Exception):
     @property
     def plain_diagnosis(self) -> Diagnosis | None:
         found = Diagnosis(cause=self.cause, subject=None, line=None, fix=self.hint, error=self.message)
-        return None if self.outcome is Status.CANCELLED else found
+        return None if self.outcome in (Status.CANCELLED, Status.SKIPPED) else found
 
     @property
     def problem(self) -> Problem:
@@ -84,6 +84,13 @@ class CancelledError(WheelyardError):
 
     def __init__(self) -> None:
         super().__init__("cancelled", "The build was cancelled.", "Retry it to build again.")
+
+
+class SkippedError(WheelyardError):
+    """One build of a grid cannot work, which is nobody's fault. The other builds go on."""
+
+    outcome = Status.SKIPPED
+    exit_code = 0
 
 
 def timed_out(seconds: float) -> BuildFailedError:

@@ -16,6 +16,7 @@ class Status(StrEnum):
     FAILED = auto()  # the project's fault
     ERRORED = auto()  # the service's fault
     CANCELLED = auto()
+    SKIPPED = auto()  # its combination of CUDA and frameworks cannot work
 
     @property
     def ended(self) -> bool:
@@ -99,6 +100,7 @@ class Wheel(BaseModel, frozen=True):
     expired: bool = Field(default=False, description="Retention has removed the file.")
     needs: list[str] = Field(default=[], description="Libraries that were left out, which the user must have.")
     architectures: list[str] = Field(default=[], description="The GPU architectures that it has code for.")
+    against: list[str] = Field(default=[], description="The frameworks that it is compiled against.")
 
 
 class Severity(StrEnum):
@@ -228,6 +230,7 @@ class Build(BaseModel, frozen=True):
     commit_subject: str | None = None
     python: str
     variant: str
+    against: list[str] = Field(default=[], description="The frameworks that it is compiled against.")
     platform: str
     attempt: int
     status: Status

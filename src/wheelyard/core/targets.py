@@ -3,12 +3,15 @@
 import itertools
 import re
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from typing import Any, Self
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.frameworks import Framework, combinations_of
+from wheelyard.core.limits import LARGEST_MATRIX
 from wheelyard.core.platforms import NATIVE, SPECS, PlatformSpec
 from wheelyard.core.tags import abi_of
-from wheelyard.core.toolchains import DEFAULT_CUDA
+from wheelyard.core.toolchains import CUDAS, DEFAULT_CUDA, USUAL_CUDAS
 
 DEFAULT_PYTHON = "3.12"
 PYTHONS = NATIVE.pythons
@@ -26,8 +29,28 @@ _PLATFORM_SPELLINGS = {spelling: spec.name for spec in SPECS.values() for spelli
 @dataclass(frozen=True)
 class Target:
     python: str
+    # The name of its index: `cpu` or a CUDA version, then each framework, as in `cu128-torch2.11`.
     variant: str = CPU
     platform: str = LINUX
+    # The CUDA version that the request named. With GPU on and none named, the recipe chooses.
+    named_cuda: str | None = None
+    # Its frameworks, as in `torch==2.11`, in the order of their names.
+    against: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, python: str, device: bool | str, platform: str = LINUX, against: tuple[str, ...] = ()) -> Self:
+        """`device` is a CUDA version, or else whether GPU is on."""
+        named = device if isinstance(device, str) else None
+        return cls(python, variant_of(named or (DEFAULT_CUDA if device else None), against), platform, named, against)
+
+    @property
+    def frameworks(self) -> list[Framework]:
+        return [Framework.parse(text) for text in self.against]
+
+    @property
+    def may_be_skipped(self) -> bool:
+        """Whether it is a cell of a grid, some of whose combinations are expected to be impossible."""
+        return bool(self.named_cuda or self.against)
 
     @property
     def version(self) -> str:
@@ -53,7 +76,7 @@ class Target:
 
     @property
     def gpu(self) -> bool:
-        return self.variant != CPU
+        return cuda_of(self.variant) is not None
 
     @property
     def spec(self) -> PlatformSpec:
@@ -74,17 +97,22 @@ class Target:
         return None
 
 
-def matrix_of(pythons: Iterable[str], variants: Iterable[str], platforms: Iterable[str]) -> list[Target]:
-    """Return every combination that can be built. Raise if a Python, variant or platform would get no build at all."""
-    combinations = list(
-        itertools.starmap(Target, itertools.product(*map(dict.fromkeys, (pythons, variants, platforms))))
-    )
-    possible = [target for target in combinations if not target.refusal]
-    served = {choice for target in possible for choice in astuple(target)}
-    for target in combinations:
-        if (refusal := target.refusal) and not served.issuperset(astuple(target)):
+def matrix_of(
+    pythons: Iterable[str], devices: Iterable[bool | str], platforms: Iterable[str], against: Iterable[object] = ()
+) -> list[Target]:
+    """Return every combination that can be built. Raise if a Python, device or platform would get no build at all."""
+    frameworks = itertools.islice(combinations_of(against), LARGEST_MATRIX + 1)
+    axes: tuple[Iterable[Any], ...] = (*map(dict.fromkeys, (pythons, devices, platforms)), frameworks)
+    cells = {cell: Target.of(*cell) for cell in itertools.islice(itertools.product(*axes), LARGEST_MATRIX + 1)}
+    if len(cells) > LARGEST_MATRIX:
+        raise InputError(
+            "matrix-too-large", f"The request asks for over {LARGEST_MATRIX} builds.", "Split it into several."
+        )
+    served = {choice for cell, target in cells.items() if not target.refusal for choice in cell}
+    for cell, target in cells.items():
+        if (refusal := target.refusal) and not served.issuperset(cell):
             raise refusal
-    return possible
+    return [target for target in cells.values() if not target.refusal]
 
 
 def parse_python(value: object) -> str:
@@ -119,18 +147,32 @@ def parse_platform(value: str | None) -> str:
     )
 
 
-def parse_variant(gpu: bool) -> str:
-    """With GPU on, return the default CUDA version's variant. The recipe can still choose another."""
-    return cuda_variant(DEFAULT_CUDA) if gpu else CPU
+def cuda_version_in(text: str) -> str | None:
+    """Read `12.8`, `12.8.1`, `cu128` or `cuda12.8`. A bare major version is Wheelyard's usual one of that series."""
+    spelled = re.sub(r"^cu(da)?[ -]?", "", text.strip().lower())
+    found = re.fullmatch(r"([89]|1[0-9])(?:\.([0-9])(?:\.[0-9]{1,3})?|([0-9]))", spelled)
+    return f"{found[1]}.{found[2] or found[3]}" if found else USUAL_CUDAS.get(spelled)
 
 
-def cuda_variant(cuda: str) -> str:
-    return "cu" + cuda.replace(".", "")
+def parse_cuda(value: object) -> str:
+    choices = f"Choose from {', '.join(CUDAS)}."
+    if not isinstance(value, str):
+        message = f"The CUDA version must be text, but {str(value)[:40]} was sent."
+        raise InputError("unknown-cuda", message, f'Put it in quotes, as in "{DEFAULT_CUDA}". {choices}')
+    if (version := cuda_version_in(value)) not in CUDAS:
+        raise InputError("unknown-cuda", f"There is no builder with CUDA {value[:40]!r}.", choices)
+    return version
+
+
+def variant_of(cuda: str | None, against: Iterable[str] = ()) -> str:
+    device = "cu" + cuda.replace(".", "") if cuda else CPU
+    return "-".join([device, *(Framework.parse(text).label for text in against)])
 
 
 def cuda_of(variant: str) -> str | None:
-    return None if variant == CPU else f"{variant[2:-1]}.{variant[-1]}"
+    device = variant.partition("-")[0]
+    return None if device == CPU else f"{device[2:-1]}.{device[-1]}"
 
 
 def minimum_driver(variant: str) -> str | None:
-    return _MINIMUM_DRIVERS.get(variant[2:-1])
+    return _MINIMUM_DRIVERS.get((cuda_of(variant) or "").partition(".")[0])

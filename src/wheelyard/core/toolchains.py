@@ -7,6 +7,8 @@ DEFAULT_GCC = "13"
 GLIBCS = ("2.17", "2.28")
 DEFAULT_GLIBC = "2.28"
 DEFAULT_CUDA = "12.9"
+# What a bare major version means. Recipes rely on this, so it never changes.
+USUAL_CUDAS = {"12": "12.9", "13": "13.0"}
 
 # Turing to Blackwell. Code for 8.6 also runs on 8.9, and code for 10.0 on 10.3.
 DEFAULT_ARCHITECTURES = ("75", "80", "86", "90", "100", "120")

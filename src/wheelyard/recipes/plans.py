@@ -13,7 +13,7 @@ from pydantic import Field, StrictBool
 from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.platforms import NATIVE, SPECS
-from wheelyard.core.targets import CPU, LINUX, PYTHONS, Target, cuda_variant
+from wheelyard.core.targets import LINUX, PYTHONS, Target, variant_of
 from wheelyard.core.toolchains import DEFAULT_ARCHITECTURES, DEFAULT_CUDA
 from wheelyard.recipes import values
 from wheelyard.recipes.model import Gpu, Keys, Override, Recipe
@@ -29,12 +29,13 @@ class Plan(Gpu):
     """The recipe as it applies to one build. `cuda` is None when GPU is off."""
 
     platform: values.Platform = LINUX
+    against: tuple[values.FrameworkText, ...] = Field(default=(), exclude_if=lambda frameworks: not frameworks)
     # Kept out of locks, which have what was added among their `packages`.
     auto_fix: StrictBool = Field(default=True, exclude=True)
 
     @property
     def variant(self) -> str:
-        return cuda_variant(self.cuda) if self.cuda else CPU
+        return variant_of(self.cuda, self.against)
 
     @property
     def gpu_architectures(self) -> tuple[str, ...]:
@@ -75,7 +76,8 @@ def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: R
         merged = merge_tables(merged, table.model_dump(mode="json", exclude_unset=True, exclude=_SELECTORS))
     for key in _LIBRARY_KEYS - {NATIVE.libraries_key, target.spec.libraries_key}:
         merged.pop(key, None)  # another platform's libraries
-    return Plan.model_validate(merged | {"platform": target.platform})
+    merged |= {"cuda": target.named_cuda} if target.named_cuda else {}
+    return Plan.model_validate(merged | {"platform": target.platform, "against": target.against})
 
 
 @dataclass(frozen=True)

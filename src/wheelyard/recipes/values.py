@@ -11,11 +11,12 @@ from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from wheelyard.core.addresses import hide_credentials, host_of, local_path_of
 from wheelyard.core.errors import InputError
+from wheelyard.core.frameworks import Framework
 from wheelyard.core.hosts import parse_host
 from wheelyard.core.limits import LARGEST_RECIPE
 from wheelyard.core.requirements import read_requirement
-from wheelyard.core.targets import PLATFORMS, parse_platform, parse_python
-from wheelyard.core.toolchains import CUDAS, GCCS, GLIBCS
+from wheelyard.core.targets import PLATFORMS, cuda_version_in, parse_platform, parse_python
+from wheelyard.core.toolchains import GCCS, GLIBCS, USUAL_CUDAS
 from wheelyard.recipes.pip_lines import FILE_OPTIONS, parse_line, render_line, shown
 
 T = TypeVar("T")
@@ -136,10 +137,16 @@ def _glibc(text: str) -> str:
 
 
 def _cuda(text: str) -> str:
-    version = next((known for known in CUDAS if known.partition(".")[0] == text.strip()), text.strip())
-    if not re.fullmatch(r"([89]|1[0-9])\.[0-9]", version):
-        raise ValueError(f"{text[:20]!r} is not a CUDA version; write it as in {' or '.join(CUDAS)}")
+    if (version := cuda_version_in(text)) is None:
+        raise ValueError(f"{text[:20]!r} is not a CUDA version; write it as in {' or '.join(USUAL_CUDAS.values())}")
     return version
+
+
+def _framework(text: str) -> str:
+    try:
+        return str(Framework.parse(text))
+    except InputError as error:
+        raise ValueError(f"{error.message} {error.hint}".rstrip(".")) from None
 
 
 def _architectures(value: object) -> object:
@@ -203,5 +210,6 @@ Gcc = Annotated[Text, AfterValidator(_gcc), WithJsonSchema({"enum": [*GCCS, *map
 Glibc = Annotated[Text, AfterValidator(_glibc), WithJsonSchema({"enum": [*GLIBCS, *map(float, GLIBCS)]})]
 CudaVersion = Annotated[Text, AfterValidator(_cuda), WithJsonSchema(_TEXT_OR_NUMBER)]
 Architectures = Annotated[tuple[str, ...], BeforeValidator(_architectures), one_or_many(_TEXT_OR_NUMBER)]
+FrameworkText = Annotated[Text, AfterValidator(_framework)]
 PythonSelector = Annotated[Text, AfterValidator(_python_selector)]
 Platform = Annotated[Text, AfterValidator(_platform)]

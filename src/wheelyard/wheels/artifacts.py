@@ -51,6 +51,7 @@ class Delivery:
     describe: Callable[[Artifact], tuple[bytes, bytes]] | None = None
     # The permission flags that `wheelyard rebuild` needs for this lock.
     rebuild_flags: Sequence[str] = ()
+    against: Sequence[str] = ()
 
     def facts_of(self, wheel: Artifact) -> dict[str, Any]:
         verdict = {"rejected": self.rejection is not None, "unlisted_reason": self.rejection}
