@@ -12,7 +12,19 @@ from starlette.exceptions import HTTPException
 
 from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import Throttle
-from wheelyard.service.api import builds, logs, projects, recipes, reproducing, state, tokens, webhooks, wheels, workers
+from wheelyard.service.api import (
+    builds,
+    logs,
+    matrices,
+    projects,
+    recipes,
+    reproducing,
+    state,
+    tokens,
+    webhooks,
+    wheels,
+    workers,
+)
 from wheelyard.service.api.description import describe_api
 from wheelyard.service.api.feeds import Feeds
 from wheelyard.service.api.front_door import FrontDoor
@@ -45,7 +57,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.build_counts = BuildCounts()
     app.state.feeds = Feeds(service)
     # Routes are matched in this order, so the index, which gets the most requests, comes first.
-    api = (index, builds, logs, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state)
+    api = (index, builds, logs, matrices, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state)
     pages = (queue, build_lists, build, downloads, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)

@@ -31,7 +31,11 @@ class Fix(BaseModel, extra="forbid"):
 def queue_builds(
     request: requests.BuildRequest, who: Builder, once: OnceDep, service: ServiceDep, base_url: BaseUrl
 ) -> BuildList:
-    """Queue one build, or one for each combination of `python`, `gpu` and `platform` if they are lists."""
+    """Queue a build for each combination of `python`, `gpu`, `cuda`, `against` and `platform`.
+
+    Those left out come from the recipe's [matrix]. If that is in the source, the builds can change and multiply once a
+    worker has fetched it: read the `matrix` of a build that has ended, and then `GET /matrices/{matrix}`.
+    """
 
     def queue(session: Session) -> BuildList:
         return BuildList(builds=views.describe_builds(session, requests.queue_builds(session, who, request), base_url))
@@ -69,7 +73,7 @@ def cancel_build(build_id: int, who: Builder, once: OnceDep, service: ServiceDep
 
 @router.post("/{build_id}/retry", status_code=202)
 def retry_build(build_id: int, who: Builder, once: OnceDep, service: ServiceDep, base_url: BaseUrl) -> Build:
-    """Queue another attempt of a build that failed, errored or was cancelled."""
+    """Queue another attempt of a build that failed, errored, or was cancelled or skipped."""
 
     def retry(session: Session) -> Build:
         return views.describe_build(session, requests.retry_build(session, who, build_id), base_url)

@@ -51,6 +51,16 @@ _BUILD = _QUEUED | {
     "wheels": [_WHEEL],
     "index_url": f"{_SITE}/simple/",
 }
+_SKIPPED = _QUEUED | {
+    "id": 8,
+    "matrix": 7,
+    "variant": "cu130-torch2.6",
+    "cuda": "13.0",
+    "against": ["torch==2.6"],
+    "attempt": 1,
+    "status": "skipped",
+    "steps": [{"name": "preflight", "status": "skipped"}],
+}
 _NEW_PROJECT = {"name": "mylib", "source": "https://git.example.org/team/mylib.git"}
 _PROJECT = _NEW_PROJECT | {
     "recipe": None,
@@ -96,10 +106,22 @@ _WORKER = {
 }
 
 BY_SCHEMA: dict[str, dict[str, Any]] = {
-    "BuildRequest": {"project": "mylib", "branch": "main", "python": ["3.12", "3.13"]},
+    "BuildRequest": {
+        "project": "mylib",
+        "branch": "main",
+        "python": ["3.12", "3.13"],
+        "cuda": ["12.9", "13.0"],
+        "against": ["torch==2.11"],
+    },
     "Build": _BUILD,
     "BuildList": {"builds": [_QUEUED]},
     "BuildPage": {"builds": [_BUILD], "next_before": None},
+    "Matrix": {
+        "id": 7,
+        "builds": [_BUILD | {"matrix": 7}, _SKIPPED],
+        "counts": {"succeeded": 1, "skipped": 1},
+        "ended": True,
+    },
     "PushAnswer": {"builds": [_QUEUED], "ignored": None},
     "NewProject": _NEW_PROJECT,
     "ProjectChange": {"pythons": ["3.12", "3.13"], "push_branches": ["main"], "push_tags": ["v*"]},

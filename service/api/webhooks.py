@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 from sqlmodel import Session
 
+from wheelyard.core.grids import Axes
 from wheelyard.core.records import BuildList
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import look_up_project
@@ -45,19 +46,12 @@ def receive_push(
         response.status_code = 200
         return PushAnswer(builds=[], ignored=push.reason)
     sender = Principal(f"{forge} push", Role.BUILD, frozenset({project.id}))
-    wanted = requests.BuildRequest(
-        project=name,
-        ref=push.ref,
-        commit=push.commit,
-        python=project.pythons,
-        gpu=project.gpu,
-        platform=project.platforms,
-    )
+    wanted = requests.BuildRequest(project=name, ref=push.ref, commit=push.commit)
+    defaults = Axes.parse(gpu=project.gpu, platform=project.platforms)
 
     def queue(session: Session) -> PushAnswer:
-        return PushAnswer(
-            builds=views.describe_builds(session, requests.queue_builds(session, sender, wanted), base_url)
-        )
+        rows = requests.queue_builds(session, sender, wanted, defaults)
+        return PushAnswer(builds=views.describe_builds(session, rows, base_url))
 
     queued = Once(service.db, push.delivery, "push").run(f"{sender.name} {name}", None, PushAnswer, queue)
     service.broker.wake(len(queued.builds))

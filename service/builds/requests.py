@@ -5,25 +5,30 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StrictBool, StrictInt, WithJsonSchema
 from sqlmodel import Session
 
-from wheelyard.core import targets
 from wheelyard.core.addresses import parse_commit, parse_ref, split_ref
-from wheelyard.core.errors import CancelledError, ConflictError, InputError
-from wheelyard.core.limits import LARGEST_MATRIX
+from wheelyard.core.errors import CancelledError, ConflictError, InputError, NotFoundError
+from wheelyard.core.grids import ALL_OPEN, Axes
+from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Status, Task
 from wheelyard.core.settings import Settings
+from wheelyard.core.targets import PLATFORMS
+from wheelyard.recipes.values import one_or_many
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import find_requested_project
 from wheelyard.service.builds.downloads import forget_downloads
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.follow_ups import queue_follow_up
+from wheelyard.service.builds.grids import queue_grid, rows_of_matrix
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.builds.scheduling import estimate_needs
 from wheelyard.service.builds.views import find_build
 from wheelyard.service.database.tables import BuildRow, ProjectRow, columns_of
 
 _TEXT = {"type": "string"}
-# Typed Any, so that a number reaches `parse_python`, whose message is clearer than a type error.
+# Typed Any, so that a wrong value reaches `Axes.parse`, whose message is clearer than a type error.
 _Pythons = Annotated[Any, WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT, "minItems": 1}]})]
+_Cudas = Annotated[Any, one_or_many({"type": ["string", "number"]})]
+_Frameworks = Annotated[Any, one_or_many(_TEXT)]
 
 
 class BuildRequest(BaseModel, extra="forbid"):
@@ -34,11 +39,19 @@ class BuildRequest(BaseModel, extra="forbid"):
         default=None,
         description="The full hash of the commit to build under the name of `ref`, even if `ref` has moved.",
     )
-    python: _Pythons = Field(description="A version as a string, or a list of them.")
-    gpu: StrictBool | list[StrictBool] = False
-    cuda: str | list[str] | None = Field(default=None, description="A CUDA version, or a list. It implies `gpu`.")
-    against: list[str] = Field(default=[], description="Frameworks to compile against, as in `torch==2.11`.")
-    platform: str | list[str] | None = Field(default=None, description=f"{' or '.join(targets.PLATFORMS)}, or a list.")
+    python: _Pythons | None = Field(
+        default=None, description="A version as a string, or a list. By default, the [matrix]'s, or else the project's."
+    )
+    gpu: StrictBool | list[StrictBool] | None = Field(
+        default=None, description="`[false, true]` builds both. By default, the [matrix]'s, or else false."
+    )
+    cuda: _Cudas | None = Field(default=None, description="A CUDA version, or a list. It implies `gpu`.")
+    against: _Frameworks | None = Field(
+        default=None,
+        description="Frameworks to compile against, as in `torch==2.11`. Versions of one name are alternatives, and "
+        "different names multiply. `[]` sets the [matrix]'s aside.",
+    )
+    platform: str | list[str] | None = Field(default=None, description=f"{' or '.join(PLATFORMS)}, or a list.")
     verify: StrictBool | None = Field(
         default=None,
         description="True verifies as a step of the build. False skips verification, whatever the project's `verify`.",
@@ -57,48 +70,22 @@ class BuildRequest(BaseModel, extra="forbid"):
             )
         return names.pop() if names else None
 
-    def matrix(self) -> list[targets.Target]:
-        if len(_as_list(self.python)) * len(_as_list(self.gpu)) * len(_as_list(self.platform)) > LARGEST_MATRIX:
-            raise InputError(
-                "matrix-too-large", f"The request asks for over {LARGEST_MATRIX} builds.", "Split it into several."
-            )
-        pythons = dict.fromkeys(map(targets.parse_python, _as_list(self.python)))
-        variants = list(map(targets.parse_cuda, _as_list(self.cuda))) if self.cuda else _as_list(self.gpu)
-        if not pythons or not variants:
-            raise InputError(
-                "empty-matrix",
-                f"The request names no {'choice of GPU on or off' if pythons else 'Python version'}.",
-                f"Name at least one. The Python versions are {', '.join(targets.PYTHONS)}.",
-            )
-        if self.platform == []:
-            choices = " or ".join(targets.PLATFORMS)
-            raise InputError("empty-matrix", "The request names no platform.", f"Name {choices}, or both.")
-        return targets.matrix_of(pythons, variants, map(targets.parse_platform, _as_list(self.platform)), self.against)
+    def axes(self) -> Axes:
+        return Axes.parse(
+            python=self.python, gpu=self.gpu, cuda=self.cuda, against=self.against, platform=self.platform
+        )
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def queue_builds(session: Session, who: Principal, request: BuildRequest) -> list[BuildRow]:
-    ref, matrix = request.wanted_ref(), request.matrix()
+def queue_builds(session: Session, who: Principal, request: BuildRequest, defaults: Axes = ALL_OPEN) -> list[BuildRow]:
+    """`defaults` fill the axes that both the request and the recipe's [matrix] leave open."""
+    ref, asked = request.wanted_ref(), request.axes()
     project = find_requested_project(session, who, request.project, Role.ADMIN if request.priority > 0 else Role.BUILD)
     commit = None if request.commit is None else parse_commit(request.commit)
     namespace, name = split_ref(ref) if ref else (None, commit)
-    rows = [
-        BuildRow(project_id=project.id, ref=name, ref_namespace=namespace, requested_by=who.name, **columns_of(target))
-        for target in matrix
-    ]
-    for row in rows:
-        row.priority, row.verify, row.refresh = request.priority, request.verify, request.refresh
-        row.wanted_commit = row.commit = commit
-        row.task = Task.PREFLIGHT if request.dry_run else Task.BUILD
-        estimate_needs(project, row)
-    session.add_all(rows)
-    session.flush()
-    for row in rows if len(rows) > 1 else []:
-        row.matrix = rows[0].id
-    return rows
+    shared = request.model_dump(include={"priority", "verify", "refresh"})
+    shared |= {"ref": name, "ref_namespace": namespace, "wanted_commit": commit, "commit": commit}
+    shared |= {"requested_by": who.name, "task": Task.PREFLIGHT if request.dry_run else Task.BUILD}
+    return queue_grid(session, project, shared, asked, defaults)
 
 
 def queue_with_new_content(session: Session, who: Principal, build_id: int) -> BuildRow:
@@ -122,7 +109,9 @@ def cancel_build(session: Session, settings: Settings, who: Principal, build_id:
     elif row.status == Status.RUNNING:
         row.cancel_requested = True
     elif row.status != Status.CANCELLED:
-        raise ConflictError("build-ended", f"Build {row.id} has already {row.status}.", "There is nothing to cancel.")
+        raise ConflictError(
+            "build-ended", f"Build {row.id} has already ended: {row.status}.", "There is nothing to cancel."
+        )
     return row
 
 
@@ -141,6 +130,27 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
         estimate_needs(session.get_one(ProjectRow, row.project_id), row)
     append_lines(session, row, [f"{who.name} asked for another attempt."])
     return row
+
+
+def find_matrix(session: Session, who: Principal, matrix_id: int, role: Role = Role.READ) -> list[BuildRow]:
+    """Return the builds of one request, the oldest first."""
+    rows = rows_of_matrix(session, matrix_id) if 0 < matrix_id <= LARGEST_ID else []
+    if not rows or not who.may(Role.READ, rows[0].project_id):
+        raise NotFoundError("unknown-matrix", f"There is no matrix {matrix_id}.", "Each of its builds names its id.")
+    who.require(role, rows[0].project_id)
+    return rows
+
+
+def retry_failed(session: Session, who: Principal, matrix_id: int) -> list[BuildRow]:
+    """Retry the builds of a matrix that failed or errored, and return them. They keep the matrix's commit."""
+    rows = find_matrix(session, who, matrix_id, Role.BUILD)
+    if not (failed := [row for row in rows if row.status in (Status.FAILED, Status.ERRORED)]):
+        raise ConflictError(
+            "nothing-failed",
+            f"No build of matrix {matrix_id} has failed.",
+            "A build that was skipped or cancelled can be retried by itself.",
+        )
+    return [retry_build(session, who, row.id) for row in failed]
 
 
 def ask_for_follow_up(session: Session, who: Principal, build_id: int, task: Task) -> BuildRow:

@@ -14,6 +14,7 @@ from wheelyard.core.channels import file_path, index_path, install_command
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Build, FollowUp, Status, Step, StepName, StepStatus, Task, Wheel
+from wheelyard.core.targets import cuda_of
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import allowed_to
 from wheelyard.service.builds.downloads import all_downloads
@@ -123,6 +124,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
             {
                 **row.model_dump(),
                 "project": names[row.project_id],
+                "cuda": cuda_of(row.variant),
                 "steps": [steps[row.id].get(name) or _not_run(name, row) for name in _STEPS[Task(row.task)]],
                 "follow_ups": [FollowUp.model_validate(each, from_attributes=True) for each in tasks[row.id].values()],
                 "bundle_url": f"{base_url}/api/v1/builds/{row.of_build or row.id}/bundle"

@@ -93,6 +93,8 @@ class BuildRow(SQLModel, table=True):
     requested_by: str | None = None
     # The id of the first build of a request that made several.
     matrix: int | None = Field(default=None, index=True)
+    # The GridRequest, until a worker has read the source's [matrix] and this row has a cell in the resulting grid.
+    open_grid: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     status: str = Field(default=Status.QUEUED, sa_type=String)
     priority: int = 0
     needs: dict[str, Any] = Field(default_factory=dict, sa_type=JSON)

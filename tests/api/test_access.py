@@ -36,11 +36,12 @@ ALLOWED = {
         GET /builds/{build_id}/lines, GET /artifacts, GET /artifacts/{name}, GET /wheels/{wheel_id},
         GET /api/v1/workers, GET /metrics, GET /api/v1/signing-key, GET /api/v1/builds/{build_id}/files/{name},
         GET /builds/{build_id}/compare, GET /builds/{build_id}/downloads,
-        GET /api/v1/builds/{build_id}/compare/{other_id},
+        GET /api/v1/builds/{build_id}/compare/{other_id}, GET /api/v1/matrices/{matrix},
         GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
     """,
     "build": """
         POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,
+        POST /api/v1/matrices/{matrix}/retry,
         GET /api/v1/projects/{name}/refs, GET /builds/new, POST /builds, POST /builds/{build_id}/cancel,
         POST /builds/{build_id}/retry, POST /builds/{build_id}/follow-up, POST /api/v1/builds/{build_id}/verify,
         POST /api/v1/builds/{build_id}/bundle, GET /api/v1/builds/{build_id}/bundle, POST /builds/{build_id}/refresh

@@ -230,6 +230,7 @@ class Build(BaseModel, frozen=True):
     commit_subject: str | None = None
     python: str
     variant: str
+    cuda: str | None = Field(default=None, description="The CUDA version; null with GPU off.")
     against: list[str] = Field(default=[], description="The frameworks that it is compiled against.")
     platform: str
     attempt: int

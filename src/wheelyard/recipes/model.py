@@ -12,11 +12,13 @@ from pydantic import (
     Field,
     StrictBool,
     StrictInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from wheelyard.core.limits import MOST_OVERRIDES
+from wheelyard.core.grids import ALL_OPEN, Axes, UsualGrid, parse_axis
+from wheelyard.core.limits import MOST_EXCLUSIONS, MOST_OVERRIDES
 from wheelyard.core.toolchains import DEFAULT_GCC, DEFAULT_GLIBC
 from wheelyard.recipes import values
 from wheelyard.recipes.values import Flags, InnerPath, Many, Text
@@ -216,12 +218,71 @@ class Override(Keys):
         return self
 
 
+class Selection(Table):
+    """Builds, chosen by the fields of a request. Each key is one value or a list."""
+
+    python: Annotated[tuple[str, ...], values.one_or_many({"type": "string"})] | None = None
+    """Python versions."""
+    gpu: Annotated[tuple[bool, ...], values.one_or_many({"type": "boolean"})] | None = None
+    """false for a CPU build, and true for a GPU build."""
+    cuda: Annotated[tuple[str, ...], values.one_or_many({"type": ["string", "number"]})] | None = None
+    """CUDA versions."""
+    against: Annotated[tuple[str, ...], values.one_or_many({"type": "string"})] | None = None
+    """Frameworks, as in "torch==2.11". Versions of one name are alternatives, and different names multiply."""
+    platform: Annotated[tuple[str, ...], values.one_or_many({"type": "string"})] | None = None
+    """linux_x86_64 or win_amd64."""
+
+    @field_validator(*vars(ALL_OPEN), mode="before")
+    @classmethod
+    def _as_in_a_request(cls, value: object, info: ValidationInfo) -> object:
+        with values.as_value_error():
+            return None if value is None else parse_axis(str(info.field_name), value)
+
+    @property
+    def axes(self) -> Axes:
+        return Axes(self.python, self.gpu, self.cuda, self.against, self.platform)
+
+
+class Exclusion(Selection):
+    """Builds to leave out: those that have one of the values of each key."""
+
+    @model_validator(mode="after")
+    def _require_values(self) -> Self:
+        if not (named := self.axes.named) or not all(named.values()):
+            raise ValueError('an entry needs a value for each of its keys, as in { python = "3.9", gpu = true }')
+        return self
+
+
+class Matrix(Selection):
+    """The project's usual builds: every combination of these lists. A request replaces the lists that it names."""
+
+    exclude: Annotated[tuple[Exclusion, ...], BeforeValidator(values.as_list)] = ()
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _within_limit(cls, entries: object) -> object:
+        if isinstance(entries, list) and len(entries) > MOST_EXCLUSIONS:
+            raise ValueError(f"it may have at most {MOST_EXCLUSIONS} entries")
+        return entries
+
+    @model_validator(mode="after")
+    def _cuda_needs_gpu(self) -> Self:
+        with values.as_value_error():
+            Axes.parse(**self.axes.named)
+        return self
+
+    @property
+    def grid(self) -> UsualGrid:
+        return UsualGrid(Axes.parse(**self.axes.named), tuple(entry.axes for entry in self.exclude))
+
+
 class Recipe(Keys):
     """How Wheelyard builds and tests a project. Every key is optional."""
 
     inherit: StrictBool = False
     """In an admin's recipe: extend the source's own recipe instead of replacing it."""
     gpu: Gpu = Gpu()
+    matrix: Matrix = Matrix()
     overrides: Annotated[tuple[Override, ...], BeforeValidator(values.as_list)] = ()
 
     @field_validator("overrides", mode="before")

@@ -18,7 +18,7 @@ from wheelyard.core.toolchains import DEFAULT_ARCHITECTURES, DEFAULT_CUDA
 from wheelyard.recipes import values
 from wheelyard.recipes.model import Gpu, Keys, Override, Recipe
 
-_SELECTORS = {"gpu", "overrides", "branch", "python", "platform", "inherit"}
+_SELECTORS = {"gpu", "overrides", "branch", "python", "platform", "inherit", "matrix"}
 _REPLACED_LISTS = {"architectures", "wheels", "targets"}
 _LIBRARY_KEYS = {spec.libraries_key for spec in SPECS.values()}
 _NAMED_LISTS = {"requires", *_LIBRARY_KEYS}

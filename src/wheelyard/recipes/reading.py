@@ -22,6 +22,7 @@ _TABLES: dict[str | int, type[model.Table]] = {
     "cmake": model.CMake,
     "downloads": model.Download,
     "gpu": model.Gpu,
+    "matrix": model.Matrix,
     "needs": model.WorkerNeeds,
     "overrides": model.Override,
     "repair": model.Repair,
@@ -116,9 +117,10 @@ def _describe(problem: ErrorDetails) -> str:
     if problem["type"] != "extra_forbidden":
         reason = _ADVICE.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")[:400]
         return f"{key}: {reason}" if key else reason
-    name, known = path[-1].lower().replace("_", "-"), _keys_of(_TABLES[path[-2]] if len(path) > 1 else Recipe)
-    homes = {"above the first [table]": Recipe} | {f"under [{header}]": table for header, table in _TABLES.items()}
-    home = next((place for place, table in homes.items() if name in _keys_of(table)), None)
+    table = (_TABLES | {"exclude": model.Exclusion})[path[-2]] if len(path) > 1 else Recipe
+    name, known = path[-1].lower().replace("_", "-"), _keys_of(table)
+    homes = {"above the first [table]": Recipe} | {f"under [{header}]": each for header, each in _TABLES.items()}
+    home = next((place for place, each in homes.items() if name in _keys_of(each)), None)
     if home and name not in known:
         return f"unknown key {key!r} (it belongs {home})"
     nearest = difflib.get_close_matches(name, known, n=1)

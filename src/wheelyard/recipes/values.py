@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
 
@@ -142,11 +143,18 @@ def _cuda(text: str) -> str:
     return version
 
 
-def _framework(text: str) -> str:
+@contextmanager
+def as_value_error() -> Iterator[None]:
+    """Report a parser's refusal in the way that lets it get a line number."""
     try:
-        return str(Framework.parse(text))
+        yield
     except InputError as error:
         raise ValueError(f"{error.message} {error.hint}".rstrip(".")) from None
+
+
+def _framework(text: str) -> str:
+    with as_value_error():
+        return str(Framework.parse(text))
 
 
 def _architectures(value: object) -> object:
