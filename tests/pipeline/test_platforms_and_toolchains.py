@@ -180,7 +180,7 @@ def test_a_gcc_that_cuda_rejects_stops_the_build_at_preflight(pipeline, cuda):
     ("asking", "homes"),
     [
         (r"WINDOWS_AMD64|\.windows\b(?! import)|[\"']win_amd64[\"']", ("platforms/", "inside/", "lock/revisions.py")),
-        (r"(?:plan|recipe)\.cuda\b|LayerRole\.CUDA", ("toolchains/", "lock/revisions.py")),
+        (r"(?:plan|recipe)\.cuda\b|LayerRole\.CUDA", ("toolchains/", "frameworks/cuda_builds.py", "lock/revisions.py")),
     ],
     ids=["windows", "cuda"],
 )

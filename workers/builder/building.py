@@ -5,14 +5,15 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from wheelyard.core.archives import CheckedZip
 from wheelyard.core.errors import BuildFailedError, list_choices
 from wheelyard.images.layers import FILE_TIME, LayerRole, locked_layer
 from wheelyard.recipes.plans import Plan
+from wheelyard.workers.builder.environment import Environment, wheel_mounts
 from wheelyard.workers.builder.instructions import READ_THE_LOG, Instructions, helper_command
 from wheelyard.workers.builder.network import JobNetwork, job_network
 from wheelyard.workers.builder.outputs import read_json, read_tool_logs, valid_wheels
@@ -33,14 +34,6 @@ from wheelyard.workers.sources.project_files import BuildSystem
 
 _FAILED_EXTENSION = re.compile(r'building extension "([\w.]{1,200})" failed')
 _MOST_FAILED_EXTENSIONS = 50
-
-
-@dataclass(frozen=True)
-class Environment:
-    """A virtual environment, and the wheels that it was made from."""
-
-    folder: Path
-    wheels: Mapping[str, Path]
 
 
 @dataclass(frozen=True)
@@ -79,13 +72,13 @@ class Builder:
     def instructions(self, plan: Plan) -> Instructions:
         return Instructions(self.setup, plan, self._context.budget.jobs)
 
-    def make_environment(self, wheels: Mapping[str, Path], folder: Path) -> None:
+    def make_environment(self, wheels: Mapping[str, Path], folder: Path, mounted: Collection[str] = ()) -> None:
         folder.mkdir()
         script = f"{SCRIPT_FOLDER}/any_python/make_environment.py"
         self._context.runner.run(
             self._image,
             [str(self._image.python), script, ENVIRONMENT, str(FILE_TIME), REQUIREMENTS],
-            mounts=[Mount(folder, ENVIRONMENT, writable=True), Mount(self._folders.with_files(wheels), REQUIREMENTS)],
+            mounts=[Mount(folder, ENVIRONMENT, writable=True), *wheel_mounts(self._folders, wheels, mounted)],
             failure=_failure("requirements-not-installed", "The build requirements could not be installed"),
         )
 
@@ -158,15 +151,15 @@ class Builder:
         self._run_project(planned, script, mounts, self._folders.new("tmp"), failure)
 
     def _project_mounts(self, tree: Path, planned: PlannedSource, environment: Environment) -> list[Mount]:
-        plan, folder, toolchains = planned.plan, environment.folder, self.setup.toolchains
+        plan, copy, toolchains = planned.plan, None, self.setup.toolchains
         supplied = (each.supply_dependencies(self._context, tree, plan, planned.dependencies) for each in toolchains)
         if plan.may_download:
             # The build may run pip, so it gets a writable copy of the environment.
-            folder = shutil.copytree(folder, self._folders.new("env"), symlinks=True, dirs_exist_ok=True)
+            copy = shutil.copytree(environment.folder, self._folders.new("env"), symlinks=True, dirs_exist_ok=True)
         return [
             Mount(tree, PROJECT, writable=True),
-            Mount(folder, ENVIRONMENT, writable=plan.may_download),
-            Mount(self._folders.with_files(environment.wheels), REQUIREMENTS),
+            *environment.mounts(copy),
+            *wheel_mounts(self._folders, environment.wheels, environment.shared_wheels),
             *(mount for mounts in supplied for mount in mounts),
         ]
 
@@ -186,8 +179,9 @@ class Builder:
         network = job_network(context, self._image, planned)
         caching = None
         if cache:
-            folders = {mount.target: mount.source for mount in mounts}
-            cache_mounts, caching = cache.open(folders[PROJECT], folders[ENVIRONMENT], self._image)
+            tree = next(mount.source for mount in mounts if mount.target == PROJECT)
+            installed = [mount.source for mount in mounts if PurePosixPath(mount.target).is_relative_to(ENVIRONMENT)]
+            cache_mounts, caching = cache.open(tree, installed, self._image)
             mounts += cache_mounts
         variables = instructions.variables(planned.source.epoch)
         if variation:

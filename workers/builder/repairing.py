@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.frameworks import Framework
 from wheelyard.images.layers import LayerRole
 from wheelyard.workers.builder.instructions import READ_THE_LOG, helper_command
 from wheelyard.workers.builder.outputs import read_json, valid_wheels
@@ -71,6 +72,8 @@ class RepairJob:
             "excluded": setup.platform.excluded_libraries(planned.plan, setup.toolchains),
             "ignored": planned.plan.repair.ignore,
             "strip": bool(planned.plan.repair.strip),
+            "frameworks": {each.name: each.requirement for each in map(Framework.parse, planned.plan.against)},
+            "label": planned.plan.variant,
             "prefixes": [str(layer.prefix) for layer in self._repair.layers],
             "newer_runtime": str(newer_runtime.prefix) if newer_runtime else None,
         }

@@ -1,7 +1,7 @@
 """Finds the shared libraries of the build's Python requirements, and tells which of them a wheel's users will have."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import Distribution, distributions
@@ -30,6 +30,11 @@ class InstalledLibraries:
             InstalledLibrary(path, owner, owner in self._dependencies) for owner, path in self._files.get(name, ())
         ]
         return sorted(found, key=lambda each: (not each.is_dependency, each.path))
+
+    def of(self, distributions: Collection[str]) -> dict[str, InstalledLibrary]:
+        """Return these distributions' libraries, by file name."""
+        names = sorted(name for name in (self._files if distributions else ()) if name.startswith("lib"))
+        return {name: each for name in names for each in self.named(name)[::-1] if each.distribution in distributions}
 
     @cached_property
     def _installed(self) -> dict[str, Distribution]:

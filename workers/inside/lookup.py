@@ -111,6 +111,11 @@ class OutsideLibraries:
         folders = (Path(path) for path in links.run_paths if path.startswith(IMAGE_FOLDERS))
         return _first_file(library, folders) is not None
 
+    def is_made_by_the_build(self, links: Links, library: str) -> bool:
+        given = (*IMAGE_FOLDERS, f"{self._layout.prefix}/")
+        folders = (Path(path) for path in links.run_paths if path.startswith("/") and not path.startswith(given))
+        return _first_file(library, folders) is not None
+
     def of_a_requirement(self, binary: Path, links: Links, library: str) -> InstalledLibrary | None:
         """Return the Python requirement's file that `binary` needs, unless auditwheel is to find and bundle one."""
         if not (candidates := self._installed.named(name := Path(library).name)):

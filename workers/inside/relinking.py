@@ -3,7 +3,7 @@
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import filterfalse
@@ -24,12 +24,20 @@ _LIBPYTHON = re.compile(r"libpython[0-9]")
 
 
 def relink(
-    wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, is_ignored: Callable[[Path], bool], scratch: Path
+    wheel: Path,
+    folder: Path,
+    name: str,
+    auditwheel: Auditwheel,
+    is_ignored: Callable[[Path], bool],
+    scratch: Path,
+    frameworks: Collection[str],
 ) -> tuple[str, dict[str, Any]]:
     """Repair `folder`, which is `wheel` unpacked. Return its name with the manylinux tag, and facts for the survey."""
     moved = [str(path.relative_to(folder)) for path in retag.library_folders(folder)]
     retag.make_platform_specific(folder, name)
-    linker = _Linker(Layout(folder, next(_ENVIRONMENT.glob("lib/python*/site-packages"))), auditwheel, is_ignored)
+    linker = _Linker(
+        Layout(folder, next(_ENVIRONMENT.glob("lib/python*/site-packages"))), auditwheel, is_ignored, frameworks
+    )
     name = linker.link(name, scratch)
     changes = [*(Change(kind=ChangeKind.FILES_MOVED, path=path, detail="") for path in moved), *linker.changes]
     owners = {library: found.distribution for library, found in linker.from_dependencies.items()}
@@ -37,7 +45,9 @@ def relink(
 
 
 class _Linker:
-    def __init__(self, layout: Layout, auditwheel: Auditwheel, is_ignored: Callable[[Path], bool]) -> None:
+    def __init__(
+        self, layout: Layout, auditwheel: Auditwheel, is_ignored: Callable[[Path], bool], frameworks: Collection[str]
+    ) -> None:
         self.changes: list[Change] = []
         self.from_dependencies: dict[str, InstalledLibrary] = {}
         self._layout, self._auditwheel, self._system = layout, auditwheel, system_libraries()
@@ -48,6 +58,8 @@ class _Linker:
         self._ignored = {binary: Links([], None, [], False) for binary in filter(is_ignored, binaries)}
         self._meant: dict[tuple[Path, str], Path] = {}
         self._missing: list[str] = []
+        self._installed = InstalledLibraries(layout.site_packages, wheelzip.dist_info(layout.folder))
+        self._of_frameworks = self._installed.of(frameworks)
 
     def link(self, name: str, scratch: Path) -> str:
         with disguised_as_movable(self._built):
@@ -73,11 +85,10 @@ class _Linker:
         return name
 
     def _supplied_libraries(self) -> Iterator[str]:
-        """Yield the needed libraries that the wheel or one of its dependencies has."""
+        """Yield the needed libraries that the wheel or one of its dependencies has, and all those of its frameworks."""
         layout = self._layout
         own = OwnLibraries(layout, self._built | self._ignored, self._system)
-        installed = InstalledLibraries(layout.site_packages, wheelzip.dist_info(layout.folder))
-        outside = OutsideLibraries(layout, installed, self._auditwheel.searched_folders())
+        outside = OutsideLibraries(layout, self._installed, self._auditwheel.searched_folders())
         for binary, links in self._built.items():
             for library in links.needed:
                 file = own.meant(binary, library)
@@ -89,7 +100,11 @@ class _Linker:
                 elif file:
                     self._meant[binary, library] = file
                     yield library
-                elif library in self._system or _LIBPYTHON.match(library):
+                elif (
+                    library in self._system
+                    or _LIBPYTHON.match(library)
+                    or (library in self._of_frameworks and not outside.is_made_by_the_build(links, library))
+                ):
                     continue
                 elif (found := outside.of_a_requirement(binary, links, library)) and found.is_dependency:
                     self.from_dependencies[library] = found
@@ -97,6 +112,10 @@ class _Linker:
                 elif not (self._auditwheel.excludes(library) or outside.can_be_bundled(links, library)):
                     owner = found.distribution if found else None
                     self._missing.append(obstacles.missing_library(layout.member(binary), library, owner))
+                else:
+                    self._of_frameworks.pop(library, None)  # the project has a library of the same name
+        # A library that gets bundled may need them too.
+        yield from self._of_frameworks
 
     def _obstacles(self) -> Iterator[str]:
         yield from self._missing
@@ -144,6 +163,8 @@ class _Linker:
         """Return where the library will be installed, if the wheel or a dependency has it."""
         if file := self._meant.get((binary, library)) or own.meant(binary, library):
             return self._layout.installed(file)
+        if library in self._of_frameworks and library not in self._system:
+            self.from_dependencies.setdefault(library, self._of_frameworks[library])
         return self.from_dependencies[library].path if library in self.from_dependencies else None
 
     def _note_lost_libpython(self, binary: Path, built: Links, found: Links) -> None:

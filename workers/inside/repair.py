@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from itertools import filterfalse
@@ -19,6 +19,7 @@ from wheelyard.workers.inside import obstacles, retag, survey, wheelzip
 from wheelyard.workers.inside.auditing import Auditwheel
 from wheelyard.workers.inside.changes import Change, ChangeKind
 from wheelyard.workers.inside.licences import add_licences
+from wheelyard.workers.inside.relabelling import relabelled
 from wheelyard.workers.inside.relinking import relink
 
 
@@ -40,11 +41,15 @@ class LinuxRepair:
     # Globs of the wheel's files that are data, whatever they hold.
     ignored: Sequence[str] = ()
     strip: bool = False
+    # The requirement on each framework that the wheel is built against, and the local version that names them.
+    frameworks: Mapping[str, str] = field(default_factory=dict)
+    label: str = ""
 
     def finish_all(self) -> None:
         surveys = []
         for wheel in sorted(Path(self.wheels).glob("*.whl")):
-            facts = self._finish(wheel)
+            labelled = relabelled(wheel, self.label, self.frameworks, self.epoch) if self.frameworks else wheel
+            facts = self._finish(labelled)
             surveys.append(facts | {"changes": [*wheelzip.lost_in_repacking(wheel), *facts.get("changes", ())]})
         Path(self.output, "survey.json").write_text(json.dumps(surveys))
 
@@ -60,7 +65,7 @@ class LinuxRepair:
             own = {binary.name for binary in binaries}
             auditwheel = Auditwheel(self.policy, self.epoch, self.library_path, self.excluded, self.newer_runtime)
             name = retag.true_name(wheel.name, binaries, self.python_tag, self.abi)
-            name, facts = relink(wheel, folder, name, auditwheel, is_ignored, scratch)
+            name, facts = relink(wheel, folder, name, auditwheel, is_ignored, scratch, self.frameworks)
             binaries = list(filterfalse(is_ignored, survey.binaries_in(folder)))
             packages = add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes)
             for package in packages:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelyard.core.addresses import AllowedAddresses
-from wheelyard.core.errors import BuildFailedError, InputError, WheelyardError
+from wheelyard.core.errors import BuildFailedError, InputError, SkippedError, WheelyardError
 from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import BASH
@@ -15,6 +15,7 @@ from wheelyard.workers.builder.building import Builder
 from wheelyard.workers.builder.planning import with_requirement_files
 from wheelyard.workers.builder.preparing import PlannedSource, prepare_tree
 from wheelyard.workers.builder.setup import BuilderSetup, choose_job_count, choose_setup
+from wheelyard.workers.frameworks.fitting import fit_to_frameworks
 from wheelyard.workers.lock.model import Pin, WheelPin
 from wheelyard.workers.preflight.inventory import Inventory
 from wheelyard.workers.preflight.problems import PreflightProblem
@@ -22,7 +23,7 @@ from wheelyard.workers.preflight.project_checks import ProjectChecks
 from wheelyard.workers.requirements.supplier import RequirementSupplier
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
-from wheelyard.workers.toolchains.conflicts import conflicts_in
+from wheelyard.workers.toolchains.conflicts import conflicts_in, cuda_conflicts
 
 _LEAST_DISK = 1 << 30
 _ASK_THE_IMAGE = """
@@ -54,6 +55,8 @@ def preflight(
 ) -> PreflightResult:
     plan = planned.plan
     conflicts = list(conflicts_in(plan, target))
+    if target.may_be_skipped and (impossible := next(cuda_conflicts(plan, target), None)):
+        raise SkippedError(impossible.error.code, impossible.error.message, impossible.error.hint)
     problems = [
         replace(PreflightProblem.of(each.error), subject=each.subject, change=each.change) for each in conflicts
     ]
@@ -80,6 +83,7 @@ def preflight(
             planned, BuildSystem(), builder, supplier, (), _distinct([*problems, PreflightProblem.of(error)])
         )
     try:
+        planned = fit_to_frameworks(context, supplier, planned, system, tree)
         pins = supplier.declared_wheels(planned, system)
     except BuildFailedError as error:
         problems.append(PreflightProblem.of(error))

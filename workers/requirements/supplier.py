@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
@@ -27,7 +26,8 @@ from wheelyard.recipes.pip_lines import named_requirement
 from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.requirements import Requirements, Search, Wanted
 from wheelyard.wheels.artifacts import WheelMetadata, read_wheel
-from wheelyard.workers.builder.building import Builder, Environment
+from wheelyard.workers.builder.building import Builder
+from wheelyard.workers.builder.environment import Environment
 from wheelyard.workers.builder.preparing import PlannedSource, prepared_tree
 from wheelyard.workers.lock.model import (
     Dependencies,
@@ -39,6 +39,7 @@ from wheelyard.workers.lock.model import (
     plan_identity,
     source_identity,
 )
+from wheelyard.workers.requirements import environments
 from wheelyard.workers.requirements.guessing import Guess
 from wheelyard.workers.requirements.resolver import Resolver, parse_requirement
 from wheelyard.workers.runtime.context import BuildContext
@@ -69,6 +70,7 @@ class RequirementSupplier:
         self._fetched: list[Source] = []
         # The wheels that a requirement's URL names. An index's package of the same name may be a stranger's.
         self._named_by_url: list[WheelPin] = []
+        self._from_framework_indexes: list[WheelPin] = []
         self._cache = context.settings.cache
         self._oldest = time.time() - (0 if refresh else context.settings.resolution_hours * 3600)
         self.interpreter = builder.setup.interpreter
@@ -103,9 +105,13 @@ class RequirementSupplier:
             return pins
         pins = Resolver(self._indexes, self.interpreter, self, self._context.progress, requirements, given).resolve()
         # What a URL gives can change at any time, and whether it may be followed depends on who asks.
-        if not any(map(_comes_from_url, pins)):
+        if not any(_comes_from_url(pin) for pin in pins if pin not in self._from_framework_indexes):
             write_sealed(path, _PINS, pins)
         return pins
+
+    def resolve_for_builder(self, requirements: Requirements) -> tuple[Pin, ...]:
+        """Resolve for the builder image, whatever platform the wheel is for."""
+        return self._native.resolve(requirements)
 
     def declared_wheels(self, planned: PlannedSource, system: BuildSystem) -> tuple[Pin, ...] | None:
         """Resolve the declared build requirements. Return None if one of them would have to be built first."""
@@ -209,14 +215,16 @@ class RequirementSupplier:
         return with_answer(ask(self._context, self.environment(pins))), None
 
     def test_environment(self, planned: PlannedSource, pins: Sequence[Pin]) -> list[Mount]:
-        folder = self.environment(pins).folder if pins else None
-        write_sealed(self._last_test(planned), _NAME, folder.name if folder else "")
-        return [Mount(folder, ENVIRONMENT)] if folder else []
+        environment = self.environment(pins) if pins else None
+        if not planned.plan.against:  # a name would not say which shared packages to mount
+            write_sealed(self._last_test(planned), _NAME, environment.folder.name if environment else "")
+        return environment.mounts() if environment else []
 
     def last_test_environment(self, planned: PlannedSource) -> list[Mount] | None:
-        if not use(record := self._last_test(planned)) or (name := read_sealed(record, _NAME)) is None:
+        record = self._last_test(planned)
+        if planned.plan.against or not use(record) or (name := read_sealed(record, _NAME)) is None:
             return None
-        folder = self._cache / "environments" / name
+        folder = self._cache / environments.FOLDER / name
         return [] if not name else [Mount(folder, ENVIRONMENT)] if has_intact_folder(folder, FILE_TIME) else None
 
     def _last_test(self, planned: PlannedSource) -> Path:
@@ -226,14 +234,11 @@ class RequirementSupplier:
         """Return a cached, read-only virtual environment with exactly these requirements."""
         if self._native is not self:
             return self._native.environment(pins)
-        wheels = self.wheel_files(pins)
-        hashes = (pin.sha256 if isinstance(pin, WheelPin) else self._built_wheel(pin).parent.name for pin in pins)
-        folder = (
-            self._cache / "environments" / digest_of([self._context.runner.revision, self._python, sorted(hashes)])[:32]
-        )
-        make = partial(self._builder.make_environment, wheels)
-        kept_folder(folder, "the build environment", make, FILE_TIME, self._context.progress)
-        return Environment(folder, wheels)
+        wheels, hashes = {}, {}
+        for pin in pins:
+            filename, path = self._wheel_of(pin)
+            wheels[filename], hashes[filename] = path, pin.sha256 if isinstance(pin, WheelPin) else path.parent.name
+        return environments.Environments(self._context, self._builder).of(wheels, hashes)
 
     def wheel_files(self, pins: Iterable[Pin]) -> dict[str, Path]:
         return dict(map(self._wheel_of, pins))
@@ -242,10 +247,12 @@ class RequirementSupplier:
         index, sources = self._context.index, self._context.sources
         # A file of another index than the worker's is locked by its URL, since no mirror has it.
         if file.tags:
-            url = hide_credentials(file.url) if file.allowed else None
-            return WheelPin(
+            url = hide_credentials(file.url) if file.allowed or file.is_on_framework_index else None
+            pin = WheelPin(
                 name=name, version=str(file.version), filename=file.filename, sha256=index.download(file), url=url
             )
+            self._from_framework_indexes += [pin] * file.is_on_framework_index
+            return pin
         if file.allowed:
             url = f"{file.url}#sha256={file.sha256}" if file.sha256 else file.url
             return self._pin_source(name, sources.pin_sdist(url, self._allowed), ".", search)
@@ -331,7 +338,9 @@ class RequirementSupplier:
         if isinstance(pin, SourcePin):
             wheel = self._built_wheel(pin)
             return wheel.name, wheel
-        if pin.url is None and pin.sha256 not in self._context.resources.downloader.store:
+        if pin.url:
+            self._context.sources.download_from_framework_index(pin)
+        elif pin.sha256 not in self._context.resources.downloader.store:
             self._context.index.download_pinned(pin.name, pin.filename, pin.sha256)
         return pin.filename, self._context.sources.stored_file(pin.sha256)
 

@@ -6,7 +6,7 @@ import secrets
 import stat
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -41,8 +41,11 @@ class CompilerCache:
         self._storage = context.resources.artifacts.storage if context.settings.storage_url else None
         self._imported: list[str] = []
 
-    def open(self, tree: Path, environment: Path, image: Image) -> tuple[list[Mount], dict[str, object]]:
-        """Return the cache's mounts, and the arguments of `inside.caching.Caching`."""
+    def open(self, tree: Path, installed: Sequence[Path], image: Image) -> tuple[list[Mount], dict[str, object]]:
+        """Return the cache's mounts, and the arguments of `inside.caching.Caching`.
+
+        `installed` are the folders that make up the build's environment.
+        """
         if not use(self._folder) or not (self._folder / "seen").is_dir():
             for name in ("files", "seen"):
                 (self._folder / name).mkdir(parents=True, exist_ok=True)
@@ -50,7 +53,7 @@ class CompilerCache:
         with suppress(ServiceError):  # the build can do without the cache
             self._download(packs)
         stored = self._context.resources.layers.layers(image.layers, self._context.progress)
-        given = frozenset().union(*(_headers_in(each) for each in (environment, *(layer.folder for layer in stored))))
+        given = frozenset().union(*(_headers_in(each) for each in (*installed, *(layer.folder for layer in stored))))
         toolchain = [layer.digest for layer in image.layers if layer.role is not LayerRole.PYTHON]
         # nvcc's host compiler gets its flags from the wrappers, where ccache does not see them.
         flags = [plan.cflags, plan.cxxflags, self._lock.revision]
@@ -58,7 +61,7 @@ class CompilerCache:
             "program": f"{image.layer(LayerRole.TOOLS).prefix}/bin/ccache",
             "toolchain": digest_of([toolchain, image.base.id if image.base else None, flags]),
             "layout": digest_of(
-                [sorted(_rival_headers(tree, None if image.base else given)), _requirement_headers(environment)]
+                [sorted(_rival_headers(tree, None if image.base else given)), *map(_requirement_headers, installed)]
             ),
             "size": self._context.settings.compiler_cache_size,
             "packing": self._storage is not None,

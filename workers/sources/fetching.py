@@ -30,7 +30,7 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding
 from wheelyard.core.settings import Settings
 from wheelyard.storage.store import ArtifactStore
-from wheelyard.workers.lock.model import ArchiveSource, GitSource, Source, Submodule
+from wheelyard.workers.lock.model import ArchiveSource, GitSource, Source, Submodule, WheelPin
 from wheelyard.workers.sources import archives, checkout
 from wheelyard.workers.sources.folders import Folder
 from wheelyard.workers.sources.index import PackageIndex
@@ -207,6 +207,17 @@ class Sources:
             self._remotes.downloader.fetch(urldefrag(url).url, sha256, self._progress, allowed=allowed)
         elif sha256 not in self._store and (found := self.keep_file(url, allowed)) != sha256:
             raise hash_mismatch(url, found, sha256)
+
+    def download_from_framework_index(self, pin: WheelPin) -> bool:
+        """Return whether the wheel is now cached. The lock has its URL, but only the settings have the credentials."""
+        urls = (url for urls in self._settings.framework_indexes.values() for url in urls)
+        indexes = [self._index.framework_index(url) for url in urls]
+        if indexes and pin.sha256 in self._downloads:
+            return True
+        listed = (file for index in indexes for file in index.files(pin.name) if file.filename == pin.filename)
+        if file := next((file for file in listed if file.sha256 in (None, pin.sha256)), None):
+            self._index.download(replace(file, sha256=pin.sha256))
+        return file is not None
 
     def stored_file(self, sha256: str) -> Path:
         for store in (self._downloads, self._store):

@@ -35,10 +35,13 @@ class IndexFile:
     build: BuildTag
     # Where it may be downloaded from, if it is on an index that a project named. None on the worker's index.
     allowed: AllowedAddresses | None = None
+    is_on_framework_index: bool = False
 
 
 class PackageIndex:
     """A client of the index. Each page is read once per instance, so one build sees one state of the index."""
+
+    _setting = "WHEELYARD_PYTHON_INDEX"
 
     def __init__(
         self, url: str | None, downloader: Downloader, progress: Progress, allowed: AllowedAddresses | None = None
@@ -47,6 +50,7 @@ class PackageIndex:
         self._allowed = allowed
         self._downloader = downloader
         self._progress = progress
+        self._framework_indexes: dict[str, PackageIndex] = {}
         self._pages: dict[str, list[IndexFile]] = {}
 
     @cached_property
@@ -58,6 +62,12 @@ class PackageIndex:
     def another(self, url: str, allowed: AllowedAddresses, *, is_one_page: bool) -> "PackageIndex":
         """Return an index that a project names. Its pages, files and redirects must stay on the allowed hosts."""
         return (_PageOfLinks if is_one_page else PackageIndex)(url, self._downloader, self._progress, allowed)
+
+    def framework_index(self, url: str) -> "PackageIndex":
+        """Return one of WHEELYARD_FRAMEWORK_INDEXES. The admin named it, so its files may be on any host."""
+        if url not in self._framework_indexes:
+            self._framework_indexes[url] = _FrameworkIndex(url, self._downloader, self._progress)
+        return self._framework_indexes[url]
 
     def files(self, name: str) -> list[IndexFile]:
         name = canonicalize_name(name)
@@ -133,7 +143,7 @@ class PackageIndex:
                 return pypi_simple.ProjectPage.from_json_data(response.json(), base).packages
             return pypi_simple.ProjectPage.from_html(name, response.content, base).packages
         except (ValueError, RecursionError, pypi_simple.UnsupportedRepoVersionError) as error:
-            kind, hint = (InputError, "its address") if self._allowed else (ServiceError, "WHEELYARD_PYTHON_INDEX")
+            kind, hint = (InputError, "its address") if self._allowed else (ServiceError, self._setting)
             raise kind("bad-index", f"{base} is not a page of a package index.", f"Check {hint}.") from error
 
     def _file_of(self, link: "DistributionPackage") -> IndexFile | None:
@@ -161,6 +171,25 @@ class PackageIndex:
             build=build,
             allowed=self._allowed,
         )
+
+
+class _FrameworkIndex(PackageIndex):
+    """Only its wheels are used."""
+
+    _setting = "WHEELYARD_FRAMEWORK_INDEXES"
+
+    def _links(self, name: str) -> "list[DistributionPackage]":
+        try:
+            return super()._links(name)
+        except ServiceError as error:
+            # An index on S3 answers so for a project that it does not have. With credentials, they are wrong.
+            if "HTTP 403" not in error.message or hide_credentials(self.url) != self.url:
+                raise
+            return []
+
+    def _file_of(self, link: "DistributionPackage") -> IndexFile | None:
+        file = super()._file_of(link)
+        return replace(file, is_on_framework_index=True) if file and file.tags else None
 
 
 class _PageOfLinks(PackageIndex):

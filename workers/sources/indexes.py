@@ -1,4 +1,4 @@
-"""The indexes of one resolution: the worker's, and those that the project names."""
+"""The indexes of one resolution: the worker's, the admin's for frameworks, and those that the project names."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,12 @@ class Indexes:
 
     def files(self, name: str, search: Search) -> list[IndexFile]:
         """Return a project's files. Of two that are equally good, the one to take comes first."""
+        of_admin = [self.workers.framework_index(url).files(name) for url in search.framework_indexes]
+        if name == search.framework and any(of_admin):
+            return next(filter(None, of_admin))
+        return [*self._files_of_project(name, search), *(file for files in of_admin for file in files)]
+
+    def _files_of_project(self, name: str, search: Search) -> list[IndexFile]:
         first = next(filter(None, (self._at(url).files(name) for url in search.first_indexes)), None)
         return first or [file for index in self._searched(search) for file in index.files(name)]
 

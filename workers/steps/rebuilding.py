@@ -12,7 +12,8 @@ from wheelyard.images.layers import Image
 from wheelyard.wheels.artifacts import Artifact
 from wheelyard.wheels.causes import Cause, Circumstances
 from wheelyard.wheels.differences import compare_wheels
-from wheelyard.workers.builder.building import Builder, Environment
+from wheelyard.workers.builder.building import Builder
+from wheelyard.workers.builder.environment import Environment
 from wheelyard.workers.builder.preparing import PlannedSource, prepared_tree
 from wheelyard.workers.builder.setup import BuilderSetup
 from wheelyard.workers.downloads.replay import replay_of
@@ -42,7 +43,7 @@ def gather_inputs(sources: Sources, lock: Lock, allowed: AllowedAddresses) -> No
     for source in lock.sources:
         sources.require(source, allowed)
     for pin in lock.wheel_pins:
-        if pin.url:
+        if pin.url and not sources.download_from_framework_index(pin):
             sources.require_file(pin.url, pin.sha256, allowed)
 
 

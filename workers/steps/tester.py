@@ -167,7 +167,9 @@ class Tester:
         except BuildFailedError as error:
             if error.code != "unsatisfiable-requirements" or not same:
                 raise
-        pins = self._supplier.resolve(listed, given=wheels)
+        frameworks = {framework.name for framework in self._setup.target.frameworks}
+        kept = (each for each in same if each.name in frameworks)
+        pins = self._supplier.resolve(replace(listed, constraints=(*listed.constraints, *kept)), given=wheels)
         others = {pin.name for pin in pins if pin not in lock.requirements}
         names = ", ".join(each.public_text for each in same if each.name in others)
         self._context.progress.say(f"The wheel's dependencies rule out {names}, which it was built with")

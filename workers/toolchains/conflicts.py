@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
+from wheelyard.core.errors import InputError
 from wheelyard.core.targets import PLATFORMS, PYTHONS, Target
 from wheelyard.recipes.model import Override, Recipe
 from wheelyard.recipes.plans import Plan, ToolchainConflict, make_plan, matches, target_conflicts
 from wheelyard.recipes.toml_lines import KeyPath
+from wheelyard.workers.toolchains.cuda.toolchain import CudaToolchain
 from wheelyard.workers.toolchains.registry import TOOLCHAINS
 
 
@@ -28,6 +30,15 @@ def conflicts_in(plan: Plan, target: Target) -> Iterator[ToolchainConflict]:
     yield from target_conflicts(plan, target)
     for toolchain in TOOLCHAINS:
         yield from toolchain.conflicts(plan)
+
+
+def cuda_conflicts(plan: Plan, target: Target) -> Iterator[ToolchainConflict]:
+    """Yield the conflicts that another CUDA version might not have."""
+    if plan.image and target.named_cuda not in (None, plan.cuda):
+        message = f"The recipe's image {plan.image} has CUDA {plan.cuda}, and {target.named_cuda} was asked for."
+        yield ToolchainConflict(InputError("bad-toolchain", message, "Ask for that version, or correct gpu.cuda."))
+    elif not plan.image:
+        yield from CudaToolchain().conflicts(plan)
 
 
 def refusals_of(recipe: Recipe) -> Iterator[Refusal]:

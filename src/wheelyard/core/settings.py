@@ -26,6 +26,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from wheelyard.core.addresses import hide_credentials, host_of
 from wheelyard.core.errors import InputError
 from wheelyard.core.retention import Retention
+from wheelyard.core.targets import CPU, cuda_version_in
 
 _PREFIX = "WHEELYARD_"
 _Keep = Annotated[
@@ -41,6 +42,15 @@ def _web_prefix(text: str) -> str:
 
 
 _WebPrefix = Annotated[str, AfterValidator(_web_prefix)]
+
+
+def _device(text: str) -> str:
+    if (device := CPU if text.lower() == CPU else cuda_version_in(text)) is None:
+        raise ValueError("write cpu=URL, or a CUDA version as in 12.8=URL, with commas between pairs")
+    return device
+
+
+_Device = Annotated[str, AfterValidator(_device)]
 
 
 def _xdg_folder(variable: str, default: str) -> Path:
@@ -105,6 +115,7 @@ class Settings(BaseSettings):
     conda_channel: str = "conda-forge"
     debian_mirror: str | None = None
     python_index: str | None = None
+    framework_indexes: Annotated[dict[_Device, tuple[_WebPrefix, ...]], NoDecode] = {}
     crate_index: str | None = None
     git_mirrors: Annotated[dict[str, str], NoDecode] = {}
     download_mirrors: Annotated[dict[_WebPrefix, tuple[_WebPrefix, ...]], NoDecode] = {}
@@ -142,9 +153,9 @@ class Settings(BaseSettings):
             return value
         return json.loads(value) if value.lstrip().startswith("{") else dict(_pairs_in(value))
 
-    @field_validator("download_mirrors", mode="before")
+    @field_validator("download_mirrors", "framework_indexes", mode="before")
     @classmethod
-    def _mirror_lists(cls, value: object) -> object:
+    def _url_lists(cls, value: object) -> object:
         if not isinstance(value, str):
             return value
         if value.lstrip().startswith("{"):

@@ -30,6 +30,9 @@ class Search:
     dependencies: bool = True
     # Each --only-binary (True) and --no-binary (False), with one name or `:all:`.
     formats: tuple[tuple[bool, str], ...] = ()
+    # The framework comes only from the first of the admin's indexes that has it. Its dependencies may come from any.
+    framework: str | None = None
+    framework_indexes: tuple[str, ...] = ()
 
     def with_options(self, options: Iterable[Option]) -> Self:
         search = self

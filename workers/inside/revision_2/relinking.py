@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,13 @@ _ORIGIN = re.compile(r"\$ORIGIN|\$\{ORIGIN\}")
 
 
 def relink(
-    wheel: Path, folder: Path, name: str, auditwheel: Auditwheel, is_ignored: Callable[[Path], bool], scratch: Path
+    wheel: Path,
+    folder: Path,
+    name: str,
+    auditwheel: Auditwheel,
+    is_ignored: Callable[[Path], bool],
+    scratch: Path,
+    frameworks: Collection[str],
 ) -> tuple[str, dict[str, Any]]:
     moved = retag.make_platform_specific(folder, name)
     if _connect_libraries(folder, binaries_in(folder)) or moved or name != wheel.name:

@@ -1,0 +1,1 @@
+"""Building against a framework, such as torch: choosing its wheel, and fitting the build to it."""
