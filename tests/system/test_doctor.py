@@ -31,5 +31,5 @@ def test_each_fault_is_named_with_its_remedy(wheelyard, server, tmp_path):
     errors = {name for name, check in checks.items() if check["status"] == "error" and check["hint"]}
     assert code == 3
     assert errors == {"sandbox", "cores", "memory", "data", "cache", "redis", "python index"}
-    assert checks["gpu"]["message"] == "Driver 550.54.15 is too old for CUDA 13.0."
+    assert checks["gpu"]["message"] == "Driver 550.54.15 is too old for CUDA 13.0 to 13.2."
     assert "secret" not in str(checks)

@@ -161,8 +161,8 @@ class Doctor:
         needed = {cuda: int(minimum_driver(variant_of(cuda)) or 0) for cuda in CUDAS}
         if lacking := [cuda for cuda, least in needed.items() if int(driver.partition(".")[0]) < least]:
             hint = f"Update it to {max(needed.values())} or newer to run those wheels. They can still be built."
-            return "warning", f"Driver {driver} is too old for CUDA {' and '.join(lacking)}.", hint
-        message = f"Driver {driver} runs CUDA {' and '.join(CUDAS)}."
+            return "warning", f"Driver {driver} is too old for CUDA {_span_of(lacking)}.", hint
+        message = f"Driver {driver} runs CUDA {_span_of(list(CUDAS))}."
         if not self._resources.sandbox.has_gpu:
             return (
                 "warning",
@@ -170,6 +170,10 @@ class Doctor:
                 "Install NVIDIA's container toolkit, and restart Docker. Podman needs `nvidia-ctk cdi generate`.",
             )
         return "ok", message
+
+
+def _span_of(versions: list[str]) -> str:
+    return " to ".join(dict.fromkeys((versions[0], versions[-1])))
 
 
 def _git() -> _Result:

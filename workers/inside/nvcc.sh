@@ -1,4 +1,4 @@
-# The body of the nvcc wrapper, which sets: real, notes, compiling, targets and seeded. It replaces -arch=native with
+# The body of the nvcc wrapper, which sets: real, notes, compiling, targets, ours and seeded. It replaces -arch=native with
 # the recipe's architectures, and makes temporary file names deterministic.
 
 # cicc has an allocator of its own, which crashes when libfaketime is loaded.
@@ -25,8 +25,8 @@ done
 
 [[ $builds ]] || exec "$real" "${arguments[@]}"
 [[ $targeted ]] || arguments+=("${targets[@]}")
-if [[ $seeded && $output && $output != /dev/* ]]; then
+if [[ $ours && $output && $output != /dev/* ]]; then
     read -r seed _ < <(cksum <<<"$PWD/$output")
-    arguments+=(--objdir-as-tempdir "--frandom-seed=$seed")
+    arguments+=(--objdir-as-tempdir ${seeded:+"--frandom-seed=$seed"})
 fi
 compile nvcc "${arguments[@]}" "${compiling[@]}"

@@ -44,6 +44,7 @@ class Wrappers:
     cmake_cache: dict[str, str]
     # The path of our CUDA layer's nvcc, which calls the wrapper by itself. Another nvcc is looked for on PATH.
     nvcc: str | None = None
+    nvcc_takes_seed: bool = False
     cross: CrossCompiler | None = None
 
     def install(self, env: dict[str, str]) -> None:
@@ -60,11 +61,12 @@ class Wrappers:
             if real.startswith("/") and Path(real).is_file() and not Path(real).is_relative_to(HOME):
                 env[variable] = str(self._wrap_compiler(HOME / variable / Path(real).name, real))
         if real := self.nvcc or (shutil.which("nvcc", path=path) if self.gencodes else None):
-            values = {"compiling": self.nvccflags, "targets": self.gencodes, "seeded": "yes" if self.nvcc else ""}
+            switches = {"ours": "yes" if self.nvcc else "", "seeded": "yes" if self.nvcc_takes_seed else ""}
+            flags = {"compiling": self.nvccflags, "targets": self.gencodes}
             self._write(
                 (HOME if self.nvcc else _BIN) / "nvcc",
                 "cached.sh nvcc.sh",
-                {"real": real, "notes": str(NOTES), **values},
+                {"real": real, "notes": str(NOTES), **flags, **switches},
             )
         if real := shutil.which("cmake", path=path):
             cache = HOME / "initial-cache.cmake"

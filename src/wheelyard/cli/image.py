@@ -13,6 +13,7 @@ from wheelyard.core.targets import (
     PYTHONS,
     Target,
     matrix_of,
+    parse_cuda,
     parse_platform,
     parse_python,
 )
@@ -37,6 +38,9 @@ def build_images(
         list[str] | None, typer.Option(help="A Python version; repeat it for several.", show_default=DEFAULT_PYTHON)
     ] = None,
     gpu: Annotated[bool, typer.Option("--gpu", help="Include the default CUDA toolkit.")] = False,
+    cuda: Annotated[
+        list[str] | None, typer.Option(help="Include this CUDA toolkit, as in 12.8; repeat it for several.")
+    ] = None,
     platform: Annotated[str | None, typer.Option(help="The wheels' platform.", show_default=LINUX)] = None,
 ) -> None:
     """Assemble the builder and test images now, so that the first build does not wait for them."""
@@ -45,7 +49,8 @@ def build_images(
     from wheelyard.workers.builder.setup import default_builder_image
     from wheelyard.workers.runtime.resources import WorkerResources
 
-    wanted = matrix_of(map(parse_python, python or [DEFAULT_PYTHON]), [gpu], [parse_platform(platform)])
+    devices: list[bool | str] = [*map(parse_cuda, cuda)] if cuda else [gpu]
+    wanted = matrix_of(map(parse_python, python or [DEFAULT_PYTHON]), devices, [parse_platform(platform)])
     sandbox = WorkerResources(load_settings()).sandbox
     for target in wanted:
         builder = default_builder_image(target)

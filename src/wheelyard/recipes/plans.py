@@ -14,7 +14,7 @@ from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import InputError, list_choices
 from wheelyard.core.platforms import NATIVE, SPECS
 from wheelyard.core.targets import LINUX, PYTHONS, Target, variant_of
-from wheelyard.core.toolchains import DEFAULT_ARCHITECTURES, DEFAULT_CUDA
+from wheelyard.core.toolchains import CUDAS, DEFAULT_ARCHITECTURES, DEFAULT_CUDA
 from wheelyard.recipes import values
 from wheelyard.recipes.model import Gpu, Keys, Override, Recipe
 
@@ -39,7 +39,9 @@ class Plan(Gpu):
 
     @property
     def gpu_architectures(self) -> tuple[str, ...]:
-        return self.architectures or (DEFAULT_ARCHITECTURES if self.cuda else ())
+        if self.architectures or not self.cuda:
+            return self.architectures
+        return CUDAS[self.cuda].default_architectures if self.cuda in CUDAS else DEFAULT_ARCHITECTURES
 
     @property
     def uses_backend(self) -> bool:
@@ -77,6 +79,8 @@ def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: R
     for key in _LIBRARY_KEYS - {NATIVE.libraries_key, target.spec.libraries_key}:
         merged.pop(key, None)  # another platform's libraries
     merged |= {"cuda": target.named_cuda} if target.named_cuda else {}
+    if (cuda := CUDAS.get(merged.get("cuda", ""))) and not merged.get("image"):
+        merged.setdefault("gcc", cuda.default_gcc)
     return Plan.model_validate(merged | {"platform": target.platform, "against": target.against})
 
 

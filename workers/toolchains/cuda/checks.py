@@ -25,7 +25,7 @@ def conflicts(plan: Plan) -> Iterator[ToolchainConflict]:
     if (cuda := CUDAS.get(plan.cuda)) is None:
         yield _no_builder(
             f"There is no builder with CUDA {plan.cuda}.",
-            f"Choose {' or '.join(CUDAS)}, or have an admin name an image that has it in gpu.image.",
+            f"Choose from {', '.join(CUDAS)}, or have an admin name an image that has it in gpu.image.",
         )
         return
     if int(plan.gcc) > cuda.newest_gcc:
@@ -35,10 +35,10 @@ def conflicts(plan: Plan) -> Iterator[ToolchainConflict]:
     if plan.glibc not in cuda.glibcs:
         message = f"CUDA {plan.cuda} does not run on glibc {plan.glibc}."
         yield _no_builder(message, f"Set gpu.glibc to {cuda.glibcs[0]}.")
-    unknown = [text for text in plan.architectures if CudaArchitecture.parse(text).number not in cuda.architectures]
+    unknown = [text for text in plan.architectures if CudaArchitecture.parse(text).name not in cuda.architectures]
     if unknown:
         message = f"CUDA {plan.cuda} cannot compile for {', '.join(unknown)}."
-        hint = f"In gpu.architectures, choose from {', '.join(map(str, cuda.architectures))}."
+        hint = f"In gpu.architectures, choose from {', '.join(cuda.architectures)}."
         subject = f"compute_{CudaArchitecture.parse(unknown[0]).name}"
         yield ToolchainConflict(InputError("cuda-arch-unsupported", message, hint), subject)
 

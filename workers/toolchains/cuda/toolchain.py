@@ -69,7 +69,7 @@ class CudaToolchain(Toolchain):
             setup += JobSetup(
                 env={"LD_LIBRARY_PATH": stubs} if plan.cuda else {},
                 ldflags=[f"-L{stubs}", f"-Wl,-rpath-link,{stubs}"],
-                wrappers={"nvcc": f"{toolkit.prefix}/bin/nvcc.real"},
+                wrappers={"nvcc": f"{toolkit.prefix}/bin/nvcc.real", "nvcc_takes_seed": _takes_seed(toolkit)},
             )
         return setup
 
@@ -126,6 +126,11 @@ class CudaToolchain(Toolchain):
         if gpu_is_off:
             return f"{subject} is part of CUDA. Build with GPU on, or turn the project's CUDA option off."
         return usual if plan else f"{subject} is part of CUDA. Install the CUDA toolkit."
+
+
+def _takes_seed(toolkit: Layer) -> bool:
+    cuda = CUDAS.get(toolkit.name.removeprefix("cuda-"))
+    return cuda is None or cuda.takes_seed
 
 
 def _gpu_on(image: Image, architectures: Sequence[CudaArchitecture]) -> JobSetup:
