@@ -39,6 +39,7 @@ from wheelyard.web.pages import (
     build,
     build_lists,
     downloads,
+    matrix,
     overview,
     project_settings,
     queue,
@@ -58,7 +59,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.feeds = Feeds(service)
     # Routes are matched in this order, so the index, which gets the most requests, comes first.
     api = (index, builds, logs, matrices, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state)
-    pages = (queue, build_lists, build, downloads, artifacts, project_settings, overview, access, reference)
+    pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

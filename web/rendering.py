@@ -12,13 +12,14 @@ from packaging.utils import parse_wheel_filename
 
 from wheelyard import __version__
 from wheelyard.core.nvidia import where_to_get
-from wheelyard.core.platforms import NATIVE, SPECS, spec_of_wheel
+from wheelyard.core.platforms import SPECS, spec_of_wheel
 from wheelyard.core.records import DownloadStatus
 from wheelyard.core.targets import cuda_of, minimum_driver
 from wheelyard.core.toolchains import CudaArchitecture
 from wheelyard.service.access.principals import Principal, Role
-from wheelyard.service.catalogue.fit import pythons_of, system_of
+from wheelyard.service.catalogue.misfits import pythons_of, system_of
 from wheelyard.service.database.tables import now
+from wheelyard.web.target_names import target_name, variant_name
 
 _AGES = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
@@ -51,10 +52,6 @@ def with_code(text: str) -> Markup:
     return Markup().join(Markup("<code>%s</code>") % part if odd % 2 else part for odd, part in enumerate(parts))
 
 
-def variant_name(variant: str) -> str:
-    return f"CUDA {cuda}" if (cuda := cuda_of(variant)) else "CPU"
-
-
 def compute_capability(text: str) -> str:
     architecture = CudaArchitecture.parse(text)
     return architecture.dotted + " and newer (PTX)" * architecture.ptx
@@ -73,9 +70,7 @@ _templates.filters |= {
     "age": age,
     "with_code": with_code,
     "variant_name": variant_name,
-    "target_name": lambda build: (
-        variant_name(build.variant) if build.platform == NATIVE.name else SPECS[build.platform].title
-    ),
+    "target_name": target_name,
     "wheel_platform": spec_of_wheel,
     "minimum_driver": minimum_driver,
     "where_to_get": lambda library, variant: where_to_get(library, cuda_of(variant)),

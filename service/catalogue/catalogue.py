@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
 from sqlalchemy import false
 from sqlmodel import Session, col, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from wheelyard.core.channels import index_path
 from wheelyard.core.errors import ConflictError, NotFoundError
+from wheelyard.core.frameworks import Framework
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Verdict, Wheel
 from wheelyard.service.access.principals import Principal, Role
@@ -34,6 +36,21 @@ class PublishedWheel(Wheel, frozen=True):
     build_id: int
     verdict: Verdict = Verdict.UNVERIFIED
     created_at: datetime
+
+    @property
+    def frameworks(self) -> list[Framework]:
+        return [Framework.parse(text) for text in self.against]
+
+    @property
+    def release(self) -> Version:
+        """Its version without the local part, in which the variants of one release differ."""
+        return Version(self.version.partition("+")[0])
+
+    @property
+    def own_version(self) -> str:
+        """The version that the project gave it, before the variant was added."""
+        added = Version(f"0+{self.variant}").local if self.against else None
+        return self.version.removesuffix(added).rstrip("+.") if added else self.version
 
 
 @dataclass(frozen=True)

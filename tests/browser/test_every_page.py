@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import check_page, watched_page
+from support.grids import report
 from support.service import listening
 from support.showcase import ADDED, add_steps, restart_for_each, showcase
 from support.stack import TOKEN
@@ -47,6 +48,10 @@ def test_every_page_is_accessible_and_fits(browser, tmp_path, scheme, width):
             page.get_by_label("System").fill("Ubuntu 22.04")
             page.get_by_role("button", name="Find my wheel").click()
             look(f"fit-{python}")
+        page.goto(f"{url}/fit?distribution=sparseops")
+        page.get_by_label("Paste the output").fill(report("2.11.0+cu129"))
+        page.get_by_role("button", name="Find my wheel").click()
+        look("fit-missing")
 
 
 def test_a_log_of_a_million_lines_stays_usable(browser, site):

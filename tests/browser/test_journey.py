@@ -59,7 +59,7 @@ def test_from_signing_in_to_an_installed_wheel(stack, page, browser, tmp_path, h
     expect(page.get_by_text("waiting to be released")).to_be_visible()
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("h1")).to_contain_text("cancelled")
-    page.get_by_role("link", name="matrix").click()
+    page.get_by_role("link", name="grid").click()
     page.get_by_role("link", name=f"#{ids[HOST_PYTHON]}").click()
     expect(page.get_by_text("waiting to be released")).to_be_in_viewport()
     expect(page.locator(".outlook")).to_contain_text("build, 40%")

@@ -123,7 +123,7 @@ class Site:
         claim = self.claim()
         artifact = self._stored(wheel)
         when, needs = fetched_at or datetime.now(UTC), {wheel.name: needs} if needs else {}
-        delivery = Delivery([artifact], lock, channel, when, variant, needs, rejection)
+        delivery = Delivery([artifact], lock, channel, when, variant, needs, rejection, against=claim.build.against)
         publish(claim, self.service.artifacts, delivery)
         claim.finish(BuildFailedError("test-failed", rejection, "See the log.") if rejection else None)
         return self.build(build_id)

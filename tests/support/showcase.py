@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 from datetime import timedelta
 
+from support.grids import ERRORED, FAILED, SKIPPED, USUAL_GRID, end_cells, publish_cell
 from support.projects import commit, git, make_wheel, write
 from support.service import Site
 from wheelyard.core.errors import BuildFailedError, CancelledError
@@ -115,6 +116,16 @@ def restart_for_each(site, claim, added, after_failure=lambda: None):
     recorder.flush()
 
 
+def add_torch_project(site):
+    """Return the id of its grid, all of whose builds have ended."""
+    site.add_project("sparseops", recipe=USUAL_GRID)
+    for cuda, torch in [(None, "2.10"), ("12.9", "2.9"), ("12.9", "2.10")]:
+        publish_cell(site, cuda, torch, project="sparseops")
+    grid = site.queue("sparseops", None, ref="main", verify=False)
+    end_cells(site, [None, FAILED, SKIPPED, None, ERRORED, SKIPPED, None])
+    return grid
+
+
 def showcase(folder):
     """Return the site, and the paths of its pages by name."""
     site, chance = Site(folder), random.Random(1)
@@ -143,6 +154,8 @@ def showcase(folder):
     restart_for_each(site, claim, ADDED)
     site.finish(claim, make_wheel(folder, "fernlog", "0.5"))
 
+    grid = add_torch_project(site)
+
     first = site.queue("tidewater", ["3.10", "3.11", "3.12", "3.13"], ref="feature/simd")
     message = "scikit_build_core.build did not build a wheel (exit code 1)."
     site.claim("yard-1").finish(
@@ -164,6 +177,9 @@ def showcase(folder):
         "builds": "/",
         "queue": "/builds/new?project=tidewater",
         "matrix": f"/matrices/{first}",
+        "grid": f"/matrices/{grid}",
+        "skipped": f"/builds/{grid + 2}",
+        "variants": "/artifacts/sparseops",
         "built": "/builds/7",
         "downloads": f"/builds/{first + 2}/downloads",
         "mended": f"/builds/{mended}",

@@ -1,5 +1,6 @@
 """The pages of wheels: search, a distribution's table, one wheel, and "Which wheel fits my machine?"."""
 
+import uuid
 from collections import defaultdict
 from typing import Annotated
 
@@ -10,17 +11,20 @@ from packaging.version import Version
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.targets import PYTHONS
+from wheelyard.core.toolchains import CUDAS
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Admin, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import views
 from wheelyard.service.catalogue import catalogue, distributions, fit
 from wheelyard.service.catalogue.catalogue import PublishedWheel, WheelFilter
+from wheelyard.service.catalogue.misfits import pythons_of
 from wheelyard.service.context import Service
 from wheelyard.service.database.queries import NamePage
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.paging import FIRST_PAGE
 from wheelyard.web.rendering import redirect, render
+from wheelyard.web.target_names import variant_name, variant_order
 from wheelyard.wheels.machines import OTHER_SYSTEMS, SYSTEMS
 
 router = APIRouter()
@@ -73,10 +77,10 @@ def show_distribution(
         rows, next_before = catalogue.search_wheels(session, who, wanted, _TABLE_SIZE)
         wheels = catalogue.describe_published(session, rows, base_url)
     table: defaultdict[tuple[str, str], defaultdict[str, list[PublishedWheel]]] = defaultdict(lambda: defaultdict(list))
-    for wheel in sorted(
-        sorted(wheels, key=lambda wheel: wheel.variant), key=lambda w: Version(w.version), reverse=True
-    ):
-        table[wheel.version, wheel.variant][fit.pythons_of(parse_wheel_filename(wheel.filename)[3])].append(wheel)
+    wheels.sort(key=variant_order)
+    for wheel in sorted(wheels, key=lambda wheel: Version(wheel.own_version), reverse=True):
+        cells = table[wheel.own_version, variant_name(wheel)]
+        cells[pythons_of(parse_wheel_filename(wheel.filename)[3])].append(wheel)
     columns = sorted(
         {column for cells in table.values() for column in cells}, key=lambda text: (len(text.rstrip("+t")), text)
     )
@@ -89,7 +93,7 @@ def show_distribution(
         channel=channel,
         table=table,
         columns=columns,
-        indexes={wheel.variant: wheel.index_url for wheel in wheels},
+        indexes={variant_name(wheel): wheel.index_url for wheel in wheels},
         next_before=next_before,
     )
 
@@ -148,5 +152,7 @@ def _fit_page(
         distributions=names,
         more=more,
         pythons=PYTHONS,
+        cudas=list(CUDAS),
+        key=uuid.uuid4().hex,
         systems=[*SYSTEMS, *OTHER_SYSTEMS],
     )

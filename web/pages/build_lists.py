@@ -1,11 +1,9 @@
-"""The list of builds, and a matrix of them."""
+"""The list of builds."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
-from wheelyard.core.errors import NotFoundError
-from wheelyard.core.limits import LARGEST_ID, LARGEST_MATRIX
 from wheelyard.core.records import Status
 from wheelyard.core.targets import PYTHONS
 from wheelyard.service.access.rules import Reader
@@ -38,19 +36,3 @@ def list_builds(
         statuses=list(Status),
         pythons=PYTHONS,
     )
-
-
-@router.get("/matrices/{matrix}")
-def show_matrix(
-    request: Request,
-    matrix: Annotated[int, Path(ge=1, le=LARGEST_ID)],
-    who: Reader,
-    service: ServiceDep,
-    base_url: BaseUrl,
-) -> Response:
-    with service.db.reading() as session:
-        rows, _ = views.list_builds(session, who, views.BuildFilter(matrix=matrix, limit=LARGEST_MATRIX))
-        builds = views.describe_builds(session, rows[::-1], base_url)
-    if not builds:
-        raise NotFoundError("unknown-matrix", f"There is no matrix {matrix}.", "A build's page links to its matrix.")
-    return render(request, "matrix.html", builds=builds)

@@ -1,14 +1,19 @@
 """The form that queues builds."""
 
+import re
 import uuid
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from sqlmodel import Session
+from starlette.datastructures import FormData
 
 from wheelyard.core.errors import InputError, WheelyardError
+from wheelyard.core.grids import ALL_OPEN, Axes
 from wheelyard.core.records import BuildList
 from wheelyard.core.remotes import Transport
 from wheelyard.core.targets import PYTHONS
+from wheelyard.core.toolchains import CUDAS
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import find_requested_project
 from wheelyard.service.access.rules import Builder
@@ -23,10 +28,15 @@ from wheelyard.web.rendering import redirect, render
 
 router = APIRouter()
 
+# People also put a semicolon or only a space after a version.
+_BETWEEN_FRAMEWORKS = re.compile(r";|(?<=[0-9*])\s(?=\s{0,20}\w)")
+
 
 @router.get("/builds/new")
 def show_form(request: Request, who: Builder, service: ServiceDep, project: str = "") -> Response:
-    return _form_page(request, who, service, project)
+    """An address that names `python` fills the form in, with all of the fields that it names."""
+    preset = Form(FormData([*request.query_params.multi_items()])) if "python" in request.query_params else None
+    return _form_page(request, who, service, project, preset)
 
 
 @router.post("/builds")
@@ -35,25 +45,37 @@ def queue_builds(request: Request, who: Builder, form: FormDep, service: Service
         wanted = requests.BuildRequest(
             project=form.text("project"),
             ref=form.text("commit").strip() or form.text("ref"),
-            python=form.all("python"),
-            gpu=[choice == "on" for choice in form.all("gpu")],
-            platform=form.all("platform") if form.text("platforms_shown") else None,
             verify=bool(form.text("verify")) or None,
             refresh=bool(form.text("refresh")),
             dry_run=bool(form.text("dry_run")),
+            **({} if form.text("usual") else _chosen_axes(form)),
         )
 
         def queue(session: Session) -> BuildList:
-            return BuildList(
-                builds=views.describe_builds(session, requests.queue_builds(session, who, wanted), base_url)
-            )
+            project = find_requested_project(session, who, wanted.project, Role.BUILD)
+            defaults = Axes.parse(gpu=project.gpu, platform=project.platforms) if form.text("usual") else ALL_OPEN
+            rows = requests.queue_builds(session, who, wanted, defaults)
+            return BuildList(builds=views.describe_builds(session, rows, base_url))
 
         # The form carries an idempotency key, so that a double click queues only once.
         key = form.text("key") and f"{form.text('key')} {wanted!r}"
         builds = Once(service.db, key or None, "form").run(who.name, wanted, BuildList, queue).builds
         service.broker.wake(len(builds))
-        return redirect(request, f"/matrices/{builds[0].matrix}" if builds[0].matrix else f"/builds/{builds[0].id}")
+        page = "matrices" if builds[0].matrix or form.text("usual") else "builds"
+        return redirect(request, f"/{page}/{builds[0].id}")
     return _form_page(request, who, service, form.text("project"), form, refusal.error)
+
+
+def _chosen_axes(form: Form) -> dict[str, Any]:
+    """CUDA versions and frameworks that are left blank come from the recipe."""
+    cudas, frameworks = form.all("cuda"), form.text("against").strip()
+    return {
+        "python": form.all("python"),
+        "gpu": [choice == "on" for choice in form.all("gpu")] + [True] * bool(cudas),
+        "cuda": cudas or None,
+        "against": [] if frameworks.lower() == "none" else _BETWEEN_FRAMEWORKS.sub(",", frameworks) or None,
+        "platform": form.all("platform") if form.text("platforms_shown") else None,
+    }
 
 
 def _form_page(
@@ -88,6 +110,7 @@ def _form_page(
         refs=refs,
         refs_error=refs_error,
         pythons=PYTHONS,
+        cudas=list(CUDAS),
         form=form,
         key=uuid.uuid4().hex,
     )

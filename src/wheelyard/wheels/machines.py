@@ -1,6 +1,7 @@
-"""Turns a user's description of their machine into the wheel tags that it accepts."""
+"""Turns a user's description of their machine into the wheel tags that it accepts, its CUDA and its frameworks."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,6 +10,10 @@ from pydantic import BaseModel, Field
 
 from wheelyard.core.errors import InputError
 from wheelyard.core.tags import interpreter_tags, manylinux_platforms
+from wheelyard.core.targets import cuda_version_in
+from wheelyard.core.toolchains import DEFAULT_GLIBC
+from wheelyard.wheels.collect_env import Report, read_report
+from wheelyard.wheels.installed import Installed, read_installed
 
 # The glibc that each system ships.
 SYSTEMS = {
@@ -29,6 +34,8 @@ SYSTEMS = {
     "Amazon Linux 2": "2.26",
 }
 OTHER_SYSTEMS = ("Windows", "macOS", "Alpine Linux")
+# If none is named. It has the oldest glibc on which wheels of the default build work.
+ASSUMED_SYSTEM = f"glibc {DEFAULT_GLIBC}"
 
 _RHEL_FAMILY = re.compile(r"centos(?: stream)?(?: linux)?|rocky(?: linux)?|alma ?linux|red hat(?: enterprise linux)?")
 _FILLER = re.compile(r"\b(gnu/linux|release|server)\b")
@@ -42,17 +49,31 @@ _ARCHITECTURES = {
     "loongarch64": r"loong",
 }
 _TAG_LINE = re.compile(r"^[ \t]*((?:cp|py|pp|graalpy)[0-9]+-\w+-\w+)[ \t\r]*$", re.MULTILINE)
+_LONGEST_REPORT = 256 << 10
+_NO_CUDA = ("none", "no", "cpu", "n/a")
 _Short = Annotated[str, Field(max_length=200)]
 
 
 class MachineDescription(BaseModel, extra="forbid"):
     python: _Short = Field(default="", examples=["3.12"])
     system: _Short = Field(
-        default="", description="An operating system's name, or a glibc version.", examples=["Ubuntu 22.04"]
+        default="",
+        description=f"An operating system's name, or a glibc version. By default, Linux with {ASSUMED_SYSTEM}.",
+        examples=["Ubuntu 22.04"],
     )
     driver: _Short = Field(default="", description="The NVIDIA driver's version, if any.", examples=["550.54"])
     pip_debug: str = Field(
         default="", description="The output of `pip debug --verbose`; replaces `python` and `system`."
+    )
+    cuda: _Short = Field(default="", description="The CUDA version that the frameworks were built with, or `none`.")
+    frameworks: _Short | Annotated[list[_Short], Field(max_length=20)] = Field(
+        default="", description="The installed versions, as in `torch==2.11.0, numpy==2.3.1`, or a list of them."
+    )
+    collect_env: str = Field(
+        default="",
+        max_length=_LONGEST_REPORT,
+        description="The output of `python -m torch.utils.collect_env`, `pip list` or `conda list`. The other fields "
+        "fill in what it lacks.",
     )
 
 
@@ -62,6 +83,11 @@ class Machine:
     tags: tuple[tags.Tag, ...]
     python: str
     driver: tuple[int, ...] | None
+    # The CUDA version of its frameworks, if that is known.
+    cuda: str | None
+    # The user said that it has no CUDA.
+    without_cuda: bool
+    installed: Mapping[str, Installed]
 
     @property
     def platforms(self) -> list[str]:
@@ -69,17 +95,39 @@ class Machine:
 
 
 def read_machine(described: MachineDescription) -> Machine:
-    driver = _read_driver(described.driver)
-    if described.pip_debug.strip():
-        return Machine(*_read_pip_debug(described.pip_debug), driver)
-    found = re.fullmatch(r"(?:c?python ?)?([23])\.([0-9]{1,2})(\.[0-9]{1,3})?(t)?", described.python.strip().lower())
-    if found is None:
+    """What is pasted replaces what is typed. Either field for pasted text takes either kind."""
+    pasted = f"{described.collect_env}\n{described.pip_debug}"
+    report = read_report(pasted)
+    has_tags = "Compatible tags" in pasted or _TAG_LINE.search(pasted)
+    if pasted.strip() and not (report or has_tags):
         raise InputError(
-            "bad-machine", f"{described.python!r} is not a Python version.", "Give it as `python --version` prints it."
+            "bad-machine",
+            "The pasted text names no Python version, no packages and no compatible tags.",
+            "Paste all that `python -m torch.utils.collect_env` or `python -m pip debug --verbose` prints.",
         )
+    report = report or Report()
+    accepted, python = (
+        _read_pip_debug(pasted)
+        if has_tags
+        else _read_interpreter(
+            report.python or described.python, report.system or described.system.strip() or report.system_name
+        )
+    )
+    typed = described.frameworks if isinstance(described.frameworks, str) else ", ".join(described.frameworks)
+    installed = {each.name: each for each in (*read_installed(typed), *report.installed)}
+    cuda = next((each.cuda for each in installed.values() if each.cuda), _read_cuda(described.cuda))
+    without_cuda = not cuda and described.cuda.strip().lower() in _NO_CUDA
+    return Machine(accepted, python, _read_driver(report.driver or described.driver), cuda, without_cuda, installed)
+
+
+def _read_interpreter(python: str, system: str) -> tuple[tuple[tags.Tag, ...], str]:
+    found = re.fullmatch(r"(?:c?python ?)?([23])\.([0-9]{1,2})(\.[0-9]{1,3})?(t)?", python.strip().lower())
+    if found is None:
+        message = f"{python!r} is not a Python version." if python.strip() else "No Python version is named."
+        raise InputError("bad-machine", message, "Give it as `python --version` prints it.")
     version = (int(found[1]), int(found[2]))
-    accepted = interpreter_tags(version, _read_system(described.system), free_threaded=bool(found[4]))
-    return Machine(tuple(accepted), f"{found[1]}.{found[2]}{found[3] or ''}", driver)
+    accepted = interpreter_tags(version, _read_system(system), free_threaded=bool(found[4]))
+    return tuple(accepted), f"{found[1]}.{found[2]}{found[3] or ''}"
 
 
 def _read_pip_debug(text: str) -> tuple[tuple[tags.Tag, ...], str]:
@@ -96,6 +144,7 @@ def _read_pip_debug(text: str) -> tuple[tuple[tags.Tag, ...], str]:
 
 
 def _read_system(text: str) -> list[str]:
+    text = text if text.strip() else ASSUMED_SYSTEM
     words = " ".join(_RHEL_FAMILY.sub("rhel", _FILLER.sub(" ", " ".join(text.lower().split()))).split())
     architecture = next((name for name, said in _ARCHITECTURES.items() if re.search(said, words)), "x86_64")
     known = (glibc for name, glibc in SYSTEMS.items() if re.search(rf"{re.escape(name.lower())}(?![0-9])", words))
@@ -115,8 +164,20 @@ def _read_system(text: str) -> list[str]:
     )
 
 
+def _read_cuda(text: str) -> str | None:
+    if text.strip().lower() in ("", *_NO_CUDA):
+        return None
+    if version := cuda_version_in(re.sub(r"version:?|[\s+'\"]", "", text.lower())):
+        return version
+    raise InputError(
+        "bad-machine",
+        f"{text!r} is not a CUDA version.",
+        "Give the one that your framework was built with, such as 12.8. For torch, that is `torch.version.cuda`.",
+    )
+
+
 def _read_driver(text: str) -> tuple[int, ...] | None:
-    if text.strip().lower() in ("", "none", "no"):
+    if text.strip().lower() in ("", *_NO_CUDA):
         return None
     found = re.search(r"(?<![0-9.])[0-9]{3}(\.[0-9]{1,3}){0,2}(?![0-9])", text)
     if found is None:
