@@ -13,10 +13,15 @@ extern "C" void launch(int *values) { fill<<<1, 32>>>(values); }
 """
 
 
+def toolkit_folder(version, data):
+    [layer] = WorkerResources(Settings(data=data)).layers.layers([locked_layer(f"cuda-{version}")], Progress(print))
+    return layer.folder
+
+
 def device_code_in(wheel, folder):
     """What NVIDIA's own tool lists, run here and not by the product."""
-    [layer] = WorkerResources(Settings(data=folder)).layers.layers([locked_layer("cuda-12.9")], Progress(print))
+    cuobjdump = toolkit_folder("12.9", folder) / "bin/cuobjdump"
     with zipfile.ZipFile(wheel) as archive:
         libraries = [archive.extract(name, folder) for name in archive.namelist() if name.endswith(".so")]
-    listing = "".join(run(layer.folder / "bin/cuobjdump", "-lelf", "-lptx", library) + "\n" for library in libraries)
+    listing = "".join(run(cuobjdump, "-lelf", "-lptx", library) + "\n" for library in libraries)
     return set(re.findall(r"\.(sm_\w+\.(?:cubin|ptx))$", listing, re.MULTILINE))

@@ -1,5 +1,5 @@
-# The body of the nvcc wrapper, which sets: real, notes, compiling, targets, ours and seeded. It replaces -arch=native with
-# the recipe's architectures, and makes temporary file names deterministic.
+# The body of the nvcc wrapper, which sets: real, notes, compiling, targets, retarget, ours and seed_header. It replaces
+# -arch=native with the recipe's architectures, and makes temporary file names and private symbols deterministic.
 
 # cicc has an allocator of its own, which crashes when libfaketime is loaded.
 [[ $LD_PRELOAD == */libfaketime* ]] && unset LD_PRELOAD
@@ -25,8 +25,17 @@ done
 
 [[ $builds ]] || exec "$real" "${arguments[@]}"
 [[ $targeted ]] || arguments+=("${targets[@]}")
+if [[ $retarget ]]; then
+    mapfile -t -d '' arguments < <("${retarget[@]}" "${arguments[@]}")
+    wait $! || exit
+fi
 if [[ $ours && $output && $output != /dev/* ]]; then
     read -r seed _ < <(cksum <<<"$PWD/$output")
-    arguments+=(--objdir-as-tempdir ${seeded:+"--frandom-seed=$seed"})
+    arguments+=(--objdir-as-tempdir)
+    if [[ $seed_header ]]; then
+        arguments+=(-include "$seed_header" "-DWHEELYARD_SEED=wheelyard_seed_$seed")
+    else
+        arguments+=("--frandom-seed=$seed")
+    fi
 fi
 compile nvcc "${arguments[@]}" "${compiling[@]}"

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,9 @@ class Wrappers:
     cmake_cache: dict[str, str]
     # The path of our CUDA layer's nvcc, which calls the wrapper by itself. Another nvcc is looked for on PATH.
     nvcc: str | None = None
-    nvcc_takes_seed: bool = False
+    nvcc_takes_seed: bool = True
+    # If there are any, they replace the architectures that the project gives to nvcc.
+    forced_architectures: Sequence[str] = ()
     cross: CrossCompiler | None = None
 
     def install(self, env: dict[str, str]) -> None:
@@ -61,13 +64,7 @@ class Wrappers:
             if real.startswith("/") and Path(real).is_file() and not Path(real).is_relative_to(HOME):
                 env[variable] = str(self._wrap_compiler(HOME / variable / Path(real).name, real))
         if real := self.nvcc or (shutil.which("nvcc", path=path) if self.gencodes else None):
-            switches = {"ours": "yes" if self.nvcc else "", "seeded": "yes" if self.nvcc_takes_seed else ""}
-            flags = {"compiling": self.nvccflags, "targets": self.gencodes}
-            self._write(
-                (HOME if self.nvcc else _BIN) / "nvcc",
-                "cached.sh nvcc.sh",
-                {"real": real, "notes": str(NOTES), **flags, **switches},
-            )
+            self._wrap_nvcc(real)
         if real := shutil.which("cmake", path=path):
             cache = HOME / "initial-cache.cmake"
             cache.write_text(
@@ -84,6 +81,20 @@ class Wrappers:
             values = {"real": real, "launcher": launcher, "output": self.output}
             self._write(_BIN / "meson", "keep_logs.sh meson.sh", values)
         env["PATH"] = f"{_BIN}{os.pathsep}{path}"
+
+    def _wrap_nvcc(self, real: str) -> None:
+        scripts = Path(__file__).parent
+        retarget = [sys.executable, "-IS", str(scripts / "nvcc_architectures.py"), " ".join(self.forced_architectures)]
+        values: dict[str, str | Sequence[str]] = {
+            "real": real,
+            "notes": str(NOTES),
+            "compiling": self.nvccflags,
+            "targets": self.gencodes,
+            "retarget": retarget if self.forced_architectures else [],
+            "ours": "yes" if self.nvcc else "",
+            "seed_header": "" if self.nvcc_takes_seed else str(scripts / "nvcc_seed.h"),
+        }
+        self._write((HOME if self.nvcc else _BIN) / "nvcc", "cached.sh nvcc.sh", values)
 
     def _offer_cross_tools(self, cross: CrossCompiler) -> None:
         """Expose each cross tool as TRIPLET-gcc, as gcc, and under the name that the build's Python expects."""

@@ -1,6 +1,6 @@
 """Checks of a CUDA build: of its recipe before it starts, and of its wheels afterwards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from wheelyard.core import nvidia
@@ -73,11 +73,22 @@ def device_code(facts: BuildFacts) -> Iterator[Finding]:
         yield Finding.info("gpu-architectures", f"The wheel uses CUDA, and its architectures are not known. {needs}")
         return
     yield Finding.info("gpu-architectures", f"The wheel holds code for {', '.join(held)}. {needs}")
-    numbers = {CudaArchitecture.parse(name).number for name in held if not name.endswith("+PTX")}
-    asked = facts.lock.recipe.architectures
-    if missing := [name for name in asked if CudaArchitecture.parse(name).number not in numbers]:
+    recipe = facts.lock.recipe
+    asked = facts.lock.architectures if recipe.against else recipe.architectures
+    compiled = _numbers_of(name for name in held if not name.endswith("+PTX"))
+    if missing := [name for name in asked if CudaArchitecture.parse(name).number not in compiled]:
         yield Finding.warning(
             "missing-architectures",
             f"The recipe asks for {', '.join(missing)}, but the project chose its own architectures. Pass it "
             "{architectures} through its own option.",
         )
+    if recipe.against and (extra := [name for name in held if _numbers_of([name]).isdisjoint(_numbers_of(asked))]):
+        yield Finding.warning(
+            "extra-architectures",
+            f"The wheel holds code for {', '.join(extra)}, which was not asked for. Some of the project's kernels are "
+            "written for those GPUs alone, or come already compiled.",
+        )
+
+
+def _numbers_of(names: Iterable[str]) -> set[int]:
+    return {CudaArchitecture.parse(name).number for name in names}

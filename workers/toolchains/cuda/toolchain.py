@@ -64,6 +64,8 @@ class CudaToolchain(Toolchain):
         )
         if plan.cuda:
             setup += _gpu_on(image, architectures)
+        if plan.cuda and plan.against:
+            setup += _for_frameworks(architectures)
         if toolkit := image.find(LayerRole.CUDA):
             stubs = f"{toolkit.prefix}/{DRIVER_STUBS}"
             setup += JobSetup(
@@ -140,7 +142,7 @@ def _gpu_on(image: Image, architectures: Sequence[CudaArchitecture]) -> JobSetup
         env={
             **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), home),
             "CUDAARCHS": for_cmake,
-            "TORCH_CUDA_ARCH_LIST": ";".join(each.dotted + "+PTX" * each.ptx for each in architectures),
+            "TORCH_CUDA_ARCH_LIST": _dotted_list(architectures),
             "FORCE_CUDA": "1",
         },
         # Some builds find the toolkit from where nvcc is.
@@ -148,3 +150,16 @@ def _gpu_on(image: Image, architectures: Sequence[CudaArchitecture]) -> JobSetup
         # CMake uses the second for a project that asks for `native`, when it finds no GPU.
         cmake_cache=dict.fromkeys(("CMAKE_CUDA_ARCHITECTURES", "CMAKE_CUDA_ARCHITECTURES_NATIVE"), for_cmake),
     )
+
+
+def _for_frameworks(architectures: Sequence[CudaArchitecture]) -> JobSetup:
+    # The frameworks refuse the suffix `f`. The wrapper puts it back.
+    listed = _dotted_list(architectures).replace("f", "")
+    return JobSetup(
+        env=dict.fromkeys(("TORCH_CUDA_ARCH_LIST", "PADDLE_CUDA_ARCH_LIST"), listed),
+        wrappers={"forced_architectures": [each.name + "+PTX" * each.ptx for each in architectures]},
+    )
+
+
+def _dotted_list(architectures: Sequence[CudaArchitecture]) -> str:
+    return ";".join(each.dotted + "+PTX" * each.ptx for each in architectures)
