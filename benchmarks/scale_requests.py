@@ -28,6 +28,7 @@ _PAGES = (
     *("/builds/{last}/state", "/builds/1/compare", "/artifacts", "/artifacts?q=py3", "/artifacts?q=p1-1.1-"),
     *("/artifacts?q=nothing", "/artifacts/p1", "/wheels/1", "/fit", "/projects", "/projects?q=p50", "/projects/p1"),
     *("/overview", "/tokens", "/docs", "/artifacts/p1?channel=branch/main", "/builds/1/downloads"),
+    "/matrices/1",
 )
 _API = (
     *("builds", "builds?task=verify", "builds?task=any", "builds/{last}", "builds/1/log", "wheels", "wheels/1"),
@@ -41,5 +42,6 @@ REQUESTS = (
     Request("/api/v1/projects/p", status=404),
     Request("/simple/absent/", status=404),
     Request("/api/v1/wheels/fit", {"distribution": "p1", "python": "3.12", "system": "Ubuntu 22.04"}),
+    Request("/api/v1/wheels/fit", {"distribution": "p1", "python": "3.12", "frameworks": "torch==2.11.0+cu128"}),
     Request("/api/v1/builds", {"project": "p1", "python": "3.12"}, 202),
 )

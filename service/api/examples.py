@@ -141,7 +141,7 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
     },
     "Fix": {"recipe": 'packages = ["openblas"]\n'},
     "Yank": {"reason": "It crashes on import."},
-    "FitQuestion": {"distribution": "mylib", "python": "3.12", "system": "Ubuntu 22.04", "driver": "550.54"},
+    "FitQuestion": {"distribution": "mylib", "python": "3.12", "cuda": "12.8", "frameworks": "torch==2.11.0"},
     "Fit": {"channel": "release", "wheel": _PUBLISHED, "note": None, "misfits": []},
     "NewToken": _NEW_TOKEN | {"expires_in_days": 90},
     "Token": _TOKEN,

@@ -127,7 +127,8 @@ def _cautions(best: PublishedWheel, misfits: Sequence[Misfit], machine: Machine)
         elif machine.cuda:
             yield "This is a CPU wheel. There is no GPU wheel."
     if cuda and machine.cuda and cuda != machine.cuda:
-        yield f"It is built with CUDA {cuda} and you have {machine.cuda}, which is of the same major version."
+        risk = "may lack a function that it needs" if float(cuda) > float(machine.cuda) else "is compatible"
+        yield f"It is built with CUDA {cuda}. You have {machine.cuda}, which {risk}."
     stable = (entry for entry in misfits if entry.wheel.yanked is None and not entry.wheel.release.is_prerelease)
     if newer := next((entry for entry in stable if entry.wheel.release > best.release), None):
         yield f"Version {newer.wheel.release} is newer, but does not fit. {' '.join(newer.reasons)}"
@@ -142,6 +143,6 @@ def _in_words(machine: Machine, wheels: Sequence[PublishedWheel]) -> Iterator[st
     if machine.cuda:
         yield f"CUDA {machine.cuda}"
     if machine.driver:
-        yield f"NVIDIA driver {'.'.join(map(str, machine.driver))}"
+        yield f"NVIDIA driver {machine.driver}"
     relevant = {framework.name for wheel in wheels for framework in wheel.frameworks}
     yield from (str(each) for each in machine.installed.values() if each.name in relevant)

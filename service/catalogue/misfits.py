@@ -63,8 +63,8 @@ def cuda_reason(variant: str, frameworks: Sequence[Framework], machine: Machine)
         return f"It is for CUDA {cuda}, and you have no CUDA."
     if machine.cuda and machine.cuda.partition(".")[0] != cuda.partition(".")[0]:
         return f"It is for CUDA {cuda}, and you have CUDA {machine.cuda}."
-    if needed and machine.driver and machine.driver < tuple(map(int, needed.split("."))):
-        return f"It needs NVIDIA driver {needed} or newer, and you have {'.'.join(map(str, machine.driver))}."
+    if needed and machine.driver and Version(machine.driver) < Version(needed):
+        return f"It needs NVIDIA driver {needed} or newer, and you have {machine.driver}."
     # A driver runs several major versions, so it does not tell which one a framework has.
     if frameworks and not machine.cuda:
         return f"It is for CUDA {cuda}, and you named no CUDA version."

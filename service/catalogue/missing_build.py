@@ -23,7 +23,7 @@ from wheelyard.service.catalogue.misfits import (
 from wheelyard.service.database.tables import BuildRow
 from wheelyard.wheels.machines import Machine
 
-# How many of a ref's newest builds are searched for an earlier try.
+# How many of a project's newest builds are searched for an earlier try.
 _RECENT_BUILDS = 256
 
 
@@ -52,7 +52,7 @@ class _Obstacle(Exception):  # noqa: N818
 def find_missing_build(
     session: Session, who: Principal, wheels: Sequence[PublishedWheel], machine: Machine, best: PublishedWheel | None
 ) -> MissingBuild | None:
-    """Return None if `best` is of the newest version, and uses the machine's GPU wherever a build could."""
+    """Return None if `best` is of the newest version and, where a build could use the GPU, of no newer CUDA."""
     offered = [wheel for wheel in wheels if wheel.yanked is None]
     if not offered:
         return None
@@ -60,7 +60,7 @@ def find_missing_build(
     newest = [wheel for wheel in offered if wheel.release == release]
     model = min(newest, key=lambda wheel: (not wheel.against, len(misfit_reasons(wheel, machine)), -wheel.build_id))
     cuda = _cuda_for(model, offered, machine)
-    if best and best.release >= release and (cuda_of(best.variant) or not cuda):
+    if best and best.release >= release and (not cuda or 0 < float(cuda_of(best.variant) or 0) <= float(cuda)):
         return None
     try:
         target = _target_for(model, newest, machine, cuda)
@@ -84,7 +84,10 @@ def _cuda_for(model: PublishedWheel, wheels: Sequence[PublishedWheel], machine: 
     """A project with no GPU wheel and no framework gets no GPU build, whatever the machine has."""
     if machine.cuda and any(wheel.against or cuda_of(wheel.variant) for wheel in wheels):
         used = (machine.installed.get(framework.name) for framework in model.frameworks)
-        return None if any(each and each.without_cuda for each in used) else machine.cuda
+        if any(each and each.without_cuda for each in used):
+            return None
+        no_newer = (each for each in CUDAS if int(float(machine.cuda)) <= float(each) <= float(machine.cuda))
+        return max(no_newer, key=float, default=machine.cuda)
     usable = (cuda_of(wheel.variant) for wheel in wheels if not cuda_reason(wheel.variant, model.frameworks, machine))
     return max(filter(None, usable), key=float, default=None)
 
@@ -124,10 +127,10 @@ def _platform_of(machine: Machine) -> PlatformSpec:
 
 
 def _earlier_build(session: Session, origin: BuildRow, target: Target) -> EarlierBuild | None:
-    same_ref = BuildRow.task == Task.BUILD, BuildRow.project_id == origin.project_id, BuildRow.ref == origin.ref
-    recent = select(BuildRow.id, BuildRow.python, BuildRow.variant, BuildRow.platform).where(*same_ref)
-    for build_id, *cell in session.exec(recent.order_by(col(BuildRow.id).desc()).limit(_RECENT_BUILDS)).all():
-        if cell == [target.python, target.variant, target.platform]:
+    recent = select(BuildRow.id, BuildRow.ref, BuildRow.python, BuildRow.variant).add_columns(col(BuildRow.platform))
+    recent = recent.where(col(BuildRow.task) == Task.BUILD, col(BuildRow.project_id) == origin.project_id)
+    for build_id, *cell in session.execute(recent.order_by(col(BuildRow.id).desc()).limit(_RECENT_BUILDS)).all():
+        if cell == [origin.ref, target.python, target.variant, target.platform]:
             row = session.get_one(BuildRow, build_id)
             return None if row.status == Status.SUCCEEDED else EarlierBuild.model_validate(row, from_attributes=True)
     return None

@@ -38,7 +38,7 @@ def ask(client, **machine):
     [
         ({"collect_env": report()}, "cu129-torch2.10"),
         ({"collect_env": report("2.10.1", "13.0", driver="580.65")}, "cu130-torch2.10"),
-        ({"collect_env": report("2.9.1+cu126", "12.6", driver="580.65")}, "cu129-torch2.9"),
+        ({"collect_env": report("2.9.1", "12.9", driver="580.65")}, "cu129-torch2.9"),
         ({"collect_env": report("2.10.0+cpu", "None")}, "cpu-torch2.10"),
         ({"python": "3.12", "frameworks": "torch 2.9", "cuda": "cu129"}, "cu129-torch2.9"),
         ({"python": "3.12", "frameworks": ["torch==2.10.0+cu130"]}, "cu130-torch2.10"),
@@ -49,6 +49,21 @@ def test_the_wheel_for_the_users_torch_and_cuda_is_named(stocked, machine, varia
     answer = ask(stocked.anonymous, **machine).json()
     assert (answer["wheel"]["variant"], answer["missing"]) == (variant, None)
     assert f"demo==1.0+{variant.replace('-', '.')}" in answer["wheel"]["install_command"]
+
+
+@pytest.mark.parametrize(
+    ("cuda", "variant", "note", "offered"),
+    [
+        ("12.6", "cu129", "may lack a function", "12.6"),
+        ("12.5", "cu129", "may lack a function", "12.4"),
+        ("13.1", "cu130", "is compatible", None),
+    ],
+)
+def test_another_minor_version_of_cuda_fits_and_a_newer_one_has_a_caution(stocked, cuda, variant, note, offered):
+    answer = ask(stocked.anonymous, collect_env=report("2.10.0", cuda, driver="580.65.06")).json()
+    assert (answer["wheel"]["variant"], note in answer["note"]) == (f"{variant}-torch2.10", True)
+    assert (answer["missing"] and answer["missing"]["request"]["cuda"]) == offered
+    assert "NVIDIA driver 580.65.06" in answer["machine"]
 
 
 def test_a_cpu_wheel_comes_with_the_offer_of_a_gpu_build(stocked):

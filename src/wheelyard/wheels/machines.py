@@ -82,7 +82,7 @@ class Machine:
     # From the most to the least preferred.
     tags: tuple[tags.Tag, ...]
     python: str
-    driver: tuple[int, ...] | None
+    driver: str | None
     # The CUDA version of its frameworks, if that is known.
     cuda: str | None
     # The user said that it has no CUDA.
@@ -176,7 +176,7 @@ def _read_cuda(text: str) -> str | None:
     )
 
 
-def _read_driver(text: str) -> tuple[int, ...] | None:
+def _read_driver(text: str) -> str | None:
     if text.strip().lower() in ("", *_NO_CUDA):
         return None
     found = re.search(r"(?<![0-9.])[0-9]{3}(\.[0-9]{1,3}){0,2}(?![0-9])", text)
@@ -186,4 +186,4 @@ def _read_driver(text: str) -> tuple[int, ...] | None:
             f"{text!r} is not a driver version.",
             "Give nvidia-smi's Driver Version, such as 550.54, and not its CUDA Version.",
         )
-    return tuple(map(int, found[0].split(".")))
+    return found[0]
