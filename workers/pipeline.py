@@ -35,10 +35,11 @@ def run_build(
 ) -> None:
     def build() -> None:
         with task_context(resources, request.owner, recorder, progress, request.transport, request.share) as context:
-            context.budget.learned_memory = host.learned_memory
             run = BuildRun(request, host, replace(context, on_name=host.check_name), recorder)
 
             fetched = fetch_source(run)
+            run = run.with_target(fetched.target)
+            context.budget.learned_memory = host.learned_memory
             run_until_mended(run, fetched, partial(_check_build_and_publish, run))
 
     restart_after_damage(recorder, build)

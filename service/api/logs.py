@@ -1,5 +1,6 @@
 """A build's log, as text and as server-sent events."""
 
+import json
 import time
 from collections.abc import AsyncIterator
 from typing import Annotated
@@ -11,6 +12,7 @@ from fastapi.sse import EventSourceResponse
 
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.limits import LARGEST_ID
+from wheelyard.core.records import Status
 from wheelyard.service.access.rules import Reader, may_still_read
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.api.feeds import Feeds
@@ -20,6 +22,8 @@ from wheelyard.service.database.tables import KeptFileRow
 router = APIRouter(prefix="/api/v1/builds/{build_id}", tags=["Builds"])
 
 _TOKEN_CHECK_SECONDS = 2
+# Its `submit --wait` crashes on a status that it does not know. Later clients name their HTTP library too.
+_CLIENT_WITHOUT_SKIPPED = "wheelyard/0.1.0"
 
 After = Annotated[int, Query(ge=0, le=LARGEST_ID, description="Skip this many lines.")]
 
@@ -67,11 +71,21 @@ def follow_build(
 async def _while_allowed(request: Request, build_id: int, position: int, base_url: str) -> AsyncIterator[bytes]:
     """Yield the build's events, and stop if the caller's token expires or is revoked."""
     feeds: Feeds = request.app.state.feeds
-    checked = time.monotonic()
+    checked, knows_skipped = time.monotonic(), request.headers.get("user-agent") != _CLIENT_WITHOUT_SKIPPED
     with feeds.of(build_id, base_url) as feed:
         async for event in feed.events(position):
             if time.monotonic() - checked > _TOKEN_CHECK_SECONDS:
                 if not await run_in_threadpool(may_still_read, request):
                     return
                 checked = time.monotonic()
-            yield event
+            yield event if knows_skipped else _skipped_as_cancelled(event)
+
+
+def _skipped_as_cancelled(event: bytes) -> bytes:
+    if not event.startswith(b"event: end\n"):
+        return event
+    head, data, text = event.partition(b"data: ")
+    build = json.loads(text)
+    if build["status"] != Status.SKIPPED:
+        return event
+    return b"%s%s%s\n\n" % (head, data, json.dumps(build | {"status": Status.CANCELLED}).encode())

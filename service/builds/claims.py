@@ -34,7 +34,7 @@ class Claim:
         self.worker = worker
         self.build = build
         self.project = project
-        self._service = service
+        self.service = service
 
     @property
     def owner(self) -> str:
@@ -53,23 +53,23 @@ class Claim:
     @contextmanager
     def writing(self) -> Iterator[tuple[Session, BuildRow]]:
         """Open a transaction that renews the lease. Raise LeaseLostError if this attempt is no longer running."""
-        with self._service.db.writing() as session:
+        with self.service.db.writing() as session:
             renewed = session.exec(
                 update(BuildRow)
                 .where(col(BuildRow.id) == self.build.id, col(BuildRow.attempt) == self.build.attempt)
                 .where(col(BuildRow.status) == Status.RUNNING)
-                .values(lease_expires_at=now() + timedelta(seconds=self._service.settings.lease_seconds))
+                .values(lease_expires_at=now() + timedelta(seconds=self.service.settings.lease_seconds))
             )
             if renewed.rowcount != 1:
                 raise LeaseLostError
             yield session, session.get_one(BuildRow, self.build.id)
 
     def cancel_requested(self) -> bool:
-        with self._service.db.reading() as session:
+        with self.service.db.reading() as session:
             return session.exec(select(BuildRow.cancel_requested).where(BuildRow.id == self.build.id)).one()
 
     def lines_after(self, line: int) -> list[str]:
-        with self._service.db.reading() as session:
+        with self.service.db.reading() as session:
             return read_lines(session, self.build.id, line)
 
     def keep_files(self, files: Mapping[str, str]) -> None:
@@ -110,11 +110,11 @@ class Claim:
 
     def holds_up_a_build(self) -> bool:
         """Return whether a queued build of higher priority is waiting for this build's slot."""
-        with self._service.db.reading() as session:
+        with self.service.db.reading() as session:
             return Queue(session).is_blocked_by(self.build, self.worker)
 
     def other_machines(self) -> set[str]:
-        with self._service.db.reading() as session:
+        with self.service.db.reading() as session:
             return {worker.machine for worker in Queue(session).workers} - {self.worker.machine}
 
     def leave_verifying_to_another(self) -> bool:
@@ -131,29 +131,29 @@ class Claim:
 
     def is_known_to_differ(self, hashes: set[str]) -> bool:
         """Return whether an earlier verification found that one of these wheels is not reproducible from this lock."""
-        with self._service.db.reading() as session:
+        with self.service.db.reading() as session:
             return bool(follow_ups.earlier_difference(session, session.get_one(BuildRow, self.build.id), hashes))
 
     def wheels_to_follow_up(self) -> list[WheelRow]:
         """Return the wheels of the build that this task verifies or bundles."""
-        with self._service.db.reading() as session:
+        with self.service.db.reading() as session:
             return follow_ups.stored_wheels_of(session, session.get_one(BuildRow, self.build.of_build))
 
     def finish(self, error: WheelyardError | None) -> None:
         with self.writing() as (session, build):
-            end_build(session, self._service.settings, build, error)
+            end_build(session, self.service.settings, build, error)
             freed = count_waiting_for(session, build.id)
-        self._service.broker.announce(self.build.id)
+        self.service.broker.announce(self.build.id)
         if freed:
-            self._service.broker.wake(freed)
+            self.service.broker.wake(freed)
 
     def hand_back(self, reason: str, *, needs: Needs | None = None, lost: WheelyardError | None = None) -> None:
         """Queue the build for another attempt. Only an attempt `lost` to an error counts towards the attempt limit."""
         with self.writing() as (session, build):
             build.lost_attempts += lost is not None
             build.needs = needs.model_dump(exclude_defaults=True) if needs else build.needs
-            _requeue(session, self._service.settings, build, reason, lost)
-        self._service.broker.wake()
+            _requeue(session, self.service.settings, build, reason, lost)
+        self.service.broker.wake()
 
 
 def _builds_one_wheel_for_all(session: Session, build: BuildRow) -> bool:

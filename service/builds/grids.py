@@ -18,6 +18,7 @@ from wheelyard.core.records import Status
 from wheelyard.core.settings import Settings
 from wheelyard.core.targets import Target
 from wheelyard.recipes.reading import parse_recipe
+from wheelyard.service.builds.claims import Claim
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.scheduling import estimate_needs
 from wheelyard.service.database.tables import BuildRow, ProjectRow, columns_of
@@ -51,7 +52,18 @@ def queue_grid(
     return rows
 
 
-def settle_grid(session: Session, settings: Settings, build: BuildRow, usual: UsualGrid) -> list[BuildRow]:
+def take_cell(claim: Claim, usual: UsualGrid) -> None:
+    """Settle the claimed build's grid, and bring `claim.build` up to date. Raise if the grid has no cell for it."""
+    with claim.writing() as (session, build):
+        added = _settle_grid(session, claim.service.settings, build, usual)
+    if added:
+        claim.service.broker.wake(len(added))
+    if build.open_grid:
+        raise LeftOutError
+    claim.build.sqlmodel_update(columns_of(build.target) | {"open_grid": None})
+
+
+def _settle_grid(session: Session, settings: Settings, build: BuildRow, usual: UsualGrid) -> list[BuildRow]:
     """Give each cell of a running build's grid a row, unless that is done. Return the rows that were added.
 
     A row that is left open afterwards has no cell, and is skipped.

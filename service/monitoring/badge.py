@@ -7,20 +7,21 @@ from wheelyard.core.records import Status, Task
 from wheelyard.service.database.tables import BuildRow
 
 _COLOURS = {"passing": "#1a7f37", "failing": "#c62828", "building": "#1f62c9", "no builds": "#656d76"}
+_IGNORED = (Status.CANCELLED, Status.SKIPPED)
 _CHARACTER_WIDTH = 7
 _PADDING = 12
 
 
 def badge_state(session: Session, project_id: int, ref: str | None) -> str:
     """Return the state of the newest build request. One failed build makes its whole matrix "failing"."""
-    query = select(BuildRow).where(BuildRow.project_id == project_id, BuildRow.status != Status.CANCELLED)
+    query = select(BuildRow).where(BuildRow.project_id == project_id, col(BuildRow.status).not_in(_IGNORED))
     query = query.where(BuildRow.task == Task.BUILD)
     query = query.where(BuildRow.ref == split_ref(ref)[1]) if ref else query
     newest = session.exec(query.order_by(col(BuildRow.id).desc()).limit(1)).first()
     if newest is None:
         return "no builds"
     matrix = select(BuildRow.status).where(BuildRow.matrix == newest.matrix)
-    statuses = set(session.exec(matrix)) - {Status.CANCELLED} if newest.matrix else {newest.status}
+    statuses = set(session.exec(matrix)) - set(_IGNORED) if newest.matrix else {newest.status}
     if statuses & {Status.FAILED, Status.ERRORED}:
         return "failing"
     return "passing" if statuses == {Status.SUCCEEDED} else "building"

@@ -9,6 +9,7 @@ from sqlmodel import Session, select
 from wheelyard.core import targets
 from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, parse_source
 from wheelyard.core.errors import ConflictError, InputError
+from wheelyard.core.grids import Axes, GridRequest
 from wheelyard.core.limits import LARGEST_MATRIX
 from wheelyard.core.remotes import Credential
 from wheelyard.recipes.changes import allow_hosts
@@ -162,7 +163,7 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
         row.recipe = allow_hosts(row.recipe, given.allow_hosts)
     row.pythons = list(dict.fromkeys(map(targets.parse_python, row.pythons)))
     row.platforms = list(dict.fromkeys(map(targets.parse_platform, row.platforms)))
-    targets.matrix_of(row.pythons, row.gpu, row.platforms)
+    GridRequest(Axes.parse(python=row.pythons, gpu=row.gpu, platform=row.platforms)).targets()
     _check_credential(row)
     _check_notification(row)
 

@@ -157,9 +157,13 @@ class RecordingHost:
     def __init__(self):
         self.learned_memory = 0
         self.deliveries = []
+        self.target = None
 
     def remember_memory(self, per_job):
         self.learned_memory = per_job
+
+    def choose_target(self, usual):
+        return self.target
 
     def check_plan(self, plan):
         pass
@@ -225,7 +229,7 @@ class Pipeline:
         run_rebuild(lock_file, None, "lock.json", "command-test", self.resources, recorder, progress, lambda _: None)
 
     def run(self, python="3.12", variant="cpu", platform="linux_x86_64", ref=None, **options):
-        target = Target(python, variant, platform)
+        target = self.host.target = Target(python, variant, platform)
         recorder = TerminalRecorder(None, target, self.resources.settings.data)
         progress = Progress(recorder.say)
         progress.sleep = self.pauses.append

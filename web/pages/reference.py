@@ -20,6 +20,7 @@ Schema = dict[str, Any]
 _PATH_EXAMPLES = {
     "build_id": "7",
     "other_id": "9",
+    "matrix": "7",
     "wheel_id": "4",
     "name": "mylib",
     "forge": "github",
@@ -119,4 +120,6 @@ def _kind(schema: Schema, schemas: Schema) -> str:
         return " | ".join(schema["enum"])
     if "anyOf" in schema:
         return " or ".join(_kind(choice, schemas) for choice in schema["anyOf"] if choice.get("type") != "null")
+    if isinstance(schema.get("type"), list):
+        return " or ".join(schema["type"])
     return f"list of {_kind(schema['items'], schemas)}" if "items" in schema else schema.get("type", "any")

@@ -5,9 +5,12 @@ from typing import TypeVar
 
 from wheelyard.core.channels import index_path
 from wheelyard.core.errors import BuildFailedError, ServiceError
+from wheelyard.core.grids import UsualGrid
 from wheelyard.core.records import Verdict
+from wheelyard.core.targets import Target
 from wheelyard.recipes.plans import Plan
 from wheelyard.service.builds.claims import Claim
+from wheelyard.service.builds.grids import take_cell
 from wheelyard.service.builds.scheduling import Needs
 from wheelyard.service.publishing.index import check_name, publish
 from wheelyard.wheels.artifacts import Delivery
@@ -44,6 +47,12 @@ class WorkerHost:
 
     def remember_memory(self, per_job: int) -> None:
         self._retrying(lambda: self._claim.remember_memory(per_job))
+
+    def choose_target(self, usual: UsualGrid) -> Target:
+        if self._claim.build.open_grid:
+            self._retrying(self._recorder.flush)  # builds that are added copy its commit
+            self._retrying(lambda: take_cell(self._claim, usual))
+        return self._claim.build.target
 
     def check_plan(self, plan: Plan) -> None:
         needs = Needs.of(plan)

@@ -6,6 +6,7 @@ from rattler import MatchSpec
 from rattler.exceptions import InvalidMatchSpecError
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.grids import ALL_OPEN, GridRequest
 from wheelyard.core.platforms import SPECS
 from wheelyard.recipes.model import Recipe
 from wheelyard.recipes.reading import Fault, RecipeError, parse_recipe, parse_toml, plain_text, recipe_table_in
@@ -33,6 +34,13 @@ def check_recipe(text: str, origin: str, *, in_pyproject: bool = False) -> list[
     if faults := [Fault(_line_with(spec, text), f"{spec!r} is not a conda spec") for spec in _bad_specs(recipe)]:
         raise RecipeError("bad-recipe", origin, faults, 'Write it as in "cmake<4" or "cmake>=3.20,<4".')
     notes = [_note(refusal) for refusal in distinct.values()]
+    try:
+        GridRequest(ALL_OPEN).targets(recipe.matrix.grid)
+    except InputError as error:
+        if recipe.matrix.python:
+            fault = Fault(lines.line_of((*within, "matrix")), error.message.removesuffix("."))
+            raise RecipeError("bad-recipe", origin, [fault], error.hint) from None
+        notes.append(f"With the default Python, the [matrix] is refused. {error.message} {error.hint}")
     if any(table.image or table.network or table.download_hosts for table in recipe.tables()):
         keys = "`download-hosts`, `image` and `network`"
         notes.append(f"{keys} count only in an admin's recipe or with --recipe, not in a source's own.")

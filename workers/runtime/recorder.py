@@ -133,7 +133,7 @@ class Recorder(ABC):
             status = StepStatus(error.outcome)
             self.release_held_lines()
             self.error_line = self.next_line
-            self.say(f"error: {error.message}\n{error.hint}")
+            self.say(f"{status if status is StepStatus.SKIPPED else 'error'}: {error.message}\n{error.hint}")
             raise
         finally:
             self.release_held_lines()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from wheelyard.core.addresses import AllowedAddresses
+from wheelyard.core.grids import NO_MATRIX, UsualGrid
 from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
 from wheelyard.recipes.model import Keys, Recipe
@@ -29,21 +30,36 @@ def find_recipe(
 
     `leave_out`, `admins` and `allowed` are for the translation of [tool.cibuildwheel].
     """
-    # Windows and macOS do not tell letter cases apart. Lower case sorts last, and so wins.
-    spellings = {path.name.lower(): path.name for path in sorted(tree.iterdir())}
+    spellings = _spellings_in(tree)
     for name in _BACKEND_FILES:
         if spellings.get(name, name) != name:
             message = f"{spellings[name]} is not read: on Linux, the letter case matters. Rename it to {name}."
             report(Finding.warning("not-honoured", message))
-    if (name := spellings.get("wheelyard.toml", "")) and (text := read_text(tree, name)) is not None:
-        return parse_recipe(text, name), name
-    text = read_text(tree, "pyproject.toml") or ""
-    pyproject = parse_toml(text, "pyproject.toml")
-    if within := recipe_table_in(pyproject):
-        return parse_recipe(text, "pyproject.toml", within), "[tool.wheelyard] in pyproject.toml"
+    if written := _written_recipe(tree):
+        return written
     for name in _CIBUILDWHEEL_FILES:
         if (table := value_at(read_toml(tree, name), "tool", "cibuildwheel")) is not None:
-            settings = pyproject | {"tool": {"cibuildwheel": table}}
+            settings = read_toml(tree, "pyproject.toml") | {"tool": {"cibuildwheel": table}}
             recipe = translate(settings, target, tree, report, leave_out=leave_out, admins=admins, allowed=allowed)
             return recipe, f"[tool.cibuildwheel] in {name}"
     return Recipe(), None
+
+
+def usual_grid(given: Recipe | None, tree: Path) -> UsualGrid:
+    """Return the [matrix] of an admin's recipe, over that of the source's own if the build follows both."""
+    own = _written_recipe(tree) if given is None or given.inherit else None
+    return (given.matrix.grid if given else NO_MATRIX).over(own[0].matrix.grid if own else NO_MATRIX)
+
+
+def _written_recipe(tree: Path) -> tuple[Recipe, str] | None:
+    if (name := _spellings_in(tree).get("wheelyard.toml", "")) and (text := read_text(tree, name)) is not None:
+        return parse_recipe(text, name), name
+    text = read_text(tree, "pyproject.toml") or ""
+    if within := recipe_table_in(parse_toml(text, "pyproject.toml")):
+        return parse_recipe(text, "pyproject.toml", within), "[tool.wheelyard] in pyproject.toml"
+    return None
+
+
+def _spellings_in(tree: Path) -> dict[str, str]:
+    """Windows and macOS do not tell letter cases apart. Lower case sorts last, and so wins."""
+    return {path.name.lower(): path.name for path in sorted(tree.iterdir())}

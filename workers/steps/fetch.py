@@ -8,11 +8,13 @@ from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.channels import RELEASE
 from wheelyard.core.files import remove_tree
 from wheelyard.core.records import Finding, StepName
+from wheelyard.core.targets import Target
 from wheelyard.workers.builder.planning import Planning, plan_build
 from wheelyard.workers.builder.preparing import PlannedSource
 from wheelyard.workers.lock.model import GitSource, Source
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.fetching import Fetched
+from wheelyard.workers.sources.own_recipe import usual_grid
 from wheelyard.workers.sources.project_files import read_build_system
 from wheelyard.workers.steps.findings import report_or_fail
 from wheelyard.workers.steps.request import BuildRun
@@ -40,6 +42,8 @@ class SourceTree:
 @dataclass(frozen=True)
 class FetchResult:
     pinned: Fetched
+    # What the host chose to build.
+    target: Target
     planning: Planning
     tree: SourceTree
     channel: str
@@ -69,7 +73,8 @@ def fetch_source(run: BuildRun) -> FetchResult:
         fetched_at = min(fetched_at, fetched.moved_on_at or fetched_at)
         _record_source(run, fetched)
         tree = SourceTree(context, fetched.source)
-        planning = plan_source(run, fetched, tree)
+        target = run.host.choose_target(usual_grid(request.recipe, tree.path))
+        planning = plan_source(run.with_target(target), fetched, tree)
         plan = planning.planned.plan
         if planning.origin:
             recorder.say(f"Recipe: {planning.origin}")
@@ -78,7 +83,7 @@ def fetch_source(run: BuildRun) -> FetchResult:
         run.host.check_plan(plan)
         if not (plan.downloads or plan.patches):
             read_build_system(tree.path, plan)  # reports a broken pyproject.toml before any image is assembled
-        return FetchResult(fetched, planning, tree, fetched.ref.channel(request.release_pattern), fetched_at)
+        return FetchResult(fetched, target, planning, tree, fetched.ref.channel(request.release_pattern), fetched_at)
 
 
 def plan_source(run: BuildRun, fetched: Fetched, tree: SourceTree) -> Planning:

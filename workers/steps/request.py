@@ -1,11 +1,12 @@
 """What the pipeline is asked to build, and what it needs from whoever runs it."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from wheelyard.core.addresses import Address
+from wheelyard.core.grids import UsualGrid
 from wheelyard.core.records import Verdict
 from wheelyard.core.remotes import Transport
 from wheelyard.core.targets import Target
@@ -57,6 +58,9 @@ class BuildHost(Protocol):
     def remember_memory(self, per_job: int) -> None:
         """Store the bytes per job with which a build succeeded after running out of memory."""
 
+    def choose_target(self, usual: UsualGrid) -> Target:
+        """Return what to build, now that the source's [matrix] is known. The request's target was a first guess."""
+
     def check_plan(self, plan: Plan) -> None:
         """Raise if this machine cannot run the plan."""
 
@@ -85,3 +89,6 @@ class BuildRun:
     context: BuildContext
     recorder: Recorder
     fixes: Fixes = field(default_factory=Fixes)
+
+    def with_target(self, target: Target) -> "BuildRun":
+        return replace(self, request=replace(self.request, target=target))

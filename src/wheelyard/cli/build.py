@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wheelyard.cli.grid_flags import Against, Cpu, Cudas, Gpu, Platforms, fields_of
 from wheelyard.cli.output import print_builds
 from wheelyard.cli.paths import check_out_folder
 from wheelyard.cli.rebuild import one_shot, parse_hosts
 from wheelyard.cli.recipe import recipe_text
 from wheelyard.core import targets
 from wheelyard.core.addresses import parse_ref, parse_source
+from wheelyard.core.grids import NO_MATRIX, Axes, GridRequest
 
 if TYPE_CHECKING:
     from wheelyard.workers.steps.request import Request
@@ -21,19 +23,6 @@ Ref = Annotated[
     typer.Option(
         "--ref", "--branch", help="A branch, tag or commit. Without it, a folder is built with its uncommitted changes."
     ),
-]
-Gpu = Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")]
-Cudas = Annotated[
-    list[str] | None,
-    typer.Option(metavar="VERSION", help="A CUDA version, which implies --gpu; repeat it for several."),
-]
-Against = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME==VERSION", help="A framework to compile against; repeat it for several."),
-]
-Platforms = Annotated[
-    list[str] | None,
-    typer.Option(help=f"{' or '.join(targets.PLATFORMS)}; repeat it for several.", show_default=targets.LINUX),
 ]
 RecipeOption = Annotated[
     Path | None, typer.Option(help="A recipe file or a ready recipe's name, in place of the project's own.")
@@ -57,6 +46,7 @@ def build(
         typer.Option(help="A Python version; repeat it for several.", show_default=targets.DEFAULT_PYTHON),
     ] = None,
     gpu: Gpu = False,
+    cpu: Cpu = False,
     cuda: Cudas = None,
     against: Against = None,
     platform: Platforms = None,
@@ -72,26 +62,23 @@ def build(
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")] = False,
 ) -> None:
     """Build, test and write wheels here, with no server."""
-    pythons = dict.fromkeys(
-        targets.parse_python(version) for text in python or [targets.DEFAULT_PYTHON] for version in text.split(",")
-    )
-    platforms = [targets.parse_platform(name) for text in platform or [targets.LINUX] for name in text.split(",")]
-    wanted = targets.matrix_of(pythons, list(map(targets.parse_cuda, cuda or ())) or [gpu], platforms, against or ())
+    fields = fields_of(python=python, cpu=cpu, gpu=gpu, cuda=cuda, against=against, platform=platform)
+    wanted = GridRequest(Axes.parse(**fields))
     check_out_folder(out)
-    request = request_for(source, ref, wanted[0], recipe, allow_host)
+    request = request_for(source, ref, wanted, recipe, allow_host)
     request = replace(request, reuse=not no_cache, refresh=refresh, verify=verify, dry_run=dry_run)
 
     from wheelyard.workers.sources.choice import FirstSeen
 
     request = replace(request, source_choice=FirstSeen())
     run = one_shot(out, allow_host)
-    builds = run.build_all([replace(request, target=target) for target in wanted])
+    builds = run.build_all(request, wanted)
     print_builds([each.model_copy(update={"refresh": refresh}) for each in builds], as_json=as_json)
     raise typer.Exit(run.exit_code)
 
 
 def request_for(
-    source: str, ref: str | None, target: targets.Target, recipe: Path | None, allow_host: list[str] | None
+    source: str, ref: str | None, wanted: GridRequest, recipe: Path | None, allow_host: list[str] | None
 ) -> "Request":
     address, ref = parse_source(source), None if ref is None else parse_ref(ref)
 
@@ -104,4 +91,5 @@ def request_for(
     if hosts := parse_hosts(allow_host):
         given = (given or Recipe(inherit=True)).with_download_hosts(hosts)
     folder = recipe.parent if recipe and recipe.is_file() else None
+    target = wanted.targets(given.matrix.grid if given else NO_MATRIX)[0]
     return Request(address, ref, target, OWNER, recipe=given, recipe_folder=folder, as_it_stands=True)

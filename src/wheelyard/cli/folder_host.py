@@ -5,10 +5,12 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt, TypeAdapter
 
+from wheelyard.cli.output import target_name
 from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.channels import install_command
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import atomic_file, digest_of
+from wheelyard.core.grids import GridRequest, UsualGrid
 from wheelyard.core.records import Verdict, Wheel
 from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.targets import Target
@@ -40,15 +42,36 @@ class OutputFolder:
         return (folder / target.abi if taken else folder) / wheel.filename
 
 
+class CommandGrid:
+    """The builds of one command. Until the first of them has read the source's [matrix], it is the only one."""
+
+    def __init__(self, wanted: GridRequest, first_guess: Target) -> None:
+        self.cells = [first_guess]
+        self.position = 0
+        self._wanted = wanted
+
+    @property
+    def target(self) -> Target:
+        return self.cells[self.position]
+
+    def settle(self, usual: UsualGrid) -> None:
+        if self.position == 0:
+            self.cells = self._wanted.targets(usual)
+
+
 class FolderHost:
     def __init__(
-        self, resources: WorkerResources, out: OutputFolder, recorder: TerminalRecorder, source: str, target: Target
+        self, resources: WorkerResources, out: OutputFolder, recorder: TerminalRecorder, source: str, grid: CommandGrid
     ) -> None:
         self._resources = resources
         self._out = out
         self._recorder = recorder
-        self._target = target
-        self._memory_file = resources.settings.data / "learned-memory" / digest_of([source, target.gpu])[:32]
+        self._source = source
+        self._grid = grid
+
+    @property
+    def _memory_file(self) -> Path:
+        return self._resources.settings.data / "learned-memory" / digest_of([self._source, self._grid.target.gpu])[:32]
 
     @property
     def learned_memory(self) -> int:
@@ -56,6 +79,14 @@ class FolderHost:
 
     def remember_memory(self, per_job: int) -> None:
         write_sealed(self._memory_file, _BYTES, per_job)
+
+    def choose_target(self, usual: UsualGrid) -> Target:
+        grid = self._grid
+        grid.settle(usual)
+        self._recorder.note(variant=grid.target.variant)
+        if len(grid.cells) > 1:
+            self._recorder.say(f"Build {grid.position + 1} of {len(grid.cells)}: {target_name(grid.target)}")
+        return grid.target
 
     def check_plan(self, plan: Plan) -> None:
         self._recorder.planned(plan)
@@ -77,7 +108,7 @@ class FolderHost:
             if delivery.rejection:
                 path = self._resources.settings.data / "rejected" / wheel.sha256[:16] / wheel.filename
             else:
-                path = self._out.place_for(wheel, delivery.variant, self._target)
+                path = self._out.place_for(wheel, delivery.variant, self._grid.target)
             lock_path = path.with_name(path.name + LOCK_SUFFIX)
             with atomic_file(path) as file, atomic_file(lock_path) as lock_file:
                 file.writelines(self._resources.artifacts.read(wheel.sha256))

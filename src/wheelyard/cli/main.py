@@ -16,6 +16,7 @@ from wheelyard.cli import (
     doctor,
     explain,
     image,
+    matrix,
     provenance,
     rebuild,
     recipe,
@@ -45,6 +46,7 @@ for command in (
     app.command()(command)
 for upkeep_command in (upkeep.gc, upkeep.backup, upkeep.restore, upkeep.check, upkeep.migrate):
     app.command()(upkeep_command)
+app.add_typer(matrix.app, name="matrix")
 app.add_typer(administer.fleet, name="fleet")
 app.add_typer(administer.project, name="project")
 app.add_typer(administer.token, name="token")

@@ -11,18 +11,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
-from wheelyard.cli.folder_host import FolderHost, OutputFolder
+from wheelyard.cli.folder_host import CommandGrid, FolderHost, OutputFolder
 from wheelyard.cli.host_paths import HostPaths
-from wheelyard.cli.output import print_log_line
+from wheelyard.cli.output import all_skipped, print_log_line
 from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.addresses import Address, IndexRelease, LocalPath, hide_credentials
 from wheelyard.core.channels import install_command
 from wheelyard.core.errors import CancelledError, InputError, WheelyardError, as_wheelyard_error
 from wheelyard.core.files import atomic_file, sha256_of
+from wheelyard.core.grids import GridRequest
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Build, DownloadTotals, Status, StepName, StepStatus, Task, Wheel
 from wheelyard.core.settings import Settings
-from wheelyard.core.targets import Target
+from wheelyard.core.targets import Target, cuda_of
 from wheelyard.workers.lock.model import LockFile
 from wheelyard.workers.lock.validation import Permissions
 from wheelyard.workers.pipeline import run_build
@@ -46,15 +47,18 @@ class OneShot:
         self._interrupted = False
         remove_killed_commands(self._resources)
 
-    def build_all(self, requests: list[Request]) -> list[Build]:
-        """Build each request in turn. A failure skips the rest only if the source could not be fetched."""
+    def build_all(self, request: Request, wanted: GridRequest) -> list[Build]:
+        """Build each cell in turn. A failure ends the command only if the source could not be fetched."""
         self._catch_signals()
-        builds = []
-        for position, request in enumerate(requests, start=1):
-            builds.append(self._build(position, request))
+        grid, builds = CommandGrid(wanted, request.target), []
+        while grid.position < len(grid.cells):
+            builds.append(self._build(replace(request, target=grid.target), grid))
             fetch = next(step for step in builds[-1].steps if step.name is StepName.FETCH)
-            if self._interrupted or fetch.status is not StepStatus.SUCCEEDED:
+            if self._interrupted or fetch.status not in (StepStatus.SUCCEEDED, StepStatus.SKIPPED):
                 break
+            grid.position += 1
+        if all_skipped(builds):
+            self.exit_code = 1
         return builds
 
     def _catch_signals(self) -> None:
@@ -85,7 +89,7 @@ class OneShot:
             run_rebuild(lock_file, bundle, address, OWNER, self._resources, recorder, self._progress, deliver)
 
         self._catch_signals()
-        return self._record(1, name, recorder, target, run)
+        return self._record(1, name, recorder, lambda: target, run)
 
     def bundle(self, address: str, target: Path) -> None:
         """Write a bundle. Nothing is built, so the lock needs no permission for the network or an image."""
@@ -102,9 +106,11 @@ class OneShot:
             allowed = context.sources.allowed_for(lock.source)
             return open_shell(context, lock, allowed, allowed, command, terminal)
 
-    def shell_of_source(self, request: Request, command: str | None, terminal: Terminal) -> int:
+    def shell_of_source(self, request: Request, wanted: GridRequest, command: str | None, terminal: Terminal) -> int:
         recorder = self._recorder_for(request.ref, request.target)
-        host = FolderHost(self._resources, self._out, recorder, str(request.address), request.target)
+        host = FolderHost(
+            self._resources, self._out, recorder, str(request.address), CommandGrid(wanted, request.target)
+        )
         self._catch_signals()
         with task_context(self._resources, OWNER, recorder, self._progress) as context:
             return open_shell_for_source(BuildRun(request, host, context, recorder), command, terminal)
@@ -112,18 +118,18 @@ class OneShot:
     def _recorder_for(self, ref: str | None, target: Target, paths: HostPaths | None = None) -> TerminalRecorder:
         return TerminalRecorder(ref, target, self._resources.settings.data, paths)
 
-    def _build(self, position: int, request: Request) -> Build:
+    def _build(self, request: Request, grid: CommandGrid) -> Build:
         address, target = request.address, request.target
         place = address.path.resolve() if isinstance(address, LocalPath) else address
         is_folder = isinstance(place, Path) and place.is_dir() and request.ref is None
         recorder = self._recorder_for(request.ref, target, HostPaths(Path(str(place))) if is_folder else None)
-        host = FolderHost(self._resources, self._out, recorder, str(place), target)
+        host = FolderHost(self._resources, self._out, recorder, str(place), grid)
         request = replace(request, project=f"command {_family_name(place)}")
 
         def run() -> None:
             run_build(request, host, self._resources, recorder, self._progress)
 
-        build = self._record(position, _project_name(address), recorder, target, run)
+        build = self._record(grid.position + 1, _project_name(address), recorder, lambda: grid.target, run)
         return build.model_copy(update={"task": Task.PREFLIGHT}) if request.dry_run else build
 
     def _record(
@@ -131,7 +137,7 @@ class OneShot:
         position: int,
         project: str,
         recorder: TerminalRecorder,
-        target: Target,
+        final_target: Callable[[], Target],
         run: Callable[[], None],
     ) -> Build:
         started = datetime.now(UTC)
@@ -146,10 +152,12 @@ class OneShot:
             self.exit_code = max(self.exit_code, error.exit_code)
             if plain := error.plain_diagnosis:
                 recorder.facts.setdefault("diagnosis", plain)
+        target = final_target()
         return Build(
             id=position,
             project=project,
             python=target.python,
+            cuda=cuda_of(recorder.facts["variant"]),
             against=list(target.against),
             platform=target.platform,
             attempt=1,

@@ -5,13 +5,14 @@ import re
 import shlex
 import sys
 import textwrap
+from collections import Counter
 from urllib.parse import unquote
 
 import typer
 
 from wheelyard.core.platforms import SPECS
 from wheelyard.core.records import Build, BuildList, Diagnosis, Problem, Severity, Status, StepStatus, Verdict
-from wheelyard.core.targets import LINUX
+from wheelyard.core.targets import LINUX, Target, cuda_of
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
@@ -64,7 +65,9 @@ def print_build(build: Build, server: str | None = None) -> None:
     if build.verdict is not Verdict.UNVERIFIED or build.differences:
         _print_verdict(build)
     found = build.diagnosis
-    if build.error:
+    if build.error and build.status is Status.SKIPPED:
+        typer.echo(_UNSAFE.sub("", f"  {build.error.message}\n  {build.error.hint}"))
+    elif build.error:
         print_problem(build.error, with_hint=not found or found.fix == build.error.hint)
     if found and build.error and (found.recipe or (found.error or "") not in build.error.message):
         print_diagnosis(found, "Add to the recipe:", indent="  ")
@@ -123,14 +126,35 @@ def print_builds(builds: list[Build], *, as_json: bool, server: str | None = Non
     else:
         for build in builds:
             print_build(build, server)
+        if len(builds) > 1:
+            typer.echo()
+            print_grid(builds, server)
+
+
+def print_grid(builds: list[Build], server: str | None = None) -> None:
+    """Print a line for each build of a request, and the totals."""
+    names = [f"{build.id}  " * bool(server) + target_name(build) for build in builds]
+    for name, build in zip(names, builds, strict=True):
+        status = typer.style(build.status, fg=_COLOURS.get(build.status))
+        reason = f" [{build.error.code}]" if build.error and build.status is not Status.CANCELLED else ""
+        typer.echo(f"{name:{max(map(len, names))}}  {status}{_UNSAFE.sub('', reason)}")
+    counts = Counter(build.status for build in builds)
+    typer.echo(f"{len(builds)} builds: " + ", ".join(f"{counts[each]} {each}" for each in Status if counts[each]))
+    if server and builds[0].matrix and counts[Status.FAILED] + counts[Status.ERRORED]:
+        typer.echo(f"To retry only those that failed: wheelyard matrix retry {builds[0].matrix}")
+
+
+def all_skipped(builds: list[Build]) -> bool:
+    """A skipped build is no failure, but a request that gives nothing at all is."""
+    return all(build.status is Status.SKIPPED for build in builds)
 
 
 def hosts_allowed(project: str, hosts: list[str]) -> str:
     return f"The recipe of {project} now lets every build download from {', '.join(dict.fromkeys(hosts))}."
 
 
-def target_name(build: Build) -> str:
-    if build.platform == LINUX:
-        return f"Python {build.python}"
+def target_name(build: Build | Target) -> str:
     spec = SPECS.get(build.platform)  # a later server may have more platforms
-    return f"Python {build.python} on {spec.title if spec else build.platform}"
+    platform = "" if build.platform == LINUX else f" on {spec.title if spec else build.platform}"
+    cuda = [f"CUDA {version}"] if (version := cuda_of(build.variant)) else []
+    return ", ".join([f"Python {build.python}{platform}", *cuda, *(each.replace("==", " ") for each in build.against)])

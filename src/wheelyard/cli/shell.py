@@ -11,9 +11,12 @@ from typing import Annotated
 
 import typer
 
-from wheelyard.cli.build import Gpu, RecipeOption, Ref, request_for
+from wheelyard.cli.build import RecipeOption, Ref, request_for
+from wheelyard.cli.grid_flags import Against, Cpu, Gpu, fields_of
 from wheelyard.cli.rebuild import AllowImage, AllowNetwork, Hosts, one_shot
 from wheelyard.core import targets
+from wheelyard.core.errors import InputError
+from wheelyard.core.grids import Axes, GridRequest
 
 _CHUNK = 1 << 16
 
@@ -23,9 +26,12 @@ def shell(
         str, typer.Argument(help="A source, or the lock of a failed build or a wheel, as a file or URL.")
     ],
     ref: Ref = None,
-    python: Annotated[str, typer.Option(help="A Python version.")] = targets.DEFAULT_PYTHON,
+    python: Annotated[str | None, typer.Option(help="A Python version.", show_default=targets.DEFAULT_PYTHON)] = None,
     gpu: Gpu = False,
-    platform: Annotated[str, typer.Option(help="The wheel's platform.")] = targets.LINUX,
+    cpu: Cpu = False,
+    cuda: Annotated[str | None, typer.Option(metavar="VERSION", help="A CUDA version, which implies --gpu.")] = None,
+    against: Against = None,
+    platform: Annotated[str | None, typer.Option(help="The wheel's platform.", show_default=targets.LINUX)] = None,
     recipe: RecipeOption = None,
     command: Annotated[
         str | None, typer.Option("--command", "-c", help="Run this command, and exit with its code.")
@@ -43,8 +49,13 @@ def shell(
     run = one_shot(Path(), allow_host)
     if source.endswith(".json"):
         raise typer.Exit(run.shell_of_lock(source, Permissions(allow_network, allow_image), command, terminal))
-    [target] = targets.matrix_of([targets.parse_python(python)], [gpu], [targets.parse_platform(platform)])
-    raise typer.Exit(run.shell_of_source(request_for(source, ref, target, recipe, allow_host), command, terminal))
+    fields = fields_of(python=python, cpu=cpu, gpu=gpu, cuda=cuda, against=against, platform=platform)
+    wanted = GridRequest(Axes.parse(**fields))
+    if (count := len(wanted.targets())) > 1:
+        message = f"A shell has the environment of one build, and these flags name {count}."
+        raise InputError("several-builds", message, "Give one value for each, and one version of each framework.")
+    request = request_for(source, ref, wanted, recipe, allow_host)
+    raise typer.Exit(run.shell_of_source(request, wanted, command, terminal))
 
 
 def _relay(connection: socket.socket, *, raw: bool) -> None:

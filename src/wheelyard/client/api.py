@@ -17,7 +17,8 @@ from wheelyard import __version__
 from wheelyard.core.addresses import hide_credentials, host_of
 from wheelyard.core.errors import InputError, ServiceError, WheelyardError
 from wheelyard.core.files import atomic_file
-from wheelyard.core.records import Build, Wheel
+from wheelyard.core.limits import LARGEST_MATRIX
+from wheelyard.core.records import Build, BuildList, Wheel
 from wheelyard.core.retry_after import seconds_to_wait
 
 T = TypeVar("T")
@@ -74,7 +75,8 @@ class Client:
         self._patience = patience_seconds
         self._warn = warn
         self._last_data_at = time.monotonic()
-        headers = {"User-Agent": f"wheelyard/{__version__}"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        agent = f"wheelyard/{__version__} httpx/{httpx.__version__}"
+        headers = {"User-Agent": agent} | ({"Authorization": f"Bearer {token}"} if token else {})
         self._http = httpx.Client(base_url=self.url, headers=headers, timeout=_TIMEOUT, transport=transport)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
@@ -89,6 +91,12 @@ class Client:
                 raise self._not_wheelyard(response) from None
 
         return self._retry_connection(attempt)
+
+    def builds_of(self, matrix: int) -> list[Build]:
+        """Return the builds of one request, the oldest first."""
+        # Not /matrices, which earlier servers lack.
+        page = self.call("GET", f"/builds?matrix={matrix}&limit={LARGEST_MATRIX}")
+        return BuildList.model_validate(page).builds[::-1]
 
     def follow(self, build_id: int, on_line: Callable[[str], None], on_change: Callable[[Build], None]) -> Build:
         """Stream a build until it ends, and return it.

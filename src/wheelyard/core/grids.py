@@ -113,8 +113,8 @@ class GridRequest:
 def too_many_builds() -> InputError:
     return InputError(
         "matrix-too-large",
-        f"The request asks for over {LARGEST_MATRIX} builds.",
-        "Split it into several, or shorten the lists of the recipe's [matrix].",
+        f"The lists combine into over {LARGEST_MATRIX} builds.",
+        "Split the request into several, or shorten the lists of the recipe's [matrix].",
     )
 
 
@@ -148,8 +148,10 @@ def _cuda(value: object) -> str:
     return parse_cuda(str(value) if type(value) in (int, float) else value)
 
 
-def _frameworks(pieces: Iterable[object]) -> list[str]:
+def _frameworks(pieces: list[object]) -> list[str]:
     """A version by itself, as in `torch==2.10,2.11`, belongs to the name before it."""
+    if [str(piece).strip().lower() for piece in pieces] == ["none"]:
+        return []  # a flag or a form has no other way to write an empty list
     found: list[Framework] = []
     for piece in pieces:
         is_version = found and isinstance(piece, str) and piece.strip()[:1].isdigit() and "=" not in piece

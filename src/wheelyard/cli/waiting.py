@@ -1,0 +1,66 @@
+"""Waits for a server's builds, and reports how they ended."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from wheelyard.cli.output import all_skipped, print_builds, print_log_line, target_name
+from wheelyard.cli.paths import check_out_folder
+from wheelyard.client.api import Client
+from wheelyard.core.records import Build, Status
+
+_EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
+
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Follow the logs, download the wheels, and exit non-zero if a build fails.")
+]
+Out = Annotated[Path | None, typer.Option(help="The folder for the wheels. Implies --wait.", show_default="wheelhouse")]
+Patience = Annotated[float, typer.Option(min=0, help="Seconds to keep retrying an unreachable server.")]
+
+
+def folder_for(out: Path | None, *, wait: bool) -> Path | None:
+    """Return where the wheels go, or None if the command does not wait."""
+    if folder := out or (Path("wheelhouse") if wait else None):
+        check_out_folder(folder)
+    return folder
+
+
+def report_queued(
+    client: Client, builds: list[Build], folder: Path | None, *, as_json: bool, may_grow: bool = False
+) -> NoReturn:
+    """With a folder, wait for the builds. `may_grow` also waits for those that the source's [matrix] adds."""
+    _announce(client, builds)
+    if folder:
+        builds = [_follow_and_download(client, build, folder) for build in builds]
+        if may_grow and (matrix := builds[0].matrix):
+            _announce(client, added := [build for build in client.builds_of(matrix) if build.id > builds[-1].id])
+            builds += [_follow_and_download(client, build, folder) for build in added]
+    if folder or as_json:
+        print_builds(builds, as_json=as_json, server=client.url)
+    raise typer.Exit(1 if all_skipped(builds) else max(_EXIT_CODES.get(build.status, 0) for build in builds))
+
+
+def _announce(client: Client, builds: list[Build]) -> None:
+    for build in builds:
+        print_log_line(f"Queued build {build.id}, for {target_name(build)}: {client.url}/builds/{build.id}")
+
+
+def _follow_and_download(client: Client, build: Build, folder: Path) -> Build:
+    """Print a build's log until it ends, then download its wheels.
+
+    Builds are followed one at a time so that their logs do not interleave. The others keep running meanwhile.
+    """
+    reasons = set()
+
+    def print_waiting_reason(current: Build) -> None:
+        if current.waiting_reason and current.waiting_reason not in reasons:
+            reasons.add(current.waiting_reason)
+            print_log_line(current.waiting_reason)
+
+    print_log_line(f"==> Build {build.id}: {build.project} for {target_name(build)}")
+    ended = client.follow(build.id, print_log_line, print_waiting_reason)
+    for wheel in ended.wheels if ended.status is Status.SUCCEEDED else []:
+        print_log_line(f"Downloaded {shlex.quote(str(client.download(wheel, folder)))}; its SHA-256 matches")
+    return ended
