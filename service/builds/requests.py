@@ -43,7 +43,7 @@ class BuildRequest(BaseModel, extra="forbid"):
         default=None, description="A version as a string, or a list. By default, the [matrix]'s, or else the project's."
     )
     gpu: StrictBool | list[StrictBool] | None = Field(
-        default=None, description="`[false, true]` builds both. By default, the [matrix]'s, or else false."
+        default=False, description="`[false, true]` builds both. If it is left out, `cuda` or the [matrix] can set it."
     )
     cuda: _Cudas | None = Field(default=None, description="A CUDA version, or a list. It implies `gpu`.")
     against: _Frameworks | None = Field(
@@ -71,9 +71,7 @@ class BuildRequest(BaseModel, extra="forbid"):
         return names.pop() if names else None
 
     def axes(self) -> Axes:
-        return Axes.parse(
-            python=self.python, gpu=self.gpu, cuda=self.cuda, against=self.against, platform=self.platform
-        )
+        return Axes.parse(**{name: getattr(self, name) for name in vars(ALL_OPEN) if name in self.model_fields_set})
 
 
 def queue_builds(session: Session, who: Principal, request: BuildRequest, defaults: Axes = ALL_OPEN) -> list[BuildRow]:

@@ -22,16 +22,17 @@ _CHUNK = 1 << 16
 
 
 def shell(
+    context: typer.Context,
     source: Annotated[
         str, typer.Argument(help="A source, or the lock of a failed build or a wheel, as a file or URL.")
     ],
     ref: Ref = None,
-    python: Annotated[str | None, typer.Option(help="A Python version.", show_default=targets.DEFAULT_PYTHON)] = None,
+    python: Annotated[str, typer.Option(help="A Python version.")] = targets.DEFAULT_PYTHON,
     gpu: Gpu = False,
     cpu: Cpu = False,
     cuda: Annotated[str | None, typer.Option(metavar="VERSION", help="A CUDA version, which implies --gpu.")] = None,
     against: Against = None,
-    platform: Annotated[str | None, typer.Option(help="The wheel's platform.", show_default=targets.LINUX)] = None,
+    platform: Annotated[str, typer.Option(help="The wheel's platform.")] = targets.LINUX,
     recipe: RecipeOption = None,
     command: Annotated[
         str | None, typer.Option("--command", "-c", help="Run this command, and exit with its code.")
@@ -50,12 +51,18 @@ def shell(
     if source.endswith(".json"):
         raise typer.Exit(run.shell_of_lock(source, Permissions(allow_network, allow_image), command, terminal))
     fields = fields_of(python=python, cpu=cpu, gpu=gpu, cuda=cuda, against=against, platform=platform)
-    wanted = GridRequest(Axes.parse(**fields))
+    defaulted = {name for name in ("python", "platform") if _is_default(context, name)}
+    wanted = GridRequest(Axes.parse(**{name: value for name, value in fields.items() if name not in defaulted}))
     if (count := len(wanted.targets())) > 1:
         message = f"A shell has the environment of one build, and these flags name {count}."
         raise InputError("several-builds", message, "Give one value for each, and one version of each framework.")
     request = request_for(source, ref, wanted, recipe, allow_host)
     raise typer.Exit(run.shell_of_source(request, wanted, command, terminal))
+
+
+def _is_default(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is None or source.name == "DEFAULT"
 
 
 def _relay(connection: socket.socket, *, raw: bool) -> None:

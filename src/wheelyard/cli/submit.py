@@ -54,7 +54,7 @@ def submit(
     token: Token = None,
 ) -> None:
     """Queue builds on a server."""
-    hosts = parse_hosts(allow_host)
+    hosts, project_path = parse_hosts(allow_host), f"/projects/{path_segment(project)}"
     # The server checks the values, since it may offer other versions than this client knows.
     lists = fields_of(python=python, cpu=cpu, gpu=gpu, cuda=cuda, against=against, platform=platform)
     folder = folder_for(out, wait=wait or dry_run)
@@ -71,13 +71,13 @@ def submit(
         **({"refresh": True} if refresh else {}),
     }
     if hosts:
-        client.call("PATCH", f"/projects/{path_segment(project)}", {"allow_hosts": hosts})
+        client.call("PATCH", project_path, {"allow_hosts": hosts})
         print_log_line(hosts_allowed(project, hosts))
     try:
         answer = client.call("POST", "/builds", request)
     except InputError as error:
         if (error.code, error.message) != _PYTHON_IS_REQUIRED:
             raise
-        pythons = client.call("GET", f"/projects/{path_segment(project)}")["pythons"]
+        pythons = client.call("GET", project_path)["pythons"]
         answer = client.call("POST", "/builds", request | {"python": pythons})
     report_queued(client, BuildList.model_validate(answer).builds, folder, as_json=as_json, may_grow=True)
