@@ -14,6 +14,7 @@ from wheelyard.core.records import Diagnosis
 from wheelyard.core.toolchains import DEFAULT_GCC
 from wheelyard.recipes.changes import render_change
 from wheelyard.recipes.plans import Plan
+from wheelyard.workers.diagnosis.frameworks import advice_for_lacking, advice_for_symbol
 from wheelyard.workers.diagnosis.matching import Sighting
 from wheelyard.workers.diagnosis.names import known_spelling
 from wheelyard.workers.diagnosis.rulebook import advice_for
@@ -75,6 +76,8 @@ def _remedy(sighting: Sighting, plan: Plan | None, in_test: bool) -> Remedy:
     if rule.cause == "missing-submodule" and subject:
         subject = _within_source(subject)
     fix = (rule.fix or advice_for(rule.cause)).format(subject=subject or "it")
+    if rule.names_undefined_symbol and subject:
+        fix = advice_for_symbol(subject, sighting.text, plan, at_link_time=rule.cause == "link-error") or fix
     change = _filled(rule.recipe or "", values)
     if rule.cause == "network" and plan and (in_test or not plan.network):
         return Remedy(rule.cause, subject, _NO_NETWORK_IN_TEST if in_test else _ONLY_THROUGH_THE_PROXY)
@@ -127,7 +130,7 @@ def _missing_header(header: str, plan: Plan | None) -> Remedy:
         return Remedy(cause, header, "Python 3.11 moved this header. Make the C file again with a current Cython.")
     if name := providers.requirement_for_header(header):
         fix = f"{header} comes with the Python package {name}. Require that, and give the compiler its include folder."
-        return Remedy(cause, header, fix, {"requires": [name]})
+        return Remedy(cause, header, advice_for_lacking(name) or fix, {"requires": [name]})
     provider = providers.of_header(header)
     platform = _platform_of(plan)
     for pattern, advice in platform.absent_headers.items():
@@ -169,7 +172,7 @@ def _missing_module(module: str) -> Remedy:
     if (requirement := providers.requirement_for(module)) is None:
         return Remedy(cause, module, f"{module} is not there. Check that it is built, or its package's version.")
     fix = f"Require the distribution that has {module}, probably {requirement}. For a build, it goes in [build-system]."
-    return Remedy(cause, module, fix, {"requires": [requirement]})
+    return Remedy(cause, module, advice_for_lacking(requirement) or fix, {"requires": [requirement]})
 
 
 def _missing_in_test(cause: str, subject: str) -> Remedy:
@@ -179,6 +182,8 @@ def _missing_in_test(cause: str, subject: str) -> Remedy:
     if cause == "missing-library":
         fix = f"The wheel loads {subject}, which its users may lack. Link to it, so that it is bundled."
         return Remedy(cause, subject, f"{fix} If a dependency expects it, name its package in test.packages.")
+    if advice := advice_for_lacking(providers.requirement_for(subject) or "", in_test=True):
+        return Remedy(cause, subject, advice)
     fix = f"The installed wheel lacks {subject}. Put it into the wheel, or among the project's dependencies."
     return Remedy(cause, subject, f"{fix} If only the test uses it, add it to test.requires.")
 

@@ -21,6 +21,7 @@ class DiagnosisRule(BaseModel, frozen=True, extra="forbid"):
     within: tuple[str, ...] = ()
     alone: Literal["sure", "maybe"] | None = None
     vague: bool = False
+    names_undefined_symbol: bool = False
     look_up: Literal["header", "library", "tool", "package", "known", "module"] | None = None
     fix: str | None = None
     recipe: str | None = None
