@@ -11,7 +11,7 @@ from wheelyard.core.records import Build
 
 EXAMPLES = {
     "saxpy": [str(ours.ROOT / "examples/saxpy"), "--gpu"],
-    "paddle-operator": [str(ours.ROOT / "examples/paddle-operator")],
+    "paddle-operator": [str(ours.ROOT / "examples/paddle-operator"), "--against", "paddlepaddle==3.3"],
 }
 
 

@@ -32,6 +32,10 @@ class Outcome:
         [build] = self.builds
         return build
 
+    def of(self, build):
+        """The outcome of one of several builds."""
+        return Outcome(self.code, json.dumps({"builds": [build]}), self.log)
+
     @property
     def error(self):
         return self.build["error"] if self.builds else json.loads(self.stdout)["error"]

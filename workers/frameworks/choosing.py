@@ -70,7 +70,10 @@ class FrameworkChooser:
         alone = replace(search, dependencies=False)
         limits = tuple(each for each in self._asked_by_project() if each.name == framework.name)
         try:
-            [pin] = self.supplier.resolve_for_builder(Requirements((Wanted(framework.requirement, alone),), limits))
+            # A cross build needs that version for both platforms: it runs one, and its wheel is tested with the other.
+            [for_target] = self.supplier.resolve(Requirements((Wanted(framework.requirement, alone),), limits))
+            same = Wanted(f"{framework.name}=={for_target.version}", alone)
+            [pin] = self.supplier.resolve_for_builder(Requirements((same,), limits))
         except BuildFailedError as error:
             if error.code != "unsatisfiable-requirements":
                 raise

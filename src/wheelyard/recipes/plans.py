@@ -71,14 +71,15 @@ def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: R
         chosen: list[Recipe | Override] = [each]
         chosen += [override for override in each.overrides if matches(override, target, ref_name)]
         tables += [*chosen, *(table.gpu for table in chosen if target.gpu)]
-    merged: dict[str, Any] = {"cuda": DEFAULT_CUDA} if target.gpu else {}
+    merged: dict[str, Any] = {"cuda": target.named_cuda or DEFAULT_CUDA} if target.gpu else {}
     for table in tables:
         if table.command is not None or table.cmake is not None:
             merged.pop("command" if table.cmake is not None else "cmake", None)
         merged = merge_tables(merged, table.model_dump(mode="json", exclude_unset=True, exclude=_SELECTORS))
     for key in _LIBRARY_KEYS - {NATIVE.libraries_key, target.spec.libraries_key}:
         merged.pop(key, None)  # another platform's libraries
-    merged |= {"cuda": target.named_cuda} if target.named_cuda else {}
+    if target.named_cuda and not merged.get("image"):  # an own image has the version that the recipe says
+        merged["cuda"] = target.named_cuda
     if (cuda := CUDAS.get(merged.get("cuda", ""))) and not merged.get("image"):
         merged.setdefault("gcc", cuda.default_gcc)
     return Plan.model_validate(merged | {"platform": target.platform, "against": target.against})

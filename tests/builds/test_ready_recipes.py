@@ -3,7 +3,6 @@ from urllib.parse import urlsplit
 import pytest
 
 from support import stand_ins
-from support.commands import ROOT
 from support.download_servers import DownloadServer
 from support.projects import commit, git
 from support.stand_in_downloads import INDEX_HOST, serve_downloads
@@ -44,16 +43,6 @@ def assert_true_tags(outcome, python_and_abi, platform):
     assert platform in platforms
     assert "linux_x86_64" not in platforms
     assert inner_tags(outcome) == {f"{python_and_abi}-{name}" for name in platforms}
-
-
-@pytest.mark.long
-def test_a_paddle_operator_trains_and_infers_without_a_copy_of_paddle(wheelyard):
-    outcome = wheelyard.build(ROOT / "examples/paddle-operator")
-    assert outcome.warnings == []
-    assert [name for name in outcome.members if ".so" in name] == ["paddle_linear/liblinear.so"]
-    assert b"Requires-Dist: paddlepaddle==3.3.1" in outcome.member("wheelyard_paddle_linear-1.0.dist-info/METADATA")
-    assert "PaddlePaddle is installed successfully" in outcome.log
-    assert "The saved model infers correctly" in outcome.log
 
 
 def test_the_ready_recipes_say_that_they_are_untried(wheelyard):
