@@ -6,7 +6,7 @@ import pytest
 
 from support.commands import HOST_PYTHON, ROOT, pip, run
 from support.cuda import device_code_in
-from support.projects import asserting, compiling_project
+from support.projects import asserting, c_project, compiling_project, write
 
 pytestmark = pytest.mark.sandbox
 
@@ -47,9 +47,14 @@ def assert_pip_finds_a_conflict(python, *arguments):
         pip(python, *arguments)
 
 
+@pytest.fixture
+def framework(wheelyard, server, tmp_path):
+    built = wheelyard.build(compiling_project(tmp_path / "frame", FRAMEWORK, name="frame", version="2.1.3"))
+    shutil.copy(built.wheel, server.add_wheel("frame", "3.0").parent)
+
+
+@pytest.mark.usefixtures("framework")
 def test_an_extension_links_to_its_framework_and_installs_only_beside_it(wheelyard, server, tmp_path, host_venv):
-    framework = wheelyard.build(compiling_project(tmp_path / "frame", FRAMEWORK, name="frame", version="2.1.3"))
-    shutil.copy(framework.wheel, server.add_wheel("frame", "3.0").parent)
     recipe = asserting("import demo; assert demo.answer() == 42")
     project = compiling_project(tmp_path / "app", EXTENSION, version="1.0+own", recipe=recipe)
 
@@ -65,6 +70,31 @@ def test_an_extension_links_to_its_framework_and_installs_only_beside_it(wheelya
     assert_pip_finds_a_conflict(host_venv, "install", "--index-url", server.index, built.wheel, "frame==3")
     rebuilt = wheelyard.run("rebuild", f"{built.wheel}.lock.json", "--json", python_index=server.index)
     assert rebuilt.build["verdict"] == "reproducible", rebuilt.log
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("framework")
+def test_a_copy_of_a_framework_s_library_fails_the_build(wheelyard, server, tmp_path):
+    copying = EXTENSION + 'files["libframe.so"] = open(f"{home}/lib/libframe.so", "rb").read()'
+    project = compiling_project(tmp_path / "app", copying)
+    outcome = wheelyard.build(project, "--against", "frame==2.1", python_index=server.index)
+    assert "copied libframe.so from frame into the wheel" in outcome.findings["error framework-library-copied"]
+
+
+@pytest.mark.long
+def test_a_numpy_extension_is_compiled_with_each_numpy_s_headers(wheelyard, tmp_path):
+    project = c_project(
+        tmp_path / "app",
+        before="import numpy",
+        options="include_dirs=[numpy.get_include()]",
+        extra_c="#include <numpy/numpyconfig.h>",
+        answer="NPY_ABI_VERSION >> 24",
+    )
+    write(
+        project, {"wheelyard.toml": asserting("import demo, numpy; assert demo.answer() == int(numpy.__version__[0])")}
+    )
+    cells = each_of(wheelyard.build(project, "--against", "numpy==1.26", "--against", "numpy==2.2"))
+    assert {variant: cell.warnings for variant, cell in cells.items()} == {"cpu-numpy1.26": [], "cpu-numpy2.2": []}
 
 
 @pytest.mark.long
@@ -120,5 +150,7 @@ def test_torch_scatter_builds_unchanged(wheelyard, tmp_path):
 @pytest.mark.timeout(3600)
 def test_causal_conv1d_gets_the_architectures_asked_and_not_its_own(wheelyard, tmp_path):
     (recipe := tmp_path / "ampere.toml").write_text('gpu.architectures = ["86"]')
-    built = wheelyard.build("pypi:causal-conv1d==1.7.0", "--cuda", "12.8", "--against", "torch==2.10", "--recipe", recipe)
+    built = wheelyard.build(
+        "pypi:causal-conv1d==1.7.0", "--cuda", "12.8", "--against", "torch==2.10", "--recipe", recipe
+    )
     assert device_code_in(built.wheel, tmp_path) == {"sm_86.cubin"}

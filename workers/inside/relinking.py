@@ -1,5 +1,6 @@
 """Makes each binary of a wheel find its libraries once it is installed, and records what that changed."""
 
+import filecmp
 import re
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def relink(
     name = linker.link(name, scratch)
     changes = [*(Change(kind=ChangeKind.FILES_MOVED, path=path, detail="") for path in moved), *linker.changes]
     owners = {library: found.distribution for library, found in linker.from_dependencies.items()}
-    return name, {"changes": changes, "from_dependencies": owners}
+    return name, {"changes": changes, "from_dependencies": owners, "framework_copies": linker.framework_copies}
 
 
 class _Linker:
@@ -60,6 +61,11 @@ class _Linker:
         self._missing: list[str] = []
         self._installed = InstalledLibraries(layout.site_packages, wheelzip.dist_info(layout.folder))
         self._of_frameworks = self._installed.of(frameworks)
+        self.framework_copies = {
+            layout.member(binary): original.distribution
+            for binary in self._built
+            if (original := self._of_frameworks.get(binary.name)) and filecmp.cmp(binary, original.path, shallow=False)
+        }
 
     def link(self, name: str, scratch: Path) -> str:
         with disguised_as_movable(self._built):

@@ -82,6 +82,17 @@ def duplicate_libraries(facts: BuildFacts) -> Iterator[Finding]:
                 )
 
 
+def framework_copies(facts: BuildFacts) -> Iterator[Finding]:
+    for wheel in facts.wheels:
+        if copies := wheel.framework_copies:
+            yield Finding.error(
+                "framework-library-copied",
+                f"The build copied {list_choices(copies)} from {list_choices(sorted(set(copies.values())))} into the "
+                "wheel. A second copy has its own tables of operators and its own memory. Link to the library, and "
+                "leave it out of the package.",
+            )
+
+
 def bundled_libraries(facts: BuildFacts) -> Iterator[Finding]:
     for wheel in facts.wheels:
         if bundled := [_describe_copy(each) for each in wheel.binaries if each.path in wheel.bundled]:

@@ -20,6 +20,7 @@ CONTENT_CHECKS: tuple[Check, ...] = (
     file_checks.run_paths_for_one_python,
     file_checks.fast_math,
     file_checks.duplicate_libraries,
+    file_checks.framework_copies,
     file_checks.bundled_libraries,
     changes.made_by_repair,
     build_checks.changed_files,

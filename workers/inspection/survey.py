@@ -65,6 +65,8 @@ class WheelSurvey(BaseModel, frozen=True):
     changes: tuple[RepairChange, ...] = ()
     # The libraries that were not bundled because a dependency has them, each with that distribution's name.
     from_dependencies: dict[str, str] = {}
+    # The paths of a framework's libraries that the build itself copied in, each with that framework's name.
+    framework_copies: dict[str, str] = {}
 
     @property
     def architectures(self) -> list[str]:
