@@ -9,6 +9,7 @@ from support.scripted import Pipeline
 from support.servers import FileServer
 from wheelyard.core.errors import SkippedError
 from wheelyard.core.targets import Target
+from wheelyard.recipes.reading import parse_recipe
 
 NATIVE = "cp312-cp312-manylinux_2_28_x86_64"
 OLD_ABI = {"frame/api.h": "std::string name();", "frame/libframe.so": "_ZNSs4swapERSs"}
@@ -152,6 +153,7 @@ def test_frameworks_of_different_abis_are_skipped(pipeline, server):
 
 def test_a_cxx_framework_is_skipped_for_windows(pipeline, server):
     server.add_wheel("frame", "2.1", tag=NATIVE, more=NEW_ABI)
+    server.add_wheel("frame", "2.1", tag="cp312-cp312-win_amd64")
     assert reason_for_skipping(pipeline, against(platform="win_amd64")).code == "framework-abi-mismatch"
 
 
@@ -161,7 +163,7 @@ def test_a_framework_that_only_the_target_platform_lacks_is_skipped(pipeline, se
 
 
 def test_an_own_image_with_another_cuda_is_skipped(pipeline):
-    pipeline.write_recipe('[gpu]\nimage = "example.test/cuda:12.9"\ncuda = "12.9"')
-    result = pipeline.run_for(Target.of("3.12", "13.0"))
+    recipe = parse_recipe('[gpu]\nimage = "example.test/cuda:12.9"\ncuda = "12.9"')
+    result = pipeline.run_for(Target.of("3.12", "13.0"), recipe=recipe)
     assert "has CUDA 12.9, and 13.0 was asked for" in result.error.message
     assert result.facts["variant"] == "cu130"

@@ -229,7 +229,10 @@ class Pipeline:
         run_rebuild(lock_file, None, "lock.json", "command-test", self.resources, recorder, progress, lambda _: None)
 
     def run(self, python="3.12", variant="cpu", platform="linux_x86_64", ref=None, **options):
-        target = self.host.target = Target(python, variant, platform)
+        return self.run_for(Target(python, variant, platform), ref, **options)
+
+    def run_for(self, target, ref=None, **options):
+        self.host.target = target
         recorder = TerminalRecorder(None, target, self.resources.settings.data)
         progress = Progress(recorder.say)
         progress.sleep = self.pauses.append

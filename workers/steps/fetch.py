@@ -79,7 +79,7 @@ def fetch_source(run: BuildRun) -> FetchResult:
         if planning.origin:
             recorder.say(f"Recipe: {planning.origin}")
         report_or_fail(recorder, fetched.findings, plan)
-        recorder.note(variant=plan.variant, hermetic=plan.hermetic)
+        recorder.note(variant=target.variant if target.named_cuda else plan.variant, hermetic=plan.hermetic)
         run.host.check_plan(plan)
         if not (plan.downloads or plan.patches):
             read_build_system(tree.path, plan)  # reports a broken pyproject.toml before any image is assembled
