@@ -24,10 +24,10 @@ def advice_for_lacking(distribution: str, *, in_test: bool = False) -> str | Non
     """Advise on a build or a wheel that uses a framework which it does not require."""
     if distribution not in _FRAMEWORKS:
         return None
-    how = f"Build with `--against {distribution}==VERSION`, which installs that version and makes the wheel require it."
+    how = f"with `--against {distribution}==VERSION`, which installs that version and makes the wheel require it."
     if in_test:
-        return f"The wheel imports {distribution}, but does not require it. {how}"
-    return f"The build needs {distribution}. {how} With pip, install it first and add --no-build-isolation."
+        return f"The wheel imports {distribution}, but does not require it. Build {how}"
+    return f"If the project compiles against {distribution}, build it {how} Otherwise, add it to the requirements."
 
 
 def advice_for_symbol(symbol: str, message: str, plan: Plan | None, *, at_link_time: bool) -> str | None:
