@@ -52,3 +52,11 @@ def test_a_lone_build_has_a_grid_page_since_its_source_may_add_cells(site):
     assert "can still change" not in page
     site.queue(python=["3.11", "3.12"])
     assert [site.browser().get(f"/matrices/{number}").status_code for number in (2, 3, 4, 2**70)] == [200] + [404] * 3
+
+
+def test_a_double_click_on_retry_shows_the_grid(site):
+    matrix, browser = site.queue(python=["3.11", "3.12"]), site.browser()
+    end_cells(site, [FAILED, None])
+    for _ in range(2):
+        page = browser.post(f"/matrices/{matrix}/retry", data={"csrf": browser.csrf})
+        assert (page.status_code, "1 queued" in page.text, "1 succeeded" in page.text) == (200, True, True)

@@ -43,7 +43,7 @@ def test_the_usual_grid_is_shown_live_and_only_its_failed_cells_are_retried(brow
             cell = row.locator("td").nth(["12.9", "13.0"].index(build["cuda"]))
             expect(cell.get_by_role("link")).to_contain_text(f"{build['status']} #{build['id']}")
 
-        page.get_by_role("button", name="Retry the 2 failed").click()
+        page.get_by_role("button", name="Retry 2 failed builds").click()
         expect(page.locator(".grid .status.queued")).to_have_count(4)
         assert {each["id"] for each in builds if site.build(each["id"])["status"] != each["status"]} == {
             failed,
@@ -55,6 +55,8 @@ def test_the_usual_grid_is_shown_live_and_only_its_failed_cells_are_retried(brow
         page.get_by_role("button", name="Filter").click()
         expect(page.locator(".build-row")).to_have_count(1)
         expect(page.locator(".build-row")).to_contain_text(f"#{skipped}")
+        page.get_by_role("link", name="grid").click()
+        expect(page).to_have_url(f"{url}/matrices/1")
 
 
 def test_a_pasted_report_gives_a_command_or_builds_the_missing_cell(browser, site):

@@ -1,11 +1,12 @@
 """The builds of one request, as a grid."""
 
 from collections import Counter
+from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
 from sqlmodel import Session
 
-from wheelyard.core.errors import NotFoundError
+from wheelyard.core.errors import ConflictError, NotFoundError
 from wheelyard.core.records import Status
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Builder, Reader
@@ -37,9 +38,10 @@ def show_matrix(request: Request, matrix: int, who: Reader, service: ServiceDep,
 
 @router.post("/retry")
 def retry_failed(request: Request, matrix: int, who: Builder, service: ServiceDep) -> Response:
-    with service.db.writing() as session:
-        retried = requests.retry_failed(session, who, matrix)
-    service.broker.wake(len(retried))
+    with suppress(ConflictError):  # after a double click, nothing is left to retry
+        with service.db.writing() as session:
+            retried = requests.retry_failed(session, who, matrix)
+        service.broker.wake(len(retried))
     return redirect(request, f"/matrices/{matrix}")
 
 
