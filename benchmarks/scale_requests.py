@@ -31,8 +31,18 @@ _PAGES = (
     "/matrices/1",
 )
 _API = (
-    *("builds", "builds?task=verify", "builds?task=any", "builds/{last}", "builds/1/log", "wheels", "wheels/1"),
+    *(
+        "builds",
+        "builds?task=verify",
+        "builds?task=any",
+        "builds/{last}",
+        "builds/1/log",
+        "wheels",
+        "wheels/1",
+        "matrices/1",
+    ),
     *("wheels?distribution=p1", "wheels?channel=release", "wheels?channel=branch/none", "overview", "workers"),
+    "matrices/1",
     *("projects?limit=50", "projects/p1", "projects/p1/badge.svg", "projects/p1/badge.svg?ref=old", "tokens?limit=50"),
 )
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.commands import wait_for
+from support.projects import make_wheel
 from support.service import listening, problem
 from support.stack import TOKEN
 from wheelyard.core.errors import BuildFailedError, ServiceError, SkippedError
@@ -93,3 +94,15 @@ def test_submit_waits_for_the_builds_that_the_source_adds_and_the_failed_are_ret
     assert [(build["python"], build["status"]) for build in builds] == [("3.10", "succeeded"), ("3.11", "failed")]
     assert shown.stdout.endswith("1 failed\nTo retry only those that failed: wheelyard matrix retry 1\n")
     assert (retried.code, retried.build["id"], retried.build["status"]) == (0, 2, "queued")
+
+
+def test_submit_keeps_both_wheels_when_two_variants_share_a_file_name(site, wheelyard, tmp_path):
+    wheels = [make_wheel(tmp_path / name, "demo", "1.0", code=name) for name in ("cpu", "gpu")]
+    flags = ("--cpu", "--gpu", "--out=out")
+    with listening(site) as url, wheelyard.start("submit", "demo", *flags, url=url, token=TOKEN) as process:
+        for wheel in wheels:
+            site.finish(wait_for(site.claim), wheel)
+        log = process.communicate()[1]
+    assert process.returncode == 0, log
+    for wheel, folder in zip(wheels, ("out", "out/cu129"), strict=True):
+        assert (tmp_path / folder / wheel.name).read_bytes() == wheel.read_bytes()

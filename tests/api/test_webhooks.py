@@ -72,6 +72,16 @@ def test_a_push_queues_the_default_matrix_once(hooked, style):
     assert builds[0]["requested_by"] == f"{style.split()[0]} push"
 
 
+def test_a_push_takes_the_recipes_matrix_over_the_projects_settings(hooked):
+    recipe = '[matrix]\npython = "3.12"\nagainst = ["torch==2.10", "torch==2.11"]'
+    hooked.admin.patch("/api/v1/projects/demo", json={"recipe": recipe, "gpu": [True]})
+    builds = push(hooked, "github").json()["builds"]
+    assert [(build["python"], build["variant"]) for build in builds] == [
+        ("3.12", "cu129-torch2.10"),
+        ("3.12", "cu129-torch2.11"),
+    ]
+
+
 def test_a_push_names_its_commit_in_either_hash_and_behind_an_annotated_tag(hooked):
     answers = [
         push(hooked, "gitea", after="b" * 64),

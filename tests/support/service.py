@@ -99,7 +99,8 @@ class Site:
             append_lines(session, build, lines)
 
     def finish(self, claim, wheel):
-        delivery = Delivery([self._stored(wheel)], b'{"format": 1}', "release", datetime.now(UTC), "cpu", {}, None)
+        when, variant = datetime.now(UTC), claim.build.variant
+        delivery = Delivery([self._stored(wheel)], b'{"format": 1}', "release", when, variant, {}, None)
         publish(claim, self.service.artifacts, delivery)
         claim.finish(None)
 

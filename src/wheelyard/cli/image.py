@@ -5,18 +5,11 @@ from typing import Annotated
 
 import typer
 
+from wheelyard.cli.grid_flags import fields_of
 from wheelyard.cli.output import print_log_line
+from wheelyard.core.grids import Axes, GridRequest
 from wheelyard.core.progress import Progress
-from wheelyard.core.targets import (
-    DEFAULT_PYTHON,
-    LINUX,
-    PYTHONS,
-    Target,
-    matrix_of,
-    parse_cuda,
-    parse_platform,
-    parse_python,
-)
+from wheelyard.core.targets import DEFAULT_PYTHON, LINUX, PYTHONS, Target
 
 app = typer.Typer(no_args_is_help=True, help="List, assemble and refresh builder images.")
 
@@ -49,8 +42,8 @@ def build_images(
     from wheelyard.workers.builder.setup import default_builder_image
     from wheelyard.workers.runtime.resources import WorkerResources
 
-    devices: list[bool | str] = [*map(parse_cuda, cuda)] if cuda else [gpu]
-    wanted = matrix_of(map(parse_python, python or [DEFAULT_PYTHON]), devices, [parse_platform(platform)])
+    fields = fields_of(python=python, cpu=False, gpu=gpu, cuda=cuda, platform=platform)
+    wanted = GridRequest(Axes.parse(**fields)).targets()
     sandbox = WorkerResources(load_settings()).sandbox
     for target in wanted:
         builder = default_builder_image(target)

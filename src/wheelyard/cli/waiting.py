@@ -9,6 +9,7 @@ import typer
 from wheelyard.cli.output import all_skipped, print_builds, print_log_line, target_name
 from wheelyard.cli.paths import check_out_folder
 from wheelyard.client.api import Client
+from wheelyard.core.files import sha256_of
 from wheelyard.core.records import Build, Status
 
 _EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
@@ -62,5 +63,14 @@ def _follow_and_download(client: Client, build: Build, folder: Path) -> Build:
     print_log_line(f"==> Build {build.id}: {build.project} for {target_name(build)}")
     ended = client.follow(build.id, print_log_line, print_waiting_reason)
     for wheel in ended.wheels if ended.status is Status.SUCCEEDED else []:
-        print_log_line(f"Downloaded {shlex.quote(str(client.download(wheel, folder)))}; its SHA-256 matches")
+        place = folder / ended.variant if _is_taken(client, ended, folder / wheel.filename) else folder
+        print_log_line(f"Downloaded {shlex.quote(str(client.download(wheel, place)))}; its SHA-256 matches")
     return ended
+
+
+def _is_taken(client: Client, build: Build, path: Path) -> bool:
+    """Whether the file is the wheel of another variant of the same request. CPU and GPU wheels can share a name."""
+    if not (build.matrix and path.is_file()):
+        return False
+    others = (other for other in client.builds_of(build.matrix) if other.variant != build.variant)
+    return sha256_of(path) in {wheel.sha256 for other in others for wheel in other.wheels}

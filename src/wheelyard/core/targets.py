@@ -1,14 +1,12 @@
 """What a wheel can be built for."""
 
-import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from wheelyard.core.errors import InputError
-from wheelyard.core.frameworks import Framework, combinations_of
-from wheelyard.core.limits import LARGEST_MATRIX
+from wheelyard.core.frameworks import Framework
 from wheelyard.core.platforms import NATIVE, SPECS, PlatformSpec
 from wheelyard.core.tags import abi_of
 from wheelyard.core.toolchains import CUDAS, DEFAULT_CUDA, USUAL_CUDAS
@@ -95,24 +93,6 @@ class Target:
                 f"For {spec.title}, choose one of {', '.join(spec.pythons)}.",
             )
         return None
-
-
-def matrix_of(
-    pythons: Iterable[str], devices: Iterable[bool | str], platforms: Iterable[str], against: Iterable[object] = ()
-) -> list[Target]:
-    """Return every combination that can be built. Raise if a Python, device or platform would get no build at all."""
-    frameworks = itertools.islice(combinations_of(against), LARGEST_MATRIX + 1)
-    axes: tuple[Iterable[Any], ...] = (*map(dict.fromkeys, (pythons, devices, platforms)), frameworks)
-    cells = {cell: Target.of(*cell) for cell in itertools.islice(itertools.product(*axes), LARGEST_MATRIX + 1)}
-    if len(cells) > LARGEST_MATRIX:
-        raise InputError(
-            "matrix-too-large", f"The request asks for over {LARGEST_MATRIX} builds.", "Split it into several."
-        )
-    served = {choice for cell, target in cells.items() if not target.refusal for choice in cell}
-    for cell, target in cells.items():
-        if (refusal := target.refusal) and not served.issuperset(cell):
-            raise refusal
-    return [target for target in cells.values() if not target.refusal]
 
 
 def parse_python(value: object) -> str:
