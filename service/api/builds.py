@@ -34,7 +34,7 @@ def queue_builds(
     """Queue a build for each combination of `python`, `gpu`, `cuda`, `against` and `platform`.
 
     Those left out come from the recipe's [matrix]. If that is in the source, the builds can change and multiply once a
-    worker has fetched it: read the `matrix` of a build that has ended, and then `GET /matrices/{matrix}`.
+    worker has fetched it: `GET /matrices/{id}`, with the first build's id, has them all.
     """
 
     def queue(session: Session) -> BuildList:

@@ -23,7 +23,7 @@ class Matrix(BuildList, frozen=True):
 
 @router.get("/{matrix}")
 def get_matrix(matrix: int, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Matrix:
-    """Get all builds of a request, the oldest first. The id is the `matrix` of any of them."""
+    """Get all builds of a request, the oldest first. The id is that of its first build."""
     with service.db.reading() as session:
         builds = views.describe_builds(session, requests.find_matrix(session, who, matrix), base_url)
     counts = Counter(build.status for build in builds)

@@ -131,12 +131,13 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
 
 
 def find_matrix(session: Session, who: Principal, matrix_id: int, role: Role = Role.READ) -> list[BuildRow]:
-    """Return the builds of one request, the oldest first."""
-    rows = rows_of_matrix(session, matrix_id) if 0 < matrix_id <= LARGEST_ID else []
-    if not rows or not who.may(Role.READ, rows[0].project_id):
-        raise NotFoundError("unknown-matrix", f"There is no matrix {matrix_id}.", "Each of its builds names its id.")
-    who.require(role, rows[0].project_id)
-    return rows
+    """Return the builds of one request, the oldest first. There may be only one."""
+    first = session.get(BuildRow, matrix_id) if 0 < matrix_id <= LARGEST_ID else None
+    if not first or first.of_build or first.matrix not in (None, first.id) or not who.may(Role.READ, first.project_id):
+        hint = "Give the id of a request's first build."
+        raise NotFoundError("unknown-matrix", f"There is no matrix {matrix_id}.", hint)
+    who.require(role, first.project_id)
+    return rows_of_matrix(session, first.id) if first.matrix else [first]
 
 
 def retry_failed(session: Session, who: Principal, matrix_id: int) -> list[BuildRow]:

@@ -51,6 +51,11 @@ def test_only_the_failed_builds_of_a_matrix_are_retried(site):
         problem(site.admin.get(f"/api/v1/matrices/{unknown}"), 404)
 
 
+def test_a_lone_build_is_a_matrix_of_one(site):
+    found = site.admin.get(f"/api/v1/matrices/{site.queue()}").json()
+    assert (found["ended"], found["counts"]) == (False, {"queued": 1})
+
+
 def test_a_skipped_build_is_counted_listed_and_no_failure(site):
     site.queue(python=["3.12", "3.13"])
     end_with(site, None, SKIP)

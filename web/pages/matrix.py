@@ -4,15 +4,12 @@ from collections import Counter
 from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response
-from sqlmodel import Session
 
-from wheelyard.core.errors import ConflictError, NotFoundError
+from wheelyard.core.errors import ConflictError
 from wheelyard.core.records import Status
-from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import requests, views
-from wheelyard.service.database.tables import BuildRow
 from wheelyard.web.grid import Grid
 from wheelyard.web.rendering import redirect, render
 
@@ -22,7 +19,7 @@ router = APIRouter(prefix="/matrices/{matrix}")
 @router.get("")
 def show_matrix(request: Request, matrix: int, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Response:
     with service.db.reading() as session:
-        rows = _rows_of(session, who, matrix)
+        rows = requests.find_matrix(session, who, matrix)
         builds = views.describe_builds(session, rows, base_url)
     counts = Counter(build.status for build in builds)
     return render(
@@ -43,13 +40,3 @@ def retry_failed(request: Request, matrix: int, who: Builder, service: ServiceDe
             retried = requests.retry_failed(session, who, matrix)
         service.broker.wake(len(retried))
     return redirect(request, f"/matrices/{matrix}")
-
-
-def _rows_of(session: Session, who: Principal, matrix: int) -> list[BuildRow]:
-    """A lone build has this page too, since its source's [matrix] can make it the first of a grid."""
-    try:
-        return requests.find_matrix(session, who, matrix)
-    except NotFoundError:
-        if (row := views.find_build(session, who, matrix)).matrix or row.of_build:
-            raise
-        return [row]
