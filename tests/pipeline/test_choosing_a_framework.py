@@ -167,3 +167,11 @@ def test_an_own_image_with_another_cuda_is_skipped(pipeline):
     result = pipeline.run_for(Target.of("3.12", "13.0"), recipe=recipe)
     assert "has CUDA 12.9, and 13.0 was asked for" in result.error.message
     assert result.facts["variant"] == "cu130"
+
+
+def test_an_image_in_the_source_s_recipe_does_not_hold_back_the_cuda_that_was_asked_for(pipeline):
+    pipeline.write_recipe('[gpu]\nimage = "example.test/cuda:12.9"\ncuda = "12.9"')
+    pipeline.sandbox.binary["device_code"] = True
+    assert pipeline.run_for(Target.of("3.12", "12.1")).error is None
+    plan = pipeline.lock_file.inputs.recipe
+    assert (plan.cuda, plan.gcc, plan.image) == ("12.1", "12", None)

@@ -66,11 +66,8 @@ class Plan(Gpu):
 
 
 def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: Recipe | None = None) -> Plan:
-    tables: list[Keys] = []
-    for each in filter(None, (inherited, recipe)):
-        chosen: list[Recipe | Override] = [each]
-        chosen += [override for override in each.overrides if matches(override, target, ref_name)]
-        tables += [*chosen, *(table.gpu for table in chosen if target.gpu)]
+    given = _tables_for(recipe, target, ref_name)
+    tables = [*(_tables_for(inherited, target, ref_name) if inherited else ()), *given]
     merged: dict[str, Any] = {"cuda": target.named_cuda or DEFAULT_CUDA} if target.gpu else {}
     for table in tables:
         if table.command is not None or table.cmake is not None:
@@ -78,11 +75,17 @@ def make_plan(recipe: Recipe, target: Target, ref_name: str | None, inherited: R
         merged = merge_tables(merged, table.model_dump(mode="json", exclude_unset=True, exclude=_SELECTORS))
     for key in _LIBRARY_KEYS - {NATIVE.libraries_key, target.spec.libraries_key}:
         merged.pop(key, None)  # another platform's libraries
-    if target.named_cuda and not merged.get("image"):  # an own image has the version that the recipe says
-        merged["cuda"] = target.named_cuda
-    if (cuda := CUDAS.get(merged.get("cuda", ""))) and not merged.get("image"):
-        merged.setdefault("gcc", cuda.default_gcc)
+    # An own image has the CUDA that the recipe says. A source's recipe, the inherited one, is not granted an image.
+    if not any(table.image for table in given):
+        merged |= {"cuda": target.named_cuda} if target.named_cuda else {}
+        if cuda := CUDAS.get(merged.get("cuda", "")):
+            merged.setdefault("gcc", cuda.default_gcc)
     return Plan.model_validate(merged | {"platform": target.platform, "against": target.against})
+
+
+def _tables_for(recipe: Recipe, target: Target, ref_name: str | None) -> list[Keys]:
+    chosen: list[Recipe | Override] = [recipe, *(each for each in recipe.overrides if matches(each, target, ref_name))]
+    return [*chosen, *(table.gpu for table in chosen if target.gpu)]
 
 
 @dataclass(frozen=True)
