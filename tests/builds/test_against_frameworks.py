@@ -72,6 +72,12 @@ def test_an_extension_links_to_its_framework_and_installs_only_beside_it(wheelya
     assert rebuilt.build["verdict"] == "reproducible", rebuilt.log
 
 
+def test_a_shell_whose_build_is_skipped_fails_since_its_command_never_ran(wheelyard, server, tmp_path):
+    project = compiling_project(tmp_path / "app", EXTENSION)
+    outcome = wheelyard.run("shell", project, "--against", "frame==2.1", "-c", "true", python_index=server.index)
+    assert (outcome.code, "No wheel of frame 2.1" in outcome.log) == (1, True)
+
+
 @pytest.mark.long
 @pytest.mark.usefixtures("framework")
 def test_a_copy_of_a_framework_s_library_fails_the_build(wheelyard, server, tmp_path):

@@ -8,6 +8,7 @@ from support.projects import make_sdist, scripted_project
 from support.scripted import Pipeline
 from support.servers import FileServer
 from wheelyard.core.errors import SkippedError
+from wheelyard.core.files import sha256_of
 from wheelyard.core.targets import Target
 from wheelyard.recipes.reading import parse_recipe
 
@@ -111,6 +112,20 @@ def test_each_device_takes_the_framework_from_its_own_index(tmp_path, server, ve
     assert pipeline.run_for(against()).error is None
     assert versions_in(pipeline) == {"frame": "2.1.0+cpu", "helper": "1.0"}
     assert not any(path.startswith("/cu130") for path, _ in vendor.requests)
+
+
+def test_an_index_that_gives_no_hashes_is_asked_for_the_framework_once_until_a_refresh(tmp_path, server, vendor):
+    def downloads():
+        return sum(path.endswith(".whl") for path, _ in vendor.requests)
+
+    vendor.add_wheel("frame", "2.1.0")
+    pipeline = Pipeline(tmp_path, server.index, framework_indexes=f"cpu={vendor.index}")
+    for series in ("frame==2", "frame==2.1"):
+        assert pipeline.run_for(against(series)).error is None
+    assert downloads() == 1
+    replaced = vendor.add_wheel("frame", "2.1.0", code="mended = True")
+    assert pipeline.run_for(against(), refresh=True).error is None
+    assert (downloads(), pipeline.lock_file.inputs.requirements[0].sha256) == (2, sha256_of(replaced))
 
 
 def test_a_framework_that_the_admin_s_index_lacks_comes_from_the_usual_one(tmp_path, server, vendor):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
+from wheelyard.cli.grid_flags import fields_of
 from wheelyard.core.errors import InputError
 from wheelyard.core.grids import Axes, GridRequest
 from wheelyard.core.targets import PYTHONS
@@ -92,11 +93,22 @@ def test_a_request_replaces_only_the_lists_that_it_names(fields, count, variants
         ("exclude = [{}]", "line 2.*needs a value"),
         ('exclude = [{ torch = "2.10" }]', "line 2.*unknown key.*torch"),
         ("python = 3.10\nexclude = [{ python = 3.10 }]", "line 1.*leaves nothing to build"),
+        ("cuda = 12.9\nexclude = [{ gpu = true }]", "line 1.*leaves nothing to build"),
     ],
 )
 def test_a_bad_matrix_is_refused_with_its_line(lines, said):
     with pytest.raises(InputError, match=said):
         check_recipe(f"[matrix]\n{lines}\n", "wheelyard.toml")
+
+
+def test_a_matrix_that_only_the_default_python_empties_gets_a_note():
+    [note] = check_recipe('[matrix]\nexclude = [{ python = "3.12" }]', "wheelyard.toml")
+    assert note.startswith("With the default Python, the [matrix] is refused.")
+
+
+def test_a_comma_at_the_end_of_a_flag_adds_no_value():
+    fields = fields_of(cpu=False, gpu=False, python=["3.12,", "3.13"], cuda="12.9,")
+    assert fields == {"python": ["3.12", "3.13"], "cuda": ["12.9"], "gpu": [True]}
 
 
 @seed(17)

@@ -1,13 +1,15 @@
 """`wheelyard recipe check`: all that preflight can say about a recipe with no source and no network."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rattler import MatchSpec
 from rattler.exceptions import InvalidMatchSpecError
 
 from wheelyard.core.errors import InputError
-from wheelyard.core.grids import ALL_OPEN, GridRequest
+from wheelyard.core.grids import ALL_OPEN, DEFAULT_AXES, GridRequest
 from wheelyard.core.platforms import SPECS
+from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS
 from wheelyard.recipes.model import Recipe
 from wheelyard.recipes.reading import Fault, RecipeError, parse_recipe, parse_toml, plain_text, recipe_table_in
 from wheelyard.recipes.toml_lines import KeyLines
@@ -34,17 +36,23 @@ def check_recipe(text: str, origin: str, *, in_pyproject: bool = False) -> list[
     if faults := [Fault(_line_with(spec, text), f"{spec!r} is not a conda spec") for spec in _bad_specs(recipe)]:
         raise RecipeError("bad-recipe", origin, faults, 'Write it as in "cmake<4" or "cmake>=3.20,<4".')
     notes = [_note(refusal) for refusal in distinct.values()]
-    try:
-        GridRequest(ALL_OPEN).targets(recipe.matrix.grid)
-    except InputError as error:
-        if recipe.matrix.python:
+    if error := _matrix_refusal(recipe, DEFAULT_PYTHON):
+        if all(_matrix_refusal(recipe, python) for python in PYTHONS):
             fault = Fault(lines.line_of((*within, "matrix")), error.message.removesuffix("."))
-            raise RecipeError("bad-recipe", origin, [fault], error.hint) from None
+            raise RecipeError("bad-recipe", origin, [fault], error.hint)
         notes.append(f"With the default Python, the [matrix] is refused. {error.message} {error.hint}")
     if any(table.image or table.network or table.download_hosts for table in recipe.tables()):
         keys = "`download-hosts`, `image` and `network`"
         notes.append(f"{keys} count only in an admin's recipe or with --recipe, not in a source's own.")
     return notes
+
+
+def _matrix_refusal(recipe: Recipe, default_python: str) -> InputError | None:
+    try:
+        GridRequest(ALL_OPEN, replace(DEFAULT_AXES, python=(default_python,))).targets(recipe.matrix.grid)
+    except InputError as error:
+        return error
+    return None
 
 
 def _line_of(refusal: Refusal, within: tuple[str, ...], lines: KeyLines) -> int | None:

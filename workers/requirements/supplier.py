@@ -72,7 +72,8 @@ class RequirementSupplier:
         self._named_by_url: list[WheelPin] = []
         self._from_framework_indexes: list[WheelPin] = []
         self._cache = context.settings.cache
-        self._oldest = time.time() - (0 if refresh else context.settings.resolution_hours * 3600)
+        self._started = time.time()
+        self._oldest = self._started - (0 if refresh else context.settings.resolution_hours * 3600)
         self.interpreter = builder.setup.interpreter
         self._python = builder.setup.image.layer(LayerRole.PYTHON).digest
         self._being_built: list[str] = []
@@ -244,12 +245,12 @@ class RequirementSupplier:
         return dict(map(self._wheel_of, pins))
 
     def pin_file(self, name: str, file: IndexFile, search: Search) -> Pin:
-        index, sources = self._context.index, self._context.sources
+        sources = self._context.sources
         # A file of another index than the worker's is locked by its URL, since no mirror has it.
         if file.tags:
             url = hide_credentials(file.url) if file.allowed or file.is_on_framework_index else None
             pin = WheelPin(
-                name=name, version=str(file.version), filename=file.filename, sha256=index.download(file), url=url
+                name=name, version=str(file.version), filename=file.filename, sha256=self._download(file), url=url
             )
             self._from_framework_indexes += [pin] * file.is_on_framework_index
             return pin
@@ -257,6 +258,18 @@ class RequirementSupplier:
             url = f"{file.url}#sha256={file.sha256}" if file.sha256 else file.url
             return self._pin_source(name, sources.pin_sdist(url, self._allowed), ".", search)
         return self._pin_source(name, sources.pin_release(IndexRelease(name, str(file.version))), ".", search)
+
+    def _download(self, file: IndexFile) -> str:
+        """If the index gives no hash, the last download's counts for as long as a resolution from that index would."""
+        index = self._context.index
+        if file.sha256:
+            return index.download(file)
+        record = self._cache / "resolutions" / f"hash-{digest_of([file.url])[:32]}.json"
+        known = read_sealed(record, _NAME, since=self._started if file.allowed else self._oldest)
+        if known and known in self._context.resources.downloader.store:
+            return index.download(replace(file, sha256=known))
+        write_sealed(record, _NAME, sha256 := index.download(file))
+        return sha256
 
     def pin_url(self, name: str, url: str, search: Search) -> Pin:
         sources = self._context.sources

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from wheelyard.core.grids import split_values
 from wheelyard.core.targets import LINUX, PLATFORMS
 
 Gpu = Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")]
@@ -24,7 +25,8 @@ Platforms = Annotated[
 def fields_of(*, cpu: bool, gpu: bool, **lists: list[str] | str | None) -> dict[str, list[str] | list[bool]]:
     """Return the flags as the fields of a request. One that is not given is left to the recipe's [matrix]."""
     fields: dict[str, list[str] | list[bool]] = {
-        name: (given if isinstance(given, str) else ",".join(given)).split(",")  # earlier servers do not split
+        # Earlier servers do not split.
+        name: [piece for text in ([given] if isinstance(given, str) else given) for piece in split_values(text)]
         for name, given in lists.items()
         if given is not None
     }

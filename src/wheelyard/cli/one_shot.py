@@ -149,7 +149,8 @@ class OneShot:
             if os.environ.get("WHEELYARD_DEBUG"):
                 traceback.print_exc()
             error = as_wheelyard_error(exception)
-            self.exit_code = max(self.exit_code, error.exit_code)
+            if error.outcome is not Status.SKIPPED:
+                self.exit_code = max(self.exit_code, error.exit_code)
             if plain := error.plain_diagnosis:
                 recorder.facts.setdefault("diagnosis", plain)
         target = final_target()

@@ -90,7 +90,7 @@ class SkippedError(WheelyardError):
     """One build of a grid cannot work, which is nobody's fault. The other builds go on."""
 
     outcome = Status.SKIPPED
-    exit_code = 0
+    exit_code = 1
 
 
 def timed_out(seconds: float) -> BuildFailedError:

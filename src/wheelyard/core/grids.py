@@ -121,7 +121,7 @@ def too_many_builds() -> InputError:
 def parse_axis(name: str, value: object) -> tuple[Any, ...]:
     """Read one value or a list, in which commas may also separate values. Repeats are dropped."""
     items = value if isinstance(value, list | tuple) else [value]
-    pieces = list(itertools.islice(itertools.chain.from_iterable(map(_split, items)), LARGEST_MATRIX + 1))
+    pieces = list(itertools.islice(itertools.chain.from_iterable(map(split_values, items)), LARGEST_MATRIX + 1))
     if len(pieces) > LARGEST_MATRIX:
         raise InputError(
             "matrix-too-large", f"`{name}` lists over {LARGEST_MATRIX} values.", "Split the request into several."
@@ -132,7 +132,7 @@ def parse_axis(name: str, value: object) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(_frameworks(pieces) if name == "against" else map(_PARSERS[name], pieces)))
 
 
-def _split(item: object) -> list[Any]:
+def split_values(item: object) -> list[Any]:
     pieces = [piece for piece in item.split(",") if piece.strip()] if isinstance(item, str) else []
     return pieces or [item]
 
