@@ -66,6 +66,20 @@ def test_a_version_that_the_project_rules_out_is_skipped(pipeline, server):
     assert "The project itself requires frame>=3" in error.hint
 
 
+@pytest.mark.parametrize("asker", ["a build requirement", "the backend"])
+def test_a_conflict_that_shows_only_later_says_where_the_version_comes_from(pipeline, server, asker):
+    for version in ("1.0", "2.1"):
+        server.add_wheel("frame", version)
+    if asker == "the backend":
+        pipeline.sandbox.backend_asks = ["frame<2"]
+    else:
+        server.add_wheel("helper", "1.0", depends=["frame<2"])
+        scripted_project(pipeline.project, requires=["helper"])
+    error = pipeline.run_for(against()).error
+    assert "frame<2" in error.message
+    assert error.hint.startswith("This build is against frame==2.1.")
+
+
 @pytest.mark.parametrize("offered", ["nothing", "another version", "another Python", "an sdist"])
 def test_a_framework_with_no_wheel_is_skipped_and_never_compiled(pipeline, server, tmp_path, offered):
     if offered == "another version":

@@ -90,6 +90,7 @@ def test_a_request_replaces_only_the_lists_that_it_names(fields, count, variants
         ('cuda = "11.1"', "line 2.*no builder with CUDA '11.1'"),
         ('gpu = false\ncuda = "12.9"', "but `gpu` is false"),
         ('against = "torch>=2"', "line 2.*NAME==VERSION"),
+        ('against = ["none", "torch==2.11"]', "line 2.*both `none` and another value"),
         ("exclude = [{}]", "line 2.*needs a value"),
         ('exclude = [{ torch = "2.10" }]', "line 2.*unknown key.*torch"),
         ("python = 3.10\nexclude = [{ python = 3.10 }]", "line 1.*leaves nothing to build"),
@@ -104,6 +105,10 @@ def test_a_bad_matrix_is_refused_with_its_line(lines, said):
 def test_a_matrix_that_only_the_default_python_empties_gets_a_note():
     [note] = check_recipe('[matrix]\nexclude = [{ python = "3.12" }]', "wheelyard.toml")
     assert note.startswith("With the default Python, the [matrix] is refused.")
+
+
+def test_a_repeated_none_counts_once():
+    assert Axes.parse(against=["none", " None"]).against == ()
 
 
 def test_a_comma_at_the_end_of_a_flag_adds_no_value():

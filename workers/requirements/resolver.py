@@ -273,7 +273,7 @@ class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
         name, python = causes[0][0].key[0], self._interpreter.target.python
         asked += [f"the constraint {need}" for need in self._constraints[name]]
         needs = [*(need for need, _ in causes if need.key[0] == name), *self._constraints[name]]
-        search, hint = self._search_for(needs), "Correct the requirement, choose another Python, or check "
+        search = self._search_for(needs)
         if fault := next((need.fault for need, _ in causes if need.fault), None):
             offer = fault
         elif url := next((need.url for need in needs if need.url), None):
@@ -284,11 +284,14 @@ class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
             offer = f"Versions of {name} for Python {python}: {list_choices(versions)}."
         else:
             offer = f"The package index has no project {name!r}."
-        return BuildFailedError(
-            "unsatisfiable-requirements",
-            f"Nothing satisfies {' and '.join(list(dict.fromkeys(asked))[:6])}. {offer}",
-            hint + ("WHEELYARD_PYTHON_INDEX." if search == Search() else "the options that it is installed with."),
-        )
+        message = f"Nothing satisfies {' and '.join(list(dict.fromkeys(asked))[:6])}. {offer}"
+        return BuildFailedError("unsatisfiable-requirements", message, self._hint_for(name, search))
+
+    def _hint_for(self, name: str, search: Search) -> str:
+        if framework := next((each for each in self._interpreter.target.frameworks if each.name == name), None):
+            return f"This build is against {framework}. In `against`, choose a version that the project accepts."
+        where = "WHEELYARD_PYTHON_INDEX" if search == Search() else "the options that it is installed with"
+        return f"Correct the requirement, choose another Python, or check {where}."
 
 
 def _sha256_of(pin: Pin) -> str | None:

@@ -150,8 +150,12 @@ def _cuda(value: object) -> str:
 
 def _frameworks(pieces: list[object]) -> list[str]:
     """A version by itself, as in `torch==2.10,2.11`, belongs to the name before it."""
-    if [str(piece).strip().lower() for piece in pieces] == ["none"]:
+    words = {piece.strip().lower() if isinstance(piece, str) else "" for piece in pieces}
+    if words == {"none"}:
         return []  # a flag or a form has no other way to write an empty list
+    if "none" in words:
+        message = "`against` has both `none` and another value."
+        raise InputError("bad-against", message, "Ask for the builds with no framework in a request of their own.")
     found: list[Framework] = []
     for piece in pieces:
         is_version = found and isinstance(piece, str) and piece.strip()[:1].isdigit() and "=" not in piece
