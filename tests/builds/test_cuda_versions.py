@@ -61,3 +61,17 @@ def test_a_build_against_a_framework_holds_the_architectures_asked(wheelyard, tm
     assert exact.warnings == []
     more = wheelyard.build(compiling_project(tmp_path / "b", script, recipe=recipe + "env.ALSO = '1'"), *flags)
     assert "code for 100a, which was not asked" in more.findings["warning extra-architectures"]
+
+
+def test_nvcc_s_long_dependency_options_give_their_file_with_and_without_the_cache(wheelyard, tmp_path):
+    script = f"""
+        pathlib.Path("a.cu").write_text({KERNEL!r})
+        listing = "--generate-dependencies-with-compile --dependency-output a.d".split()
+        subprocess.run(["nvcc", *listing, "-c", "-Xcompiler=-fPIC", "a.cu", "-o", "a.o"], check=True)
+        assert "cuda_runtime.h" in open("a.d").read()
+        compile("libdemo.so", "", "a.o", compiler="nvcc")
+    """
+    project = write(compiling_project(tmp_path / "app", script), {"README": "first"})
+    assert "incompatible redefinition" not in wheelyard.build(project, "--gpu").log
+    again = wheelyard.build(write(project, {"README": "changed"}), "--gpu")
+    assert (again.code, again.build["compiler_cache"]["hits"]) == (0, 1)

@@ -16,7 +16,8 @@ compile() {
         -f*-prefix-map=/tmp/*) maps+=" ${argument%%=*}=${argument##*=}" ;;
         -f*-prefix-map=*) maps+=" $argument" ;;
         -c | -dc | --compile | --device-c) compiles=yes ;;
-        -MD | -MMD) argument=-MD listed=yes ;;
+        -MD | -MMD | --generate-*dependencies-with-compile) argument=-MD listed=yes ;;
+        --dependency-output) argument=-MF ;;
         # Not cached: files read by the assembler or a plug-in are not listed, and configure checks use random folders.
         -E | -M | -MM | *.[sS] | -Wp,-M* | -fplugin* | -B[!/]* | -B/project* | -B/tmp* | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*)
             "$real" "$@"
