@@ -6,7 +6,7 @@ import pytest
 
 from support.commands import HOST_PYTHON, ROOT, pip, run
 from support.cuda import device_code_in
-from support.projects import asserting, c_project, compiling_project, write
+from support.projects import asserting, c_project, compiling_project, scripted_project, write
 
 pytestmark = pytest.mark.sandbox
 
@@ -85,6 +85,21 @@ def test_a_copy_of_a_framework_s_library_fails_the_build(wheelyard, server, tmp_
     project = compiling_project(tmp_path / "app", copying)
     outcome = wheelyard.build(project, "--against", "frame==2.1", python_index=server.index)
     assert "copied libframe.so from frame into the wheel" in outcome.findings["error framework-library-copied"]
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("framework")
+def test_a_build_that_may_run_pip_can_replace_a_large_requirement_but_not_the_framework(wheelyard, server, tmp_path):
+    server.add_wheel("tool", "1.0", more={"tooling/ballast": bytes(3 << 20)})
+    script = """
+        import shutil, frame, tooling
+        shutil.rmtree(tooling.__path__[0])
+        assert not os.access(frame.__path__[0], os.W_OK)
+    """
+    project = scripted_project(tmp_path / "app", script, requires=["tool"])
+    flags = ["--against", "frame==2.1", "--allow-host", f"127.0.0.1:{server.port}"]
+    outcome = wheelyard.build(project, *flags, python_index=server.index)
+    assert outcome.build["status"] == "succeeded", outcome.log
 
 
 @pytest.mark.long

@@ -107,6 +107,12 @@ def test_a_matrix_that_only_the_default_python_empties_gets_a_note():
     assert note.startswith("With the default Python, the [matrix] is refused.")
 
 
+def test_a_refusal_names_the_lists_that_came_from_the_recipe():
+    with pytest.raises(InputError, match="cannot be built with GPU on") as refusal:
+        cells("[matrix]\ngpu = true", platform="win_amd64")
+    assert "The recipe's [matrix] sets gpu;" in refusal.value.hint
+
+
 def test_a_repeated_none_counts_once():
     assert Axes.parse(against=["none", " None"]).against == ()
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -151,14 +150,12 @@ class Builder:
         self._run_project(planned, script, mounts, self._folders.new("tmp"), failure)
 
     def _project_mounts(self, tree: Path, planned: PlannedSource, environment: Environment) -> list[Mount]:
-        plan, copy, toolchains = planned.plan, None, self.setup.toolchains
+        plan, toolchains = planned.plan, self.setup.toolchains
         supplied = (each.supply_dependencies(self._context, tree, plan, planned.dependencies) for each in toolchains)
-        if plan.may_download:
-            # The build may run pip, so it gets a writable copy of the environment.
-            copy = shutil.copytree(environment.folder, self._folders.new("env"), symlinks=True, dirs_exist_ok=True)
         return [
             Mount(tree, PROJECT, writable=True),
-            *environment.mounts(copy),
+            # A build that may download may run pip.
+            *(environment.mounts_of_copy(self._folders.new("env")) if plan.may_download else environment.mounts()),
             *wheel_mounts(self._folders, environment.wheels, environment.shared_wheels),
             *(mount for mounts in supplied for mount in mounts),
         ]

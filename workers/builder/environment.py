@@ -1,5 +1,6 @@
 """A virtual environment on the worker, and how a job mounts it."""
 
+import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,13 +18,25 @@ class Environment:
     # The folders of its site-packages that are kept elsewhere, for other environments too, and the wheels of those.
     shared_packages: Mapping[str, Path] = field(default_factory=dict)
     shared_wheels: Collection[str] = ()
+    # The shared packages that a writable copy includes, so that pip can replace them.
+    replaceable: Collection[str] = ()
 
-    def mounts(self, writable_copy: Path | None = None) -> list[Mount]:
-        mounts = [Mount(writable_copy or self.folder, ENVIRONMENT, writable=writable_copy is not None)]
-        for name, folder in sorted(self.shared_packages.items()):
-            place = (site_packages_in(self.folder) / name).relative_to(self.folder)
-            mounts.append(Mount(folder, f"{ENVIRONMENT}/{place}"))
-        return mounts
+    def mounts(self) -> list[Mount]:
+        return [Mount(self.folder, ENVIRONMENT), *map(self._mount_of, sorted(self.shared_packages))]
+
+    def mounts_of_copy(self, copy: Path) -> list[Mount]:
+        """Fill the empty folder `copy`, and mount it writable."""
+        shutil.copytree(self.folder, copy, symlinks=True, dirs_exist_ok=True)
+        for name in self.replaceable:
+            shutil.copytree(self.shared_packages[name], copy / self._place_of(name), symlinks=True, dirs_exist_ok=True)
+        kept = sorted(self.shared_packages.keys() - self.replaceable)
+        return [Mount(copy, ENVIRONMENT, writable=True), *map(self._mount_of, kept)]
+
+    def _mount_of(self, package: str) -> Mount:
+        return Mount(self.shared_packages[package], f"{ENVIRONMENT}/{self._place_of(package)}")
+
+    def _place_of(self, package: str) -> Path:
+        return site_packages_in(self.folder).relative_to(self.folder) / package
 
 
 def site_packages_in(environment: Path) -> Path:

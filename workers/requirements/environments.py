@@ -33,7 +33,9 @@ class Environments:
             packages |= {name: site_packages_in(unpacked) / name for name in group.packages}
         key = [python, sorted(hashes.values()), *([sorted(packages)] if packages else [])]
         folder = self._kept(key, "the build environment", partial(self._make_around, groups, wheels))
-        return Environment(folder, wheels, packages, frozenset().union(*(group.filenames for group in groups)))
+        frameworks = {framework.name for framework in self.builder.setup.target.frameworks}
+        replaceable = {name for group in groups if group.is_replaceable(frameworks) for name in group.packages}
+        return Environment(folder, wheels, packages, {name for each in groups for name in each.filenames}, replaceable)
 
     def _kept(self, key: Sequence[object], subject: str, make: Callable[[Path], None]) -> Path:
         folder = self.context.settings.cache / FOLDER / digest_of([self.context.runner.revision, *key])[:32]

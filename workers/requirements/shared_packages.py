@@ -11,10 +11,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from wheelyard.core.archives import CheckedZip
 
-# Above the size of pip and setuptools, which a build may want to replace.
+# Smaller packages are unpacked too quickly to be worth a mount.
 _LEAST_SHARED_BYTES = 2 << 20
+# Above the size of Cython, NumPy and CMake, and below that of NVIDIA's libraries.
+_MOST_COPIED_BYTES = 64 << 20
 _PACKAGE = re.compile(r"(?:[^/]+\.data/(?:pure|plat)lib/)?(\w+)/")
 
 
@@ -24,6 +28,13 @@ class SharedGroup:
 
     packages: frozenset[str]
     filenames: frozenset[str]
+    # Of those wheels together.
+    size: int
+
+    def is_replaceable(self, frameworks: Collection[str]) -> bool:
+        """A framework must stay at the version that the wheel is labelled with."""
+        names = (canonicalize_name(filename.partition("-")[0]) for filename in self.filenames)
+        return self.size <= _MOST_COPIED_BYTES and not any(name in frameworks for name in names)
 
     @property
     def is_for_every_python(self) -> bool:
@@ -39,9 +50,9 @@ def shared_groups(wheels: Mapping[str, Path]) -> list[SharedGroup]:
         joined = [group for group in groups if group.packages & packages]
         groups = [group for group in groups if group not in joined]
         filenames = frozenset({filename}).union(*(group.filenames for group in joined))
-        groups.append(SharedGroup(packages.union(*(group.packages for group in joined)), filenames))
-    large = (each for each in groups if sum(wheels[n].stat().st_size for n in each.filenames) >= _LEAST_SHARED_BYTES)
-    return [group for group in large if group.packages]
+        size = path.stat().st_size + sum(group.size for group in joined)
+        groups.append(SharedGroup(packages.union(*(group.packages for group in joined)), filenames, size))
+    return [group for group in groups if group.packages and group.size >= _LEAST_SHARED_BYTES]
 
 
 def copy_without(packages: Collection[str], wheel: Path, copy: Path) -> Path:

@@ -96,7 +96,13 @@ class GridRequest:
         """Return the cells to build. Raise if there are none, or if a value that was asked for can get no build."""
         axes = self.asked.over(usual.axes.over(self.defaults))
         # A request may narrow the usual grid until some of the recipe's values have no build left.
-        possible = _possible_cells(axes.cells(), self.asked if usual.axes.named else axes)
+        try:
+            possible = _possible_cells(axes.cells(), self.asked if usual.axes.named else axes)
+        except InputError as error:
+            if not (self.asked.named and (others := usual.axes.named.keys() - self.asked.named.keys())):
+                raise
+            origin = f"The recipe's [matrix] sets {', '.join(sorted(others))}; a request can replace each list."
+            raise InputError(error.code, error.message, f"{error.hint} {origin}") from None
         exclusions = [each for each in usual.exclusions if not each.named.keys() <= self.asked.named.keys()]
         targets = [target for target in possible if not any(each.covers(target) for each in exclusions)]
         if not targets:
