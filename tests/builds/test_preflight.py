@@ -26,7 +26,7 @@ def report(project, tmp_path, python="3.12", variant="cpu"):
     request = Request(parse_source(str(project)), None, target, "command-test", dry_run=True)
     request = replace(request, recipe=parse_recipe("inherit = true\nauto-fix = false"))
     try:
-        run_build(request, RecordingHost(), WorkerResources(settings), recorder, Progress(recorder.say))
+        run_build(request, RecordingHost(request.target), WorkerResources(settings), recorder, Progress(recorder.say))
     except WheelyardError:
         assert recorder.steps["preflight"].status == "failed"
     found = recorder.facts.get("findings", [])

@@ -154,10 +154,10 @@ class _EmptyLayers:
 
 
 class RecordingHost:
-    def __init__(self):
+    def __init__(self, target=None):
         self.learned_memory = 0
         self.deliveries = []
-        self.target = None
+        self.target = target
 
     def remember_memory(self, per_job):
         self.learned_memory = per_job
