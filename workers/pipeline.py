@@ -35,7 +35,7 @@ def run_build(
 ) -> None:
     def build() -> None:
         with task_context(resources, request.owner, recorder, progress, request.transport, request.share) as context:
-            run = BuildRun(request, host, replace(context, on_name=host.check_name), recorder)
+            run = BuildRun(request, host, replace(context, on_name=host.check_name, at_hand=request.at_hand), recorder)
 
             fetched = fetch_source(run)
             run = run.with_target(fetched.target)
@@ -61,7 +61,7 @@ def _check_build_and_publish(run: BuildRun, fetched: FetchResult) -> None:
         comparison = inspect_wheels(run, lock, built)
         add_to_match_published(run, fetched, comparison)
         remember_additions(run, fetched)
-        passed = run_wheel_test(run, fetched, tester, lock, built)
+        passed = None if run.request.is_tested_later else run_wheel_test(run, fetched, tester, lock, built)
     if run.request.verify:
         verify_wheels(run, source, lock, built, passed)
     publish_wheels(run, fetched, lock, built, passed)
@@ -73,5 +73,6 @@ def _lock_build_and_repair(
     locked = lock_inputs(run, source, may_guess=may_guess)
     if locked.reused:
         return locked.lock, locked.reused
-    lock, wheels = build_wheels(run, source, locked, tester.start_early)
+    start_test_sandbox = (lambda: None) if run.request.is_tested_later else tester.start_early
+    lock, wheels = build_wheels(run, source, locked, start_test_sandbox)
     return lock, wheels if isinstance(wheels, CachedBuild) else repair_wheels(run, lock, wheels)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from wheelyard.core.platforms import NATIVE
 from wheelyard.core.targets import Target
+from wheelyard.core.toolchains import DEFAULT_GLIBC
 from wheelyard.images.layers import Image, Layer, builder_image
 from wheelyard.recipes.model import Recipe
 from wheelyard.recipes.plans import Plan, make_plan
@@ -56,6 +57,10 @@ def default_builder_image(target: Target, added: Sequence[Layer] = ()) -> Image:
     """Return the image of a build that has no recipe."""
     plan = make_plan(Recipe(), target, None)
     return builder_image(target, plan.glibc, [*toolchain_layers(plan).values(), *added])
+
+
+def default_setup(target: Target) -> BuilderSetup:
+    return BuilderSetup(target, default_builder_image(target), DEFAULT_GLIBC)
 
 
 def choose_job_count(context: BuildContext, plan: Plan) -> None:

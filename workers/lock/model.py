@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, StrictInt
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, StrictInt
 
 from wheelyard import __version__
 from wheelyard.core.files import digest_of
@@ -124,6 +124,8 @@ class WheelPin(_Part, frozen=True):
     filename: str
     sha256: Sha256
     url: str | None = None
+    # The installation that wrote the lock built it. No upstream index has it, or is asked for it.
+    built_here: StrictBool = Field(default=False, exclude_if=lambda built_here: not built_here)
 
 
 class SourcePin(_Part, frozen=True):

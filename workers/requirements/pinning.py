@@ -89,6 +89,8 @@ class Pinner:
         return pin not in self._from_framework_indexes and _comes_from_url(pin)
 
     def pin_file(self, name: str, file: IndexFile, search: Search) -> Pin:
+        if file.pin:
+            return file.pin
         sources = self._context.sources
         # A file of another index than the worker's is locked by its URL, since no mirror has it.
         if file.tags:
@@ -195,11 +197,7 @@ class Pinner:
         if isinstance(pin, SourcePin):
             wheel = self._built_wheel(pin)
             return wheel.name, wheel
-        if pin.url:
-            self._context.sources.download_from_framework_index(pin)
-        elif pin.sha256 not in self._context.resources.downloader.store:
-            self._context.index.download_pinned(pin.name, pin.filename, pin.sha256)
-        return pin.filename, self._context.sources.stored_file(pin.sha256)
+        return pin.filename, self._context.sources.wheel_file(pin)
 
     def _built_wheel(self, pin: SourcePin) -> Path:
         key = self.key([source_identity(pin.source), pin.package_dir, pin.dependencies.model_dump()], pin.built_with)

@@ -240,6 +240,9 @@ class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
         self, name: str, specifier: SpecifierSet, search: Search, hashed: Sequence[_Need] = ()
     ) -> list[IndexFile]:
         """Return the best file of each matching version, most preferred first."""
+        preferred = choosing.installable(self._indexes.preferred(name), name, self._interpreter, Search())
+        if not hashed and (fitting := [each for each in preferred if specifier.contains(each.version, True)]):
+            return fitting
         listed = self._indexes.files(name, search)
         files = choosing.installable(listed, name, self._interpreter, search)
         if hashed and (files := [file for file in files if specifier.contains(file.version, prereleases=True)]):

@@ -37,6 +37,7 @@ from wheelyard.workers.requirements.resolver import Resolver, parse_requirement
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.paths import ENVIRONMENT
 from wheelyard.workers.sandbox.interface import Mount
+from wheelyard.workers.sources.at_hand import NONE_AT_HAND
 from wheelyard.workers.sources.indexes import Indexes
 from wheelyard.workers.sources.project_files import BuildSystem
 from wheelyard.workers.toolchains.interface import SourceToPin
@@ -51,7 +52,7 @@ class RequirementSupplier:
         self._context = context
         self._builder = builder
         self._allowed = allowed
-        self._indexes = Indexes(context.index, allowed)
+        self._indexes = Indexes(context.index, allowed, context.at_hand)
         self._cache = context.settings.cache
         self._oldest = time.time() - (0 if refresh else context.settings.resolution_hours * 3600)
         self.interpreter = builder.setup.interpreter
@@ -68,6 +69,9 @@ class RequirementSupplier:
     def resolve(self, requirements: Requirements, given: Sequence[WheelMetadata] = ()) -> tuple[Pin, ...]:
         """Results are cached for WHEELYARD_RESOLUTION_HOURS, so a repeated request gets the same lock, offline."""
         requirements = replace(requirements, wanted=tuple(sorted(set(requirements.wanted), key=repr)))
+        resolver = Resolver(self._indexes, self.interpreter, self._pinner, self._context.progress, requirements, given)
+        if self._context.at_hand != NONE_AT_HAND:  # those change with every build of theirs
+            return resolver.resolve()
         key = digest_of(
             [
                 repr(requirements),
@@ -83,9 +87,7 @@ class RequirementSupplier:
         path = self._cache / "resolutions" / f"{key}.json"
         if (pins := read_sealed(path, _PINS, since=self._oldest)) is not None:
             return pins
-        pins = Resolver(
-            self._indexes, self.interpreter, self._pinner, self._context.progress, requirements, given
-        ).resolve()
+        pins = resolver.resolve()
         # What a URL gives can change at any time, and whether it may be followed depends on who asks.
         if not any(map(self._pinner.may_change, pins)):
             write_sealed(path, _PINS, pins)

@@ -22,6 +22,7 @@ from wheelyard.workers.runtime.standard_mounts import StandardMounts
 from wheelyard.workers.runtime.variation import Variation
 from wheelyard.workers.runtime.watchdog import Watchdog
 from wheelyard.workers.sandbox.machine import Share, share_of
+from wheelyard.workers.sources.at_hand import NONE_AT_HAND, WheelsAtHand
 from wheelyard.workers.sources.crates import CrateRegistry
 from wheelyard.workers.sources.fetching import Sources
 from wheelyard.workers.sources.index import PackageIndex
@@ -40,6 +41,7 @@ class BuildContext:
     sources: Sources
     watchdog: Watchdog
     failure: FailureContext = field(default_factory=FailureContext)
+    at_hand: WheelsAtHand = NONE_AT_HAND
     # Stops the task's background jobs when it ends.
     cleanups: ExitStack = field(default_factory=ExitStack)
     # Set only for the second build of a verification.

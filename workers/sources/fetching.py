@@ -33,7 +33,7 @@ from wheelyard.storage.store import ArtifactStore
 from wheelyard.workers.lock.model import ArchiveSource, GitSource, Source, Submodule, WheelPin
 from wheelyard.workers.sources import archives, checkout
 from wheelyard.workers.sources.folders import Folder
-from wheelyard.workers.sources.index import PackageIndex
+from wheelyard.workers.sources.index import IndexFile, PackageIndex
 from wheelyard.workers.sources.lfs.objects import LfsObjects
 from wheelyard.workers.sources.lfs.pinning import LfsPinner
 from wheelyard.workers.sources.lfs.placing import place_files
@@ -118,9 +118,12 @@ class Sources:
         return self._pin_commit(mirror, mirror.resolve(ref), url, allowed)[0]
 
     def pin_release(self, release: IndexRelease) -> ArchiveSource:
-        file = self._index.sdist(release.name, release.version)
-        sha256 = self._index.download(file)
-        return self._sdist_source(f"pypi:{release.name}=={release.version}", sha256)
+        return self.pin_listed_sdist(release, self._index.sdist(release.name, release.version))
+
+    def pin_listed_sdist(self, release: IndexRelease, file: IndexFile) -> ArchiveSource:
+        """A file of another index than the worker's is locked by its URL, since no mirror has it."""
+        url = hide_credentials(file.url) if file.allowed else f"pypi:{release.name}=={release.version}"
+        return self._sdist_source(url, self._index.download(file))
 
     def pin_sdist(self, url: str, allowed: AllowedAddresses | None = None) -> ArchiveSource:
         return self._sdist_source(hide_credentials(url), self.keep_file(url, allowed))
@@ -218,6 +221,23 @@ class Sources:
         if file := next((file for file in listed if file.sha256 in (None, pin.sha256)), None):
             self._index.download(replace(file, sha256=pin.sha256))
         return file is not None
+
+    def wheel_file(self, pin: WheelPin) -> Path:
+        """One that has a URL must have been fetched before, unless the admin's settings name its index."""
+        if pin.built_here:
+            if pin.sha256 in self._store:
+                self.copied.add(pin.sha256)  # retention then keeps it for as long as what is built with it
+            elif pin.sha256 not in self._downloads:
+                raise InputError(
+                    "requirement-not-kept",
+                    f"The lock needs {pin.filename}, which only the installation that built it has.",
+                    "Run `wheelyard bundle` on that installation, and rebuild from the bundle.",
+                )
+        elif pin.url:
+            self.download_from_framework_index(pin)
+        elif pin.sha256 not in self._downloads:
+            self._index.download_pinned(pin.name, pin.filename, pin.sha256)
+        return self.stored_file(pin.sha256)
 
     def stored_file(self, sha256: str) -> Path:
         for store in (self._downloads, self._store):

@@ -16,6 +16,7 @@ from wheelyard.core.blobs import is_sha256
 from wheelyard.core.downloads import Downloader, NoSuchUrlError, with_credentials_of
 from wheelyard.core.errors import InputError, ServiceError, list_choices
 from wheelyard.core.progress import Progress
+from wheelyard.workers.lock.model import WheelPin
 
 if TYPE_CHECKING:
     from pypi_simple import DistributionPackage
@@ -36,6 +37,8 @@ class IndexFile:
     # Where it may be downloaded from, if it is on an index that a project named. None on the worker's index.
     allowed: AllowedAddresses | None = None
     is_on_framework_index: bool = False
+    # Set for a wheel that this installation has at hand.
+    pin: WheelPin | None = None
 
 
 class PackageIndex:

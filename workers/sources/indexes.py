@@ -4,17 +4,24 @@ from collections.abc import Iterator
 
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.recipes.requirements import WORKERS_INDEX, Search
+from wheelyard.workers.sources.at_hand import NONE_AT_HAND, WheelsAtHand, file_of
 from wheelyard.workers.sources.index import IndexFile, PackageIndex
 
 
 class Indexes:
-    def __init__(self, workers: PackageIndex, allowed: AllowedAddresses) -> None:
+    def __init__(self, workers: PackageIndex, allowed: AllowedAddresses, at_hand: WheelsAtHand = NONE_AT_HAND) -> None:
+        self._at_hand = at_hand
         self.workers = workers
         self._allowed = allowed
         self._known = {(WORKERS_INDEX, False): workers}
 
+    def preferred(self, name: str) -> list[IndexFile]:
+        return [file_of(pin) for pin in self._at_hand.preferred if pin.name == name]
+
     def files(self, name: str, search: Search) -> list[IndexFile]:
         """Return a project's files. Of two that are equally good, the one to take comes first."""
+        if self._at_hand.owned and (own := self._at_hand.owned(name)) is not None:
+            return list(own)
         of_admin = [self.workers.framework_index(url).files(name) for url in search.framework_indexes]
         if name == search.framework and any(of_admin):
             return next(filter(None, of_admin))

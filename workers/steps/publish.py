@@ -15,7 +15,9 @@ from wheelyard.workers.steps.provenance import make_sbom, make_statement
 from wheelyard.workers.steps.request import BuildRun
 
 
-def publish_wheels(run: BuildRun, fetched: FetchResult, lock: Lock, built: CachedBuild, passed: PassedTest) -> None:
+def publish_wheels(
+    run: BuildRun, fetched: FetchResult, lock: Lock, built: CachedBuild, passed: PassedTest | None
+) -> None:
     with run.recorder.step(StepName.PUBLISH):
         run.context.progress.check()
         run.host.deliver(_delivery(run, fetched, lock, built, passed, rejection=None))

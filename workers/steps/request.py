@@ -17,6 +17,7 @@ from wheelyard.workers.additions.state import Fixes
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.recorder import Recorder
 from wheelyard.workers.sandbox.machine import Share
+from wheelyard.workers.sources.at_hand import NONE_AT_HAND, WheelsAtHand
 from wheelyard.workers.sources.choice import SourceChoice
 
 
@@ -44,6 +45,9 @@ class Request:
     project: str = ""
     asked_at: float = field(default_factory=time.time)
     dry_run: bool = False
+    at_hand: WheelsAtHand = NONE_AT_HAND
+    # A wheelhouse's wheels are tested together, once all are built.
+    is_tested_later: bool = False
     # The builds of a matrix must all get the same commit.
     source_choice: SourceChoice = field(default_factory=SourceChoice)
 

@@ -42,7 +42,9 @@ class Verification:
         recorder.say(f"Verdict: {self.verdict}")
 
 
-def verify_wheels(run: BuildRun, source: CheckedSource, lock: Lock, built: CachedBuild, passed: PassedTest) -> None:
+def verify_wheels(
+    run: BuildRun, source: CheckedSource, lock: Lock, built: CachedBuild, passed: PassedTest | None
+) -> None:
     other_machines = run.host.before_verifying()
     with run.recorder.step(StepName.VERIFY):
         wheels = {wheel: run.context.resources.artifacts.path(wheel.sha256) for wheel in built.wheels}

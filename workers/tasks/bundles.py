@@ -127,9 +127,5 @@ def _files(
     yield from ((crate.sha256, path) for crate, path in context.crates.download(lock.crates).items())
     hashes = [source.snapshot if isinstance(source, GitSource) else source.sha256 for source in lock.sources]
     hashes += [file.sha256 for repository in _repositories(lock) for file in repository.lfs.values()]
-    for pin in lock.wheel_pins:
-        if pin.name not in left_out:
-            if pin.url is None and pin.sha256 not in context.resources.downloader.store:
-                context.index.download_pinned(pin.name, pin.filename, pin.sha256)
-            hashes.append(pin.sha256)
+    yield from ((pin.sha256, context.sources.wheel_file(pin)) for pin in lock.wheel_pins if pin.name not in left_out)
     yield from ((sha256, context.sources.stored_file(sha256)) for sha256 in filter(None, hashes))

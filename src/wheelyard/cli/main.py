@@ -24,6 +24,7 @@ from wheelyard.cli import (
     shell,
     submit,
     upkeep,
+    wheelhouse,
 )
 from wheelyard.cli.output import print_json, print_problem
 from wheelyard.cli.repeated_flags import CheckedGroup
@@ -35,6 +36,7 @@ for command in (
     server.serve,
     server.worker,
     build.build,
+    wheelhouse.wheelhouse,
     rebuild.rebuild,
     rebuild.bundle,
     provenance.provenance,

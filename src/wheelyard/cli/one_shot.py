@@ -3,8 +3,6 @@
 import os
 import secrets
 import shutil
-import signal
-import threading
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,10 +12,11 @@ from pathlib import Path, PurePosixPath
 from wheelyard.cli.folder_host import CommandGrid, FolderHost, OutputFolder
 from wheelyard.cli.host_paths import HostPaths
 from wheelyard.cli.output import all_skipped, print_log_line
+from wheelyard.cli.signals import stop_on_signals
 from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.addresses import Address, IndexRelease, LocalPath, hide_credentials
 from wheelyard.core.channels import install_command
-from wheelyard.core.errors import CancelledError, InputError, WheelyardError, as_wheelyard_error
+from wheelyard.core.errors import InputError, WheelyardError, as_wheelyard_error
 from wheelyard.core.files import atomic_file, sha256_of
 from wheelyard.core.grids import GridRequest
 from wheelyard.core.progress import Progress
@@ -49,7 +48,7 @@ class OneShot:
 
     def build_all(self, request: Request, wanted: GridRequest) -> list[Build]:
         """Build each cell in turn. A failure ends the command only if the source could not be fetched."""
-        self._catch_signals()
+        stop_on_signals(self._interrupt)
         grid, builds = CommandGrid(wanted, request.target), []
         while grid.position < len(grid.cells):
             builds.append(self._build(replace(request, target=grid.target), grid))
@@ -61,18 +60,9 @@ class OneShot:
             self.exit_code = 1
         return builds
 
-    def _catch_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._interrupt)
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup asks for the build to go on
-            signal.signal(signal.SIGHUP, self._interrupt)
-
-    def _interrupt(self, number: int, _: object) -> None:
+    def _interrupt(self, reason: WheelyardError) -> None:
         self._interrupted = True
-        # A second Ctrl-C ends the process at once. A closing terminal may send SIGHUP twice.
-        signal.signal(number, signal.SIG_IGN if number == signal.SIGHUP else signal.SIG_DFL)
-        # Stop from another thread: this handler has interrupted the main one, perhaps inside the Docker client.
-        threading.Thread(target=self._progress.stop, args=[CancelledError()]).start()
+        self._progress.stop(reason)
 
     def rebuild(self, address: str, granted: Permissions) -> Build:
         lock_file, bundle = load_lock(address, granted, self._resources, self._progress)
@@ -88,7 +78,7 @@ class OneShot:
         def run() -> None:
             run_rebuild(lock_file, bundle, address, OWNER, self._resources, recorder, self._progress, deliver)
 
-        self._catch_signals()
+        stop_on_signals(self._interrupt)
         return self._record(1, name, recorder, lambda: target, run)
 
     def bundle(self, address: str, target: Path) -> None:
@@ -101,7 +91,7 @@ class OneShot:
 
     def shell_of_lock(self, address: str, granted: Permissions, command: str | None, terminal: Terminal) -> int:
         lock = load_lock(address, granted, self._resources, self._progress)[0].inputs
-        self._catch_signals()
+        stop_on_signals(self._interrupt)
         with task_context(self._resources, OWNER, self._recorder_for(None, lock.target), self._progress) as context:
             allowed = context.sources.allowed_for(lock.source)
             return open_shell(context, lock, allowed, allowed, command, terminal)
@@ -111,7 +101,7 @@ class OneShot:
         host = FolderHost(
             self._resources, self._out, recorder, str(request.address), CommandGrid(wanted, request.target)
         )
-        self._catch_signals()
+        stop_on_signals(self._interrupt)
         with task_context(self._resources, OWNER, recorder, self._progress) as context:
             return open_shell_for_source(BuildRun(request, host, context, recorder), command, terminal)
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Unpack
 
 from wheelyard.cli.host_paths import HostPaths
 from wheelyard.cli.output import print_log_line
-from wheelyard.core.files import digest_of, write_atomically
+from wheelyard.core.files import atomic_file, digest_of, write_atomically
 from wheelyard.core.records import KeptFile, Step, Wheel
 from wheelyard.core.targets import Target
 from wheelyard.recipes.plans import Plan
@@ -36,6 +37,13 @@ class TerminalRecorder(Recorder):
             write_atomically(folder / name, text)
             self.files.append(KeptFile(name=name, url=(folder / name).as_uri()))
 
+    def keep_log(self) -> Path:
+        """Write the log so far among the files of failed builds."""
+        path = self._data / "failures" / secrets.token_hex(8) / "build.log"
+        with atomic_file(path) as file:
+            file.writelines(line.encode() for line in self._read(1, self.next_line))
+        return path
+
     def _read(self, first: int, last: int) -> Iterator[str]:
         self._log.seek(0)
         try:
@@ -51,7 +59,10 @@ class TerminalRecorder(Recorder):
     def _write(self, lines: list[str]) -> None:
         for line in lines:
             self._log.write(f"{line}\n")
-            print_log_line(self._paths(line) if self._paths and ":" in line else line)
+            self._show(line)
+
+    def _show(self, line: str) -> None:
+        print_log_line(self._paths(line) if self._paths and ":" in line else line)
 
     def _step_changed(self, step: Step) -> None:
         """The log already shows each step's start, and the summary its time."""

@@ -160,6 +160,13 @@ class AllowedAddresses:
     # URLs from an admin's recipe, which need no check.
     granted: frozenset[str] = frozenset()
 
+    def allows(self, url: str) -> bool:
+        try:
+            self.check(url)
+        except InputError:
+            return False
+        return True
+
     def check(self, url: str) -> None:
         shown = hide_credentials(url)[:200]
         if local_path_of(url) is not None:

@@ -22,6 +22,10 @@ MOST_SELECTORS = 1000
 MOST_REQUIREMENT_FILES = 100
 LARGEST_REQUIREMENT_FILES = 4 << 20
 
+# Wheelhouses
+MOST_PACKAGES = 2000
+MOST_ROUNDS = 10
+
 # Sources. The limits of Git LFS may grow, but never shrink: a lock beyond them is refused.
 MOST_LFS_FILES, MOST_LFS_BYTES = 10_000, 4 << 30
 MOST_SUBMODULES = 1000

@@ -22,6 +22,8 @@ class PlatformSpec:
     # The end of cibuildwheel's build identifiers, and its table under [tool.cibuildwheel].
     cibuildwheel_identifier: str
     cibuildwheel_table: str
+    # Its name for uv's --python-platform.
+    uv_platform: str
 
     conda_subdir: str
     # What the conda solver may assume of the system. `{glibc}` stands for the recipe's choice.
@@ -61,6 +63,7 @@ LINUX_X86_64 = PlatformSpec(
     wheel_tags="*linux*_x86_64",
     cibuildwheel_identifier="manylinux_x86_64",
     cibuildwheel_table="linux",
+    uv_platform="x86_64-unknown-linux-gnu",
     conda_subdir="linux-64",
     virtual_packages={"__glibc": "{glibc}", "__linux": "4.18", "__unix": "0"},
     triplet="x86_64-conda-linux-gnu",
@@ -81,6 +84,7 @@ WINDOWS_AMD64 = PlatformSpec(
     shell="cmd",
     cibuildwheel_identifier="win_amd64",
     cibuildwheel_table="windows",
+    uv_platform="x86_64-pc-windows-msvc",
     conda_subdir="win-64",
     virtual_packages={"__win": "10"},
     triplet="x86_64-w64-mingw32",

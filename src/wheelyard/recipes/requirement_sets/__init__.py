@@ -1,0 +1,1 @@
+"""Reads the requirements of a wheelhouse."""

@@ -1,0 +1,178 @@
+"""One version of a package, as a wheel to download or a source to build. Nothing is fetched until it is needed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
+
+from packaging.metadata import parse_email
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
+from pydantic import TypeAdapter, ValidationError
+
+from wheelyard.core.addresses import (
+    AllowedAddresses,
+    IndexRelease,
+    LocalPath,
+    hide_credentials,
+    local_path_of,
+    parse_ref,
+)
+from wheelyard.core.errors import BuildFailedError, InputError
+from wheelyard.core.files import digest_of
+from wheelyard.core.seals import read_sealed, write_sealed
+from wheelyard.core.usage import use
+from wheelyard.recipes.plans import Plan
+from wheelyard.wheels.artifacts import read_wheel
+from wheelyard.workers.lock.model import Source, WheelPin, source_identity
+from wheelyard.workers.platforms.interpreter import Interpreter
+from wheelyard.workers.runtime.context import BuildContext
+from wheelyard.workers.sources.at_hand import file_of
+from wheelyard.workers.sources.index import IndexFile
+from wheelyard.workers.wheelhouses.history import EarlierBuild, earlier_builds
+from wheelyard.workers.wheelhouses.source_facts import SourceFacts, read_facts
+from wheelyard.workers.wheelhouses.uv_resolver import Dependencies
+
+_FACTS = TypeAdapter(SourceFacts)
+
+
+@dataclass(eq=False)
+class WheelRelease:
+    context: BuildContext
+    name: str
+    file: IndexFile
+
+    @property
+    def address(self) -> str:
+        pin = self.file.pin
+        return (pin.url or pin.filename) if pin else hide_credentials(self.file.url)
+
+    @cached_property
+    def pin(self) -> WheelPin:
+        if (file := self.file).pin:
+            return file.pin
+        url, sha256 = self.address if file.allowed else None, self.context.index.download(file)
+        return WheelPin(name=self.name, version=str(file.version), filename=file.filename, sha256=sha256, url=url)
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        content = self.context.index.metadata(self.file)
+        fields = parse_email(
+            content or read_wheel(self.context.sources.wheel_file(self.pin), self.pin.filename).content
+        )[0]
+        return Dependencies(tuple(fields.get("requires_dist", ())), fields.get("requires_python"))
+
+
+@dataclass(eq=False)
+class SourceRelease:
+    context: BuildContext
+    interpreter: Interpreter
+    name: str
+    # With its credentials.
+    url: str
+    pin_source: Callable[[], Source]
+    # Known for an sdist whose index gives it.
+    sha256: str | None = None
+    plan: Plan = field(default_factory=Plan)
+
+    @property
+    def address(self) -> str:
+        return hide_credentials(self.url)
+
+    @cached_property
+    def source(self) -> Source:
+        return self.pin_source()
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for the same files, wherever they come from."""
+        content = self.sha256 or (identity := source_identity(self.source)).get("sha256") or identity
+        return digest_of([self.name, content, self.plan.package_dir])
+
+    @cached_property
+    def earlier_builds(self) -> list[EarlierBuild]:
+        return list(earlier_builds(self.context.resources.artifacts, self.key, self.interpreter))
+
+    @cached_property
+    def facts(self) -> SourceFacts:
+        record = self.context.settings.cache / "resolutions" / f"source-{digest_of([self.key, self.address])[:32]}.json"
+        if not use(record) or (facts := read_sealed(record, _FACTS)) is None:
+            write_sealed(record, _FACTS, facts := read_facts(self.context, self.source, self.plan))
+        return facts
+
+    @property
+    def version(self) -> Version | None:
+        """None if only its build can tell."""
+        text = self.earlier_builds[0].package.version if self.earlier_builds else self.facts.version
+        return Version(text) if text else None
+
+    @property
+    def dependencies(self) -> Dependencies:
+        try:
+            known = self.earlier_builds[0] if self.earlier_builds else self.facts
+        except InputError:
+            return Dependencies()  # the package fails, and the others go on
+        return Dependencies(known.requires, known.requires_python)
+
+    def forget_builds(self) -> None:
+        vars(self).pop("earlier_builds", None)
+
+
+Release = WheelRelease | SourceRelease
+
+
+def listed_release(context: BuildContext, interpreter: Interpreter, name: str, file: IndexFile) -> Release:
+    if file.tags:
+        return WheelRelease(context, name, file)
+    release = IndexRelease(name, str(file.version))
+    return SourceRelease(
+        context, interpreter, name, file.url, lambda: context.sources.pin_listed_sdist(release, file), file.sha256
+    )
+
+
+def release_at(
+    context: BuildContext, interpreter: Interpreter, name: str, url: str, allowed: AllowedAddresses
+) -> Release:
+    """`url` is that of a requirement: a wheel, an sdist, a git repository or a folder."""
+    sources, (plain, fragment) = context.sources, urldefrag(url)
+    path = urlsplit(plain).path
+    if path.endswith(".whl") and not plain.startswith("git+"):
+        sha256, filename = sources.keep_file(url, allowed), unquote(path).rpartition("/")[2]
+        wheel = read_wheel(sources.stored_file(sha256), filename)
+        _require_fit(name, wheel.name, filename, interpreter)
+        pin = WheelPin(name=name, version=wheel.version, filename=filename, sha256=sha256, url=hide_credentials(plain))
+        return WheelRelease(context, name, file_of(pin, wheel.requires_python))
+
+    def pin_source() -> Source:
+        if plain.startswith("git+"):
+            ref = path.rpartition("@")[2] if "@" in path else None
+            repository = plain.removeprefix("git+").removesuffix(f"@{ref}")
+            return sources.pin_git(repository, parse_ref(ref) if ref else None, allowed, trusted=False).source
+        allowed.check(plain)
+        if (folder := local_path_of(plain)) and folder.is_dir():
+            return sources.pin(LocalPath(folder), None, as_it_stands=True).source
+        return sources.pin_sdist(url, allowed)
+
+    return SourceRelease(context, interpreter, name, url, pin_source, plan=_plan_for(fragment))
+
+
+def _require_fit(name: str, found: str, filename: str, interpreter: Interpreter) -> None:
+    if found != name:
+        message = f"{filename} is required as {name}, but it is the package {found}."
+        raise BuildFailedError("bad-requirement", message, "Correct the name or the URL.")
+    if interpreter.rank(parse_wheel_filename(filename)[3]) is None:
+        target = interpreter.target
+        raise BuildFailedError(
+            "unsatisfiable-requirements",
+            f"{filename} cannot be installed on Python {target.python}, on {target.spec.title}.",
+            "Give the URL of a wheel that can, or of its source.",
+        )
+
+
+def _plan_for(fragment: str) -> Plan:
+    folder = parse_qs(fragment).get("subdirectory", ["."])[0]
+    try:
+        return Plan.model_validate({"package-dir": folder})
+    except ValidationError:
+        message = f"The subdirectory {folder[:80]!r} in a requirement's URL is not inside its source."
+        raise BuildFailedError("bad-requirement", message, "Give a relative path with no `..`.") from None
