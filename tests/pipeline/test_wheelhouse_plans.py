@@ -24,9 +24,11 @@ NATIVE = "cp312-cp312-manylinux_2_28_x86_64"
 
 @pytest.fixture
 def plan(pipeline):
-    def planned(text, *from_source, python="3.12", platform="linux_x86_64", hosts=("127.0.0.1",)):
+    def planned(text, *from_source, python="3.12", platform="linux_x86_64", hosts=("127.0.0.1",), limits=""):
         allowed = AllowedAddresses(frozenset(hosts), local_paths=False)
-        wanted = read_uploaded({"requirements.txt": text}, "requirements.txt", allowed)
+        wanted = read_uploaded(
+            {"requirements.txt": f"-c limits.txt\n{text}", "limits.txt": limits}, "requirements.txt", allowed
+        )
         with wheelhouse_context(pipeline.resources, "command-test", Progress(print)) as context:
             found = Planner(context, Target(python, platform=platform), wanted, FromSource.parse(from_source)).plan()
         assert pipeline.sandbox.jobs == []
@@ -127,6 +129,15 @@ def test_a_build_gets_the_version_that_the_set_has(plan, server, add_sdist):
     add_sdist("extension", requires=["library"])
     extension, library = plan("extension\nlibrary==1.0")
     assert extension.built_with == [library.id]
+
+
+def test_a_constraint_holds_for_the_builds_that_can_meet_it(plan, server, add_sdist):
+    for version in ("1.0", "2.0"):
+        server.add_wheel("backend", version)
+    add_sdist("easy", requires=["backend"])
+    add_sdist("strict", requires=["backend>=2"])
+    easy, strict, old, new = plan("easy\nstrict", limits="backend<2")
+    assert (easy.built_with, strict.built_with, old.version) == ([old.id], [new.id], "1.0")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ leaves waiting, and plans again, until nothing is left.
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -181,8 +182,15 @@ class Planner:
         ours = PLATFORMS[release.interpreter.target.platform].repair_requirements
         texts = tuple(sorted({*release.facts.build_requires, *asked, *ours}))
         if texts not in self._environments:
-            self._environments[texts] = select(self._for_builds, Question(texts, preferred=self._versions))
+            self._environments[texts] = self._select_environment(Question(texts, preferred=self._versions))
         return self._environments[texts]
+
+    def _select_environment(self, question: Question) -> dict[str, Selected]:
+        """Constraints are written for the set, so they hold for a build only where its own requirements allow."""
+        if self._constraints:
+            with suppress(BuildFailedError):
+                return select(self._for_builds, replace(question, constraints=self._constraints))
+        return select(self._for_builds, question)
 
     def _downloaded(self, wanted: _Wanted, release: WheelRelease) -> PlannedPackage:
         pin, path = release.pin, self._context.sources.wheel_file(release.pin)
