@@ -82,9 +82,10 @@ def test_a_failure_holds_back_only_its_dependents_and_asking_again_builds_the_re
 def test_all_also_builds_what_a_backend_asks_for_once_it_runs(make, add_sdist, server):
     server.add_wheel("plugin", "1.0", code="origin = 'published'")
     add_sdist("plugin", "files['plugin.py'] = 'origin = \"source\"'")
-    add_sdist("app", "import plugin; files['app.py'] = 'assert %r == \"source\"' % plugin.origin", asks=["plugin"])
+    add_sdist("tool", "import plugin; files['tool.py'] = 'origin = %r' % plugin.origin", asks=["plugin"])
+    add_sdist("app", "import tool; assert tool.origin == 'source'", requires=["tool"])
     made = make("app", "--from-source", "all")
-    assert (made.code, made.built) == (0, ["app", "plugin"])
+    assert (made.code, made.built) == (0, ["app", "plugin", "tool"])
     assert {each["origin"] for each in made.record["packages"]} == {"built"}
     assert make("app", "--from-source", "all").built == []
 

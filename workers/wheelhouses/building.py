@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from wheelyard.core.addresses import Address, IndexRelease
 from wheelyard.core.channels import Ref, RefKind
-from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.errors import BuildFailedError, list_choices
+from wheelyard.core.records import Problem
 from wheelyard.core.targets import Target
 from wheelyard.core.wheelhouses import Origin, Package, PackageState, PackageWheel, PlannedPackage
 from wheelyard.recipes.model import Recipe
@@ -99,7 +100,7 @@ class PackageBuild:
             raise BuildFailedError("bad-requirement", message, "Correct the name or the URL.")
 
     def record(self, store: ArtifactStore, delivery: Delivery, build: int | None = None) -> PlannedPackage:
-        """Remember a successful build for later requests, and return the package as it is now."""
+        """Remember a successful build for later requests, and return the package: ready, or held for the next plan."""
         made, lock = delivery.wheels[0], read_lock(delivery.lock_file, "The lock").inputs
         metadata, lock_sha256 = read_wheel(store.path(made.sha256), made.filename), store.add(delivery.lock_file).sha256
         planned = {(tool.name, tool.version) for tool in self._environment}
@@ -126,6 +127,10 @@ class PackageBuild:
             inputs=(lock_sha256, *delivery.inputs),
         )
         remember(store, self._job.source_key, self.target, earlier)
+        if self._job.is_all and earlier.asked:
+            message = f"Its build asked for {list_choices(earlier.asked)} once it ran, and got published wheels."
+            error = Problem(code="built-again", message=message, hint="Those are built next, and then it is again.")
+            return package.model_copy(update={"state": PackageState.HELD, "error": error})
         return package
 
 

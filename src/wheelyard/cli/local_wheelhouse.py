@@ -125,5 +125,6 @@ class LocalWheelhouse:
             print_log_line(f"Failed: {package}. Its log is {log}")
             found = recorder.facts.get("diagnosis") or error.plain_diagnosis
             return package.model_copy(update={"state": PackageState.FAILED, "error": error.problem, "diagnosis": found})
-        print_log_line(f"Built {built} ({time.monotonic() - started:.0f} s)")
+        again = f". {built.error.message} {built.error.hint}" if built.error else ""
+        print_log_line(f"Built {built} ({time.monotonic() - started:.0f} s){again}")
         return built

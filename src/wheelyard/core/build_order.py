@@ -29,7 +29,7 @@ def newly_held(packages: Sequence[PlannedPackage]) -> list[PlannedPackage]:
     blocking = [each for each in packages if each.state in (PackageState.FAILED, PackageState.HELD)]
     for blocker in blocking:
         fate = "failed" if blocker.state is PackageState.FAILED else "is held back"
-        error = Problem(code="held-back", message=f"Its build needs {blocker}, which {fate}.", hint="Mend that first.")
+        error = Problem(code="held-back", message=f"Its build needs {blocker}, which {fate}.", hint="See that one.")
         for package in (each for each in needed_by[blocker.id] if each.id not in held):
             held[package.id] = package.model_copy(update={"state": PackageState.HELD, "error": error})
             blocking.append(held[package.id])

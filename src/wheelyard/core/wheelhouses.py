@@ -29,7 +29,7 @@ class PackageState(StrEnum):
     BUILDING = auto()
     READY = auto()
     FAILED = auto()
-    HELD = auto()  # a package that its build needs has failed
+    HELD = auto()  # its build needs a package that has failed, or that the plan lacks so far
 
 
 class PackageWheel(BaseModel, frozen=True):
