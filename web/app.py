@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
@@ -22,6 +23,7 @@ from wheelyard.service.api import (
     state,
     tokens,
     webhooks,
+    wheelhouses,
     wheels,
     workers,
 )
@@ -58,7 +60,21 @@ def create_app(service: Service) -> FastAPI:
     app.state.build_counts = BuildCounts()
     app.state.feeds = Feeds(service)
     # Routes are matched in this order, so the index, which gets the most requests, comes first.
-    api = (index, builds, logs, matrices, reproducing, projects, recipes, webhooks, wheels, tokens, workers, state)
+    api: tuple[ModuleType, ...] = (
+        index,
+        builds,
+        logs,
+        matrices,
+        reproducing,
+        projects,
+        recipes,
+        webhooks,
+        wheels,
+        tokens,
+        workers,
+        state,
+    )
+    api += (wheelhouses,)
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)

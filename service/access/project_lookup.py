@@ -9,7 +9,7 @@ from wheelyard.core.errors import InputError, NotFoundError
 from wheelyard.service.access.names import is_valid_name
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.database.queries import list_names_near
-from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.database.tables import WHEELHOUSES, ProjectRow
 
 
 def allowed_to(who: Principal, project_id: Any, role: Role = Role.READ) -> ColumnElement[bool]:
@@ -18,6 +18,11 @@ def allowed_to(who: Principal, project_id: Any, role: Role = Role.READ) -> Colum
         return false()
     own = who.readable_projects if role is Role.READ else who.project_ids
     return true() if own is None else col(project_id).in_(own)
+
+
+def listed_for(who: Principal, role: Role = Role.READ) -> ColumnElement[bool]:
+    """Return the condition that a project was registered by an admin, and that the caller has `role` on it."""
+    return allowed_to(who, ProjectRow.id, role) & (col(ProjectRow.name) != WHEELHOUSES)
 
 
 def look_up_project(session: Session, name: str) -> ProjectRow | None:
@@ -29,7 +34,7 @@ def find_project(session: Session, who: Principal, name: str, role: Role = Role.
     """Return the project if the caller has `role` on it. One that the caller may not read is reported as unknown."""
     row = look_up_project(session, name)
     if row is None or not who.may(Role.READ, row.id):
-        names = list_names_near(session, select(ProjectRow.name).where(allowed_to(who, ProjectRow.id)), name)
+        names = list_names_near(session, select(ProjectRow.name).where(listed_for(who)), name)
         raise NotFoundError(
             "unknown-project",
             f"There is no project {name[:80]!r}. Projects: {names}.",

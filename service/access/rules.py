@@ -1,4 +1,4 @@
-"""Access rules. Each route declares one, as a parameter of type Anyone, Reader, Builder, Admin, Monitor or Owner."""
+"""Access rules. Each route declares one, as a parameter of a type such as Anyone, Reader or Builder."""
 
 import base64
 import hmac
@@ -47,6 +47,7 @@ Reader = Annotated[Principal, Depends(AccessRule(Role.READ))]
 Builder = Annotated[Principal, Depends(AccessRule(Role.BUILD))]
 Admin = Annotated[Principal, Depends(AccessRule(Role.ADMIN))]
 Monitor = Annotated[Principal, Depends(AccessRule(Role.READ, whole_service=True))]
+Operator = Annotated[Principal, Depends(AccessRule(Role.BUILD, whole_service=True))]
 Owner = Annotated[Principal, Depends(AccessRule(Role.ADMIN, whole_service=True))]
 
 

@@ -11,6 +11,7 @@ from wheelyard import __version__
 from wheelyard.service.access.rules import AccessRule
 from wheelyard.service.api import examples
 from wheelyard.service.api.problems import ProblemDocument
+from wheelyard.service.wheelhouses.requests import WheelhouseRequest
 
 _SUMMARY = """Queue builds, follow them, and find their wheels.
 
@@ -33,7 +34,7 @@ def describe_api(app: FastAPI) -> dict[str, Any]:
     schemas = document["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    schemas["ProblemDocument"] = ProblemDocument.model_json_schema()
+    schemas |= {model.__name__: model.model_json_schema() for model in (ProblemDocument, WheelhouseRequest)}
     for name, example in examples.BY_SCHEMA.items():
         schemas[name]["examples"] = [example]
     document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}

@@ -105,7 +105,29 @@ _WORKER = {
     "seen_at": _TIME,
 }
 
+_PACKAGE = {
+    "id": "mylib:1.2.0:built:linux_x86_64",
+    "name": "mylib",
+    "version": "1.2.0",
+    "origin": "built",
+    "source": "pypi:mylib==1.2.0",
+    "is_installed": True,
+    "state": "building",
+    "build": 8,
+}
+_WHEELHOUSE = {
+    "id": 2,
+    "file": "requirements.txt",
+    "python": "3.12",
+    "platform": "linux_x86_64",
+    "status": "running",
+    "created_at": _TIME,
+}
+
 BY_SCHEMA: dict[str, dict[str, Any]] = {
+    "WheelhouseRequest": {"requirements": "mylib==1.2.0\n", "python": "3.12", "from_source": ["mylib"]},
+    "Wheelhouse": _WHEELHOUSE | {"packages": [_PACKAGE], "tasks": [7]},
+    "WheelhousePage": {"wheelhouses": [_WHEELHOUSE], "next_before": None},
     "BuildRequest": {
         "project": "mylib",
         "branch": "main",

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wheelyard.core.limits import LARGEST_BODY, LARGEST_HEADERS, LARGEST_PUSH_BODY
+from wheelyard.core.limits import LARGEST_BODY, LARGEST_HEADERS, LARGEST_PUSH_BODY, LARGEST_WHEELHOUSE_BODY
 from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.core.settings import Settings
 from wheelyard.service.api.problems import BodyError, HttpProblem
@@ -18,7 +18,10 @@ from wheelyard.service.api.write_rate import WriteRate
 
 _HOST = re.compile(r"(?P<name>[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 _PREFIX = re.compile(r"(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)+")
-_PUSH_PATH = re.compile(r"/api/v1/projects/[^/]+/webhooks/[^/]+$")
+_LARGER_BODIES = {
+    re.compile(r"/api/v1/projects/[^/]+/webhooks/[^/]+$"): LARGEST_PUSH_BODY,
+    re.compile(r"/wheelhouses$"): LARGEST_WHEELHOUSE_BODY,
+}
 _SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -50,13 +53,13 @@ class FrontDoor:
             await send(message)
 
         scope = dict(scope)
-        limit = LARGEST_PUSH_BODY if _PUSH_PATH.search(scope["path"]) else LARGEST_BODY
+        limit = next((size for path, size in _LARGER_BODIES.items() if path.search(scope["path"])), LARGEST_BODY)
         problem = _check_headers(scope) or self._apply_proxy_headers(scope)
         if problem := problem or self._write_rate.check(scope) or _check_length(scope, limit):
             await problem.response()(scope, receive, send_with_headers)
             return
         receive = _limit_body(receive, limit)
-        if limit == LARGEST_BODY and "json" in Headers(scope=scope).get("content-type", "json").lower():
+        if limit != LARGEST_PUSH_BODY and "json" in Headers(scope=scope).get("content-type", "json").lower():
             receive = _limit_nesting(receive)
         await self._app(scope, receive, send_with_headers)
 

@@ -17,6 +17,7 @@ from wheelyard.service.builds.downloads import forget_downloads
 from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.logs import append_lines, read_lines
 from wheelyard.service.builds.scheduling import Needs, Queue, count_waiting_for
+from wheelyard.service.builds.wheelhouse_order import count_queued_after
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, KeptFileRow, ProjectRow, StepRow, WheelRow, WorkerRow, now
 from wheelyard.service.fleet.heartbeats import sign_off
@@ -142,7 +143,7 @@ class Claim:
     def finish(self, error: WheelyardError | None) -> None:
         with self.writing() as (session, build):
             end_build(session, self.service.settings, build, error)
-            freed = count_waiting_for(session, build.id)
+            freed = count_waiting_for(session, build.id) + count_queued_after(session, build)
         self.service.broker.announce(self.build.id)
         if freed:
             self.service.broker.wake(freed)

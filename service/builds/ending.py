@@ -12,6 +12,7 @@ from wheelyard.service.builds.address import service_url
 from wheelyard.service.builds.downloads import end_downloads
 from wheelyard.service.builds.follow_ups import follow_up
 from wheelyard.service.builds.views import describe_build
+from wheelyard.service.builds.wheelhouse_order import advance_wheelhouses
 from wheelyard.service.database.tables import BuildRow, NoticeRow, ProjectRow, now
 
 
@@ -24,6 +25,7 @@ def end_build(session: Session, settings: Settings, build: BuildRow, error: Whee
     end_downloads(session, build)
     # In the same transaction, so that a crash can lose neither the verification task nor the notification.
     follow_up(session, build)
+    advance_wheelhouses(session, build)
     if build.task == Task.BUILD and session.get_one(ProjectRow, build.project_id).notify_url:
         url = service_url(session, settings)
         described = describe_build(session, build, url).model_dump(mode="json")

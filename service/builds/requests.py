@@ -120,6 +120,9 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
         raise ConflictError("build-not-ended", f"Build {row.id} is still {row.status}.", "Wait for it, or cancel it.")
     if row.status == Status.SUCCEEDED:
         raise ConflictError("build-succeeded", f"Build {row.id} has succeeded.", "Queue a new build instead.")
+    if row.task in (Task.WHEELHOUSE, Task.PACKAGE):
+        hint = "Ask for the wheelhouse again, which builds only what is missing."
+        raise ConflictError("part-of-wheelhouse", f"Build {row.id} is part of a wheelhouse.", hint)
     row.status, row.error, row.started_at, row.finished_at = Status.QUEUED, None, None, None
     row.cancel_requested, row.lost_attempts, row.diagnosis, row.files = False, 0, None, []
     forget_downloads(session, row)

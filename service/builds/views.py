@@ -27,6 +27,8 @@ _STEPS = {
     Task.PREFLIGHT: (StepName.FETCH, StepName.PREFLIGHT),
     Task.VERIFY: (StepName.FETCH, StepName.VERIFY),
     Task.BUNDLE: (StepName.FETCH, StepName.PUBLISH),
+    Task.WHEELHOUSE: (StepName.LOCK, StepName.PUBLISH, StepName.TEST),
+    Task.PACKAGE: tuple(StepName),
 }
 
 

@@ -18,7 +18,7 @@ from wheelyard.recipes.ready import is_recipe_name, ready_recipe
 from wheelyard.recipes.values import Host
 from wheelyard.service.access.names import check_name
 from wheelyard.service.access.principals import ForbiddenError, Principal, Role
-from wheelyard.service.access.project_lookup import allowed_to, find_project
+from wheelyard.service.access.project_lookup import find_project, listed_for
 from wheelyard.service.database.queries import NamePage
 from wheelyard.service.database.tables import ProjectRow
 
@@ -141,13 +141,13 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
 
 def list_projects(session: Session, who: Principal, page: NamePage) -> tuple[list[ProjectRow], str | None]:
     """Return a page of projects, and the next page's `after`."""
-    return page.read(session, select(ProjectRow).where(allowed_to(who, ProjectRow.id)), ProjectRow.name)
+    return page.read(session, select(ProjectRow).where(listed_for(who)), ProjectRow.name)
 
 
 def project_names(
     session: Session, who: Principal, page: NamePage, role: Role = Role.READ
 ) -> tuple[list[str], str | None]:
-    return page.read(session, select(ProjectRow.name).where(allowed_to(who, ProjectRow.id, role)), ProjectRow.name)
+    return page.read(session, select(ProjectRow.name).where(listed_for(who, role)), ProjectRow.name)
 
 
 def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str]) -> None:

@@ -37,14 +37,16 @@ ALLOWED = {
         GET /api/v1/workers, GET /metrics, GET /api/v1/signing-key, GET /api/v1/builds/{build_id}/files/{name},
         GET /builds/{build_id}/compare, GET /builds/{build_id}/downloads,
         GET /api/v1/builds/{build_id}/compare/{other_id}, GET /api/v1/matrices/{matrix},
-        GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview
+        GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview,
+        GET /api/v1/wheelhouses, GET /api/v1/wheelhouses/{wheelhouse_id}
     """,
     "build": """
         POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,
         POST /api/v1/matrices/{matrix}/retry, POST /matrices/{matrix}/retry,
         GET /api/v1/projects/{name}/refs, GET /builds/new, POST /builds, POST /builds/{build_id}/cancel,
         POST /builds/{build_id}/retry, POST /builds/{build_id}/follow-up, POST /api/v1/builds/{build_id}/verify,
-        POST /api/v1/builds/{build_id}/bundle, GET /api/v1/builds/{build_id}/bundle, POST /builds/{build_id}/refresh
+        POST /api/v1/builds/{build_id}/bundle, GET /api/v1/builds/{build_id}/bundle, POST /builds/{build_id}/refresh,
+        POST /api/v1/wheelhouses/{wheelhouse_id}/cancel, POST /api/v1/wheelhouses/{wheelhouse_id}/retry
     """,
     "project admin": """
         PATCH /api/v1/projects/{name}, POST /api/v1/wheels/{wheel_id}/yank, POST /api/v1/wheels/{wheel_id}/unyank,
@@ -56,7 +58,9 @@ ALLOWED = {
     "admin": """
         POST /api/v1/projects, GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name},
         POST /projects, GET /tokens, POST /tokens, POST /tokens/{name}/revoke,
-        POST /api/v1/workers/{worker}/drain, POST /api/v1/workers/{worker}/resume
+        POST /api/v1/workers/{worker}/drain, POST /api/v1/workers/{worker}/resume,
+        POST /api/v1/wheelhouses, DELETE /api/v1/wheelhouses/{wheelhouse_id},
+        POST /api/v1/wheelhouses/{wheelhouse_id}/pin, POST /api/v1/wheelhouses/{wheelhouse_id}/unpin
     """,
 }
 NEEDS = {" ".join(route.split()): level for level, routes in ALLOWED.items() for route in routes.split(",")}
@@ -73,9 +77,11 @@ def closed(tmp_path):
     [wheel] = site.publish(make_wheel(tmp_path, "demo", "1.0"))["wheels"]
     site.publish(make_wheel(tmp_path, "demo", "1.0"), "branch/main")
     site.queue(python=["3.9", "3.10"])
+    site.admin.post("/api/v1/wheelhouses", json={"requirements": "demo"})
     site.path_values = wheel | {"build_id": 1, "wheel_id": 1, "matrix": 3, "name": "demo", "forge": "github"}
     site.path_values |= {
         "other_id": 2,
+        "wheelhouse_id": 1,
         "kind": "branch",
         "ref": "main",
         "variant": "cpu",
@@ -94,6 +100,11 @@ def ask(site, client, method, path, **options):
     return client.request(method, url, follow_redirects=False, **body, **options)
 
 
+def is_about_all(path):
+    """The metrics and the wheelhouses are about every project, so a token for one may not read them."""
+    return path == "/metrics" or "/wheelhouse" in path
+
+
 def routes(site):
     return [(method, path, NEEDS[f"{method.replace('HEAD', 'GET')} {path}"]) for method, path, _ in rules_of(site.app)]
 
@@ -108,8 +119,6 @@ def test_every_route_has_a_rule(site):
 @pytest.mark.parametrize("by", ["token", "session"])
 def test_each_role_gets_exactly_its_routes(closed, level, by):
     scope = {"project": "demo"} if level == "project admin" else {}
-    # The metrics are about every project, so a token for one may not read them.
-    beyond_scope = {"/metrics"} if scope else set()
     token = None if level == "anyone" else closed.token("walker", level.split()[-1], **scope)
     for method, path, needed in routes(closed):
         if by == "token" or token is None:
@@ -123,7 +132,7 @@ def test_each_role_gets_exactly_its_routes(closed, level, by):
             continue
         # /sign-in answers 401 to a form with no token, whatever the caller's role.
         refused = response.status_code in (401, 403) and not path.startswith("/sign-in")
-        assert refused == (LEVELS.index(level) < LEVELS.index(needed) or path in beyond_scope), (
+        assert refused == (LEVELS.index(level) < LEVELS.index(needed) or bool(scope and is_about_all(path))), (
             method,
             path,
             response.text,
@@ -147,7 +156,7 @@ def test_a_token_for_one_project_sees_and_changes_nothing_of_another(closed):
         if needed in ("read", "build", "project admin"):
             response = ask(closed, stranger, method, path)
             about_demo = (
-                path == "/metrics"
+                is_about_all(path)
                 or "{" in path.replace("{variant}/simple/", "").replace("{kind}/{ref}", "")
                 or method == "POST"
             )

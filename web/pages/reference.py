@@ -18,6 +18,7 @@ router = APIRouter()
 Schema = dict[str, Any]
 
 _PATH_EXAMPLES = {
+    "wheelhouse_id": "2",
     "build_id": "7",
     "other_id": "9",
     "matrix": "7",

@@ -60,6 +60,8 @@ class Task(StrEnum):
     PREFLIGHT = auto()
     VERIFY = auto()
     BUNDLE = auto()
+    WHEELHOUSE = auto()  # resolves a wheelhouse's requirements, and tests the set once it is complete
+    PACKAGE = auto()  # builds one package of a wheelhouse
 
 
 class FollowUp(BaseModel, frozen=True):
@@ -249,6 +251,7 @@ class Build(BaseModel, frozen=True):
     not_varied: list[str] = []
     task: Task = Task.BUILD
     of_build: int | None = Field(default=None, description="The build that this verifies or bundles.")
+    wheelhouse: int | None = Field(default=None, description="The wheelhouse that it works for.")
     follow_ups: list[FollowUp] = Field(default=[], description="The latest task of each kind about this build.")
     bundle_url: str | None = None
     added: list[Addition] = Field(default=[], description="The packages that Wheelyard added by itself.")

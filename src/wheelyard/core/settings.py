@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     port: int = Field(default=8000, ge=1, le=65535)
     admin_token: SecretStr | None = None
     open_reads: bool = False
+    wheelhouse_role: Literal["admin", "build"] = "admin"
     writes_per_minute: PositiveInt = 20_000
     public_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[\w.~/-]*)?$")
     host_names: Annotated[frozenset[str], NoDecode] = frozenset()
@@ -90,6 +91,7 @@ class Settings(BaseSettings):
 
     gc_hours: float = Field(default=6, ge=0)
     keep_wheels: _Keep = Retention.parse("90d")
+    keep_wheelhouses: _Keep = Retention.parse("90d")
     keep_logs: _Keep = Retention.parse("180d, 20GiB")
     keep_mirrors: _Keep = Retention.parse("30d, 50GiB")
     keep_caches: _Keep = Retention.parse("30d, 50GiB")

@@ -110,6 +110,7 @@ class Wheelhouse(BaseModel, frozen=True):
     report_url: str | None = None
     install_command: str | None = None
     requested_by: str | None = None
+    pinned: bool = Field(default=False, description="Retention never removes it.")
     created_at: datetime
     finished_at: datetime | None = None
 

@@ -1,0 +1,1 @@
+"""Wheelhouses: asking for them, describing them, and what they offer."""
