@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.projects import commit, make_sdist, scripted_project, write
+from support.projects import commit, make_sdist, make_wheel, scripted_project, write
 from support.servers import FileServer
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.build_order import has_ended, newly_held, startable
@@ -14,7 +14,9 @@ from wheelyard.core.errors import WheelyardError
 from wheelyard.core.progress import Progress
 from wheelyard.core.targets import Target
 from wheelyard.core.wheelhouses import FromSource, Origin, PackageState, PlannedPackage
+from wheelyard.recipes.requirement_sets.model import RequirementSet
 from wheelyard.recipes.requirement_sets.reading import read_uploaded
+from wheelyard.recipes.requirements import Requirements, Wanted
 from wheelyard.workers.wheelhouses.context import wheelhouse_context
 from wheelyard.workers.wheelhouses.cycles import without_cycles
 from wheelyard.workers.wheelhouses.planning import Planner
@@ -207,6 +209,30 @@ def test_a_dependency_s_url_is_its_only_source_and_must_be_allowed(plan, server,
         assert refusal(plan, "app").code == "address-not-allowed"
         assert other.requests == []
         assert list(origins(plan("helper\napp", hosts=["127.0.0.2"]))) == ["app 1.0", "helper 1.0"]
+
+
+def test_a_url_in_an_unused_extra_or_in_another_s_build_has_no_say(plan, server, add_sdist):
+    server.add_wheel("helper", "1.0")
+    url = f"{server.url}/elsewhere/{make_wheel(server.folder / 'elsewhere', 'helper', '1.0').name}"
+    server.add_wheel("app", "1.0", depends=["helper", "helper @ https://example.test/helper.zip ; extra == 'dev'"])
+    add_sdist("odd", requires=[f"helper @ {url}"])
+    add_sdist("plain", requires=["helper"])
+    _, helper, odd, plain, of_url = plan("app\nodd\nplain")
+    assert ("/simple/" in helper.source, plain.built_with) == (True, [helper.id])
+    assert (of_url.source, odd.built_with) == (url, [of_url.id])
+
+
+def test_a_stranger_s_package_may_not_name_a_local_path_though_the_user_may(pipeline, server, tmp_path):
+    folder = scripted_project(tmp_path / "private", name="private")
+    server.add_wheel("app", "1.0", depends=[f"private @ {folder.as_uri()}"])
+
+    def planned(*texts):
+        wanted = RequirementSet(Requirements(tuple(map(Wanted, texts))), AllowedAddresses(frozenset(), True))
+        with wheelhouse_context(pipeline.resources, "command-test", Progress(print)) as context:
+            return Planner(context, Target("3.12"), wanted, FromSource()).plan()
+
+    assert refusal(planned, "app").code == "address-not-allowed"
+    assert [each.name for each in planned("app", f"private @ {folder.as_uri()}")] == ["app", "private"]
 
 
 def test_a_repository_whose_version_is_unknown_satisfies_its_dependents_until_it_is_built(plan, server, tmp_path):

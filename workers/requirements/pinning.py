@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
-from packaging.tags import parse_tag
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
-from wheelyard.core.addresses import AllowedAddresses, IndexRelease, hide_credentials, parse_ref
+from wheelyard.core.addresses import AllowedAddresses, IndexRelease, hide_credentials
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import digest_of
 from wheelyard.core.kept_folders import kept_folder
@@ -19,7 +17,6 @@ from wheelyard.core.records import Diagnosis
 from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.images.layers import FILE_TIME
 from wheelyard.recipes.changes import render_change
-from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.requirements import Requirements, Search
 from wheelyard.wheels.artifacts import WheelMetadata, read_wheel
 from wheelyard.workers.builder.building import Builder
@@ -34,6 +31,7 @@ from wheelyard.workers.lock.model import (
     source_identity,
 )
 from wheelyard.workers.requirements.guessing import Guess
+from wheelyard.workers.requirements.urls import RequirementUrl, plan_for, require_name
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.index import IndexFile
 from wheelyard.workers.sources.project_files import BuildSystem, read_build_system
@@ -118,29 +116,10 @@ class Pinner:
         return sha256
 
     def pin_url(self, name: str, url: str, search: Search) -> Pin:
-        sources = self._context.sources
-        plain, fragment = urldefrag(url)
-        package_dir = parse_qs(fragment).get("subdirectory", ["."])[0]
-        path = urlsplit(plain).path
-        if plain.startswith("git+"):
-            ref = path.rpartition("@")[2] if "@" in path else None
-            repository = plain.removeprefix("git+").removesuffix(f"@{ref}")
-            fetched = sources.pin_git(repository, parse_ref(ref) if ref else None, self._allowed, trusted=False)
-            return self._pin_source(name, fetched.source, package_dir, search)
-        if not path.endswith(".whl"):
-            return self._pin_source(name, sources.pin_sdist(url, self._allowed), package_dir, search)
-        sha256, filename = sources.keep_file(url, self._allowed), unquote(path).rpartition("/")[2]
-        wheel = read_wheel(sources.stored_file(sha256), filename)
-        _require_name(name, wheel, plain)
-        if self._interpreter.rank(tag for text in wheel.tags for tag in parse_tag(text)) is None:
-            raise BuildFailedError(
-                "unsatisfiable-requirements",
-                f"{filename} cannot be installed on Python {self._interpreter.target.python}, on "
-                f"{self._interpreter.target.spec.title} with glibc {self._interpreter.glibc}.",
-                "Give the URL of a wheel that can. A marker, as in `; python_version == '3.12'`, chooses among URLs.",
-            )
-        pin = WheelPin(name=name, version=wheel.version, filename=filename, sha256=sha256, url=hide_credentials(plain))
-        self.named_by_url.append(pin)
+        sources, named = self._context.sources, RequirementUrl(url)
+        if not named.is_wheel:
+            return self._pin_source(name, named.pin_source(sources, self._allowed), named.package_dir, search)
+        self.named_by_url.append(pin := named.pin_wheel(name, sources, self._allowed, self._interpreter))
         return pin
 
     def metadata(self, pin: Pin) -> WheelMetadata:
@@ -159,7 +138,7 @@ class Pinner:
         self._being_built.append(name)
         self._fetched.append(source)
         try:
-            plan = _plan_for(package_dir)
+            plan = plan_for(package_dir)
             with self._context.tree_of(source) as tree:
                 system = read_build_system(tree, plan)
             self._require_toolchains(name, system)
@@ -177,7 +156,7 @@ class Pinner:
             built_with=built_with,
             dependencies=planned.dependencies,
         )
-        _require_name(name, wheel := self.metadata(pin), source.url)
+        require_name(name, (wheel := self.metadata(pin)).name, source.url)
         return pin.model_copy(update={"version": wheel.version})
 
     def _require_toolchains(self, name: str, system: BuildSystem) -> None:
@@ -208,7 +187,7 @@ class Pinner:
             for source in (pin.source, *(crates.source for crates in pin.dependencies.git_crates)):
                 if source not in self._fetched:
                     self._context.sources.require(source, self._allowed)
-            planned = PlannedSource(pin.source, _plan_for(pin.package_dir), dependencies=pin.dependencies)
+            planned = PlannedSource(pin.source, plan_for(pin.package_dir), dependencies=pin.dependencies)
             environment = self._supplier.environment(pin.built_with)
             with self._context.tree_of(pin.source) as tree:
                 built = self._builder.build(tree, planned, read_build_system(tree, planned.plan), environment)
@@ -223,23 +202,6 @@ class Pinner:
         setup = self._builder.setup
         builder = [self._context.runner.revision, setup.image.digest, setup.target.platform, setup.added_toolchains]
         return digest_of([builder, what, [pin_identity(pin) for pin in pins]])
-
-
-def _require_name(name: str, wheel: WheelMetadata, url: str) -> None:
-    if wheel.name != name:
-        message = f"{hide_credentials(url)} is required as {name}, but it is the package {wheel.name}."
-        raise BuildFailedError("bad-requirement", message, "Correct the name or the URL.")
-
-
-def _plan_for(package_dir: str) -> Plan:
-    try:
-        return Plan.model_validate({"package-dir": package_dir})
-    except ValidationError:
-        raise BuildFailedError(
-            "bad-requirement",
-            f"The subdirectory {package_dir[:80]!r} in a requirement's URL is not inside its source.",
-            "Give a relative path with no `..`.",
-        ) from None
 
 
 def _comes_from_url(pin: Pin) -> bool:

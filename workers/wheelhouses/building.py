@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from wheelyard.core.addresses import Address, IndexRelease
 from wheelyard.core.channels import Ref, RefKind
-from wheelyard.core.errors import BuildFailedError, list_choices
+from wheelyard.core.errors import list_choices
 from wheelyard.core.records import Problem
 from wheelyard.core.targets import Target
 from wheelyard.core.wheelhouses import Origin, Package, PackageState, PackageWheel, PlannedPackage
@@ -18,6 +18,7 @@ from wheelyard.storage.store import ArtifactStore
 from wheelyard.wheels.artifacts import Delivery, read_wheel
 from wheelyard.workers.lock.model import ArchiveSource, GitSource, Source, WheelPin
 from wheelyard.workers.lock.reading import read_lock
+from wheelyard.workers.requirements.urls import RequirementUrl, require_name
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.at_hand import NONE_AT_HAND, WheelsAtHand
 from wheelyard.workers.sources.choice import SourceChoice
@@ -39,10 +40,11 @@ class Job(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, context: BuildContext, release: SourceRelease, *, is_all: bool, has_all_it_asks: bool) -> Self:
-        source = release.facts.source if release.sha256 else release.source
+        # One from the worker's index need not be downloaded again here.
+        source = release.facts.source if release.facts.source.url.startswith("pypi:") else release.source
         if isinstance(source, ArchiveSource) and not source.url.startswith("pypi:"):
             # Another worker may lack the credentials to fetch it, or the right to follow its redirects.
-            context.resources.artifacts.add(context.sources.stored_file(getattr(release.source, "sha256", "")))
+            context.resources.artifacts.add(context.sources.stored_file(source.sha256))
         shared = {"is_all": is_all, "has_all_it_asks": has_all_it_asks, "package_dir": release.plan.package_dir}
         url = release.url if isinstance(source, GitSource) else source.url
         return cls.model_validate({"source": source, "source_key": release.key, "url": url, **shared})
@@ -55,10 +57,8 @@ class _PlannedSource(SourceChoice):
     def pin(self, sources: Sources, address: Address, ref: str | None, *, as_it_stands: bool) -> Fetched:
         source = self._job.source
         allowed = sources.allowed_for(source)
-        if isinstance(source, GitSource) and not sources.still_has(source) and source.snapshot is None:
-            repository = self._job.url.removeprefix("git+").partition("#")[0]
-            repository = repository.rpartition("@")[0] if "@" in repository.split("/", 3)[-1] else repository
-            sources.pin_git(repository, source.commit, allowed, trusted=False)
+        if isinstance(source, GitSource) and self._job.url.startswith("git+") and not sources.still_has(source):
+            RequirementUrl(self._job.url).pin_source(sources, allowed, source.commit)
         if not sources.still_has(source):
             sources.require(source, allowed)
         # As a release, so that its file name has no build tag.
@@ -93,11 +93,7 @@ class PackageBuild:
         return [tool for tool in self._tools if tool.id in self._package.built_with]
 
     def check_name(self, distribution: str) -> None:
-        if canonicalize_name(distribution) != self._package.name:
-            message = (
-                f"{self._package.source} is required as {self._package.name}, but it is the package {distribution}."
-            )
-            raise BuildFailedError("bad-requirement", message, "Correct the name or the URL.")
+        require_name(self._package.name, canonicalize_name(distribution), self._package.source)
 
     def record(self, store: ArtifactStore, delivery: Delivery, build: int | None = None) -> PlannedPackage:
         """Remember a successful build for later requests, and return the package: ready, or held for the next plan."""

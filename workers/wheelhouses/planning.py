@@ -27,11 +27,11 @@ from wheelyard.workers.platforms.registry import PLATFORMS
 from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.wheelhouses.building import Job
-from wheelyard.workers.wheelhouses.catalogue import Catalogue, Choice
+from wheelyard.workers.wheelhouses.catalogue import Catalogue, Choice, HashedPin
 from wheelyard.workers.wheelhouses.cycles import without_cycles
 from wheelyard.workers.wheelhouses.history import EarlierBuild
 from wheelyard.workers.wheelhouses.releases import SourceRelease, WheelRelease
-from wheelyard.workers.wheelhouses.resolving import Selected, dependencies_among, select
+from wheelyard.workers.wheelhouses.resolving import NamedUrl, Resolution, Selected, dependencies_among
 from wheelyard.workers.wheelhouses.uv_resolver import Question
 
 _THREADS = 4
@@ -46,7 +46,9 @@ class _Wanted:
     def id(self) -> str:
         release = self.selected.choice.release
         origin = Origin.BUILT if isinstance(release, SourceRelease) else _origin_of(release)
-        return f"{self.selected.name}:{self.selected.version}:{origin}:{self.platform}"
+        # A URL's file must not stand in for the index's file of the same version.
+        place = f":{digest_of([release.address])[:16]}" * self.selected.choice.is_named_by_url
+        return f"{self.selected.name}:{self.selected.version}:{origin}:{self.platform}{place}"
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,10 @@ class Planner:
         self._direct = [each for each in listed.wanted if self._interpreter.needs(parse_requirement(each.text))]
         constraints = [each for each in listed.constraints if self._interpreter.needs(parse_requirement(each.text))]
         self._constraints = [each.text for each in constraints]
-        hashes = {each.name: each.hashes for each in (*constraints, *self._direct) if each.hashes}
-        self._for_set = Catalogue(context, wanted, from_source, self._interpreter, {}, hashes)
+        hashed = (each for each in (*constraints, *self._direct) if each.hashes)
+        pins = {each.name: HashedPin(parse_requirement(each.text).specifier, each.hashes) for each in hashed}
+        self._for_set = Catalogue(context, wanted, from_source, self._interpreter, pins)
+        self._urls: Mapping[str, NamedUrl] = {}
         self._versions: dict[str, Version] = {}
         self._environments: dict[tuple[str, ...], dict[str, Selected]] = {}
 
@@ -74,9 +78,9 @@ class Planner:
     def _for_builds(self) -> Catalogue:
         """Build requirements run in the builder image, whatever platform the wheelhouse is for."""
         if self._target.platform == NATIVE.name:
-            return replace(self._for_set, hashes={})
+            return replace(self._for_set, pins={}) if self._for_set.pins else self._for_set
         native = default_setup(replace(self._target, platform=NATIVE.name)).interpreter
-        return Catalogue(self._context, self._wanted, self._from_source, native, {})
+        return Catalogue(self._context, self._wanted, self._from_source, native)
 
     def plan(self, earlier: Sequence[PlannedPackage] = ()) -> list[PlannedPackage]:
         """`earlier` is the last plan of the same request, with the outcomes of its builds."""
@@ -91,7 +95,9 @@ class Planner:
         packages, published = self._examine_all(list(wanted.values()), installed)
         direct = {each.name for each in self._direct}
         for name, each in wanted.items():
-            requires = [wanted[other.name].id for other in dependencies_among(each.selected, installed, self._for_set)]
+            requires = [
+                wanted[other.name].id for other in dependencies_among(each.selected, installed, self._interpreter)
+            ]
             role = {"is_installed": True, "is_direct": name in direct, "requires": requires}
             packages[each.id] = packages[each.id].model_copy(update=role)
         acyclic = without_cycles(packages, published.keys(), lambda key: self._downloaded_instead(published[key]))
@@ -106,7 +112,9 @@ class Planner:
         search = self._wanted.requirements.search
         texts = [each.text for each in self._direct]
         question = Question(texts, self._constraints, (), self._versions, search.prereleases, search.dependencies)
-        return select(self._for_set, question)
+        selected = (resolution := Resolution(self._for_set, {})).select(question)
+        self._urls = resolution.urls
+        return selected
 
     def _examine_all(
         self, wanted: list[_Wanted], installed: Mapping[str, Selected]
@@ -181,16 +189,20 @@ class Planner:
     def _environment_of(self, release: SourceRelease, asked: Sequence[str]) -> dict[str, Selected]:
         ours = PLATFORMS[release.interpreter.target.platform].repair_requirements
         texts = tuple(sorted({*release.facts.build_requires, *asked, *ours}))
+        question = Question(texts, preferred=self._versions)
+        if any("@" in text for text in texts):  # whether a URL may be followed depends on whose it is
+            return self._select_environment(question, release)
         if texts not in self._environments:
-            self._environments[texts] = self._select_environment(Question(texts, preferred=self._versions))
+            self._environments[texts] = self._select_environment(question, release)
         return self._environments[texts]
 
-    def _select_environment(self, question: Question) -> dict[str, Selected]:
+    def _select_environment(self, question: Question, release: SourceRelease) -> dict[str, Selected]:
         """Constraints are written for the set, so they hold for a build only where its own requirements allow."""
         if self._constraints:
             with suppress(BuildFailedError):
-                return select(self._for_builds, replace(question, constraints=self._constraints))
-        return select(self._for_builds, question)
+                limited = replace(question, constraints=self._constraints)
+                return Resolution(self._for_builds, self._urls).select(limited, release)
+        return Resolution(self._for_builds, self._urls).select(question, release)
 
     def _downloaded(self, wanted: _Wanted, release: WheelRelease) -> PlannedPackage:
         pin, path = release.pin, self._context.sources.wheel_file(release.pin)

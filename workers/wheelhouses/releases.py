@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
 from packaging.metadata import parse_email
-from packaging.utils import parse_wheel_filename
 from packaging.version import Version
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from wheelyard.core.addresses import (
     AllowedAddresses,
@@ -16,9 +14,8 @@ from wheelyard.core.addresses import (
     LocalPath,
     hide_credentials,
     local_path_of,
-    parse_ref,
 )
-from wheelyard.core.errors import BuildFailedError, InputError
+from wheelyard.core.errors import InputError
 from wheelyard.core.files import digest_of
 from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.usage import use
@@ -26,6 +23,7 @@ from wheelyard.recipes.plans import Plan
 from wheelyard.wheels.artifacts import read_wheel
 from wheelyard.workers.lock.model import Source, WheelPin, source_identity
 from wheelyard.workers.platforms.interpreter import Interpreter
+from wheelyard.workers.requirements.urls import RequirementUrl, plan_for
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.at_hand import file_of
 from wheelyard.workers.sources.index import IndexFile
@@ -134,45 +132,13 @@ def release_at(
     context: BuildContext, interpreter: Interpreter, name: str, url: str, allowed: AllowedAddresses
 ) -> Release:
     """`url` is that of a requirement: a wheel, an sdist, a git repository or a folder."""
-    sources, (plain, fragment) = context.sources, urldefrag(url)
-    path = urlsplit(plain).path
-    if path.endswith(".whl") and not plain.startswith("git+"):
-        sha256, filename = sources.keep_file(url, allowed), unquote(path).rpartition("/")[2]
-        wheel = read_wheel(sources.stored_file(sha256), filename)
-        _require_fit(name, wheel.name, filename, interpreter)
-        pin = WheelPin(name=name, version=wheel.version, filename=filename, sha256=sha256, url=hide_credentials(plain))
-        return WheelRelease(context, name, file_of(pin, wheel.requires_python))
+    sources, named = context.sources, RequirementUrl(url)
+    if named.is_wheel:
+        return WheelRelease(context, name, file_of(named.pin_wheel(name, sources, allowed, interpreter)))
 
     def pin_source() -> Source:
-        if plain.startswith("git+"):
-            ref = path.rpartition("@")[2] if "@" in path else None
-            repository = plain.removeprefix("git+").removesuffix(f"@{ref}")
-            return sources.pin_git(repository, parse_ref(ref) if ref else None, allowed, trusted=False).source
-        allowed.check(plain)
-        if (folder := local_path_of(plain)) and folder.is_dir():
+        if allowed.local_paths and (folder := local_path_of(named.plain)) and folder.is_dir():
             return sources.pin(LocalPath(folder), None, as_it_stands=True).source
-        return sources.pin_sdist(url, allowed)
+        return named.pin_source(sources, allowed)
 
-    return SourceRelease(context, interpreter, name, url, pin_source, plan=_plan_for(fragment))
-
-
-def _require_fit(name: str, found: str, filename: str, interpreter: Interpreter) -> None:
-    if found != name:
-        message = f"{filename} is required as {name}, but it is the package {found}."
-        raise BuildFailedError("bad-requirement", message, "Correct the name or the URL.")
-    if interpreter.rank(parse_wheel_filename(filename)[3]) is None:
-        target = interpreter.target
-        raise BuildFailedError(
-            "unsatisfiable-requirements",
-            f"{filename} cannot be installed on Python {target.python}, on {target.spec.title}.",
-            "Give the URL of a wheel that can, or of its source.",
-        )
-
-
-def _plan_for(fragment: str) -> Plan:
-    folder = parse_qs(fragment).get("subdirectory", ["."])[0]
-    try:
-        return Plan.model_validate({"package-dir": folder})
-    except ValidationError:
-        message = f"The subdirectory {folder[:80]!r} in a requirement's URL is not inside its source."
-        raise BuildFailedError("bad-requirement", message, "Give a relative path with no `..`.") from None
+    return SourceRelease(context, interpreter, name, url, pin_source, plan=plan_for(named.package_dir))
