@@ -7,7 +7,7 @@ import tomllib
 import pytest
 import uv
 
-from tests.support.wheelhouse_records import package_in, wheelhouse_of
+from support.wheelhouse_records import package_in, wheelhouse_of
 from wheelyard.core.records import Diagnosis, Problem
 from wheelyard.core.wheelhouses import Wheelhouse
 from wheelyard.wheels.wheelhouse_files import files_beside_wheels, render_pylock

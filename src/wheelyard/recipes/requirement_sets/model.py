@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.records import Finding
@@ -18,4 +19,8 @@ class RequirementSet:
     locked_urls: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # The Pythons that the file says it is for, as a specifier.
     requires_python: str | None = None
+    # If there are any, one of these markers must hold for the target.
+    environments: tuple[str, ...] = ()
+    # The files on this machine that it was read from.
+    paths: tuple[Path, ...] = ()
     findings: tuple[Finding, ...] = ()
