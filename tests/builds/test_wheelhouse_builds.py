@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.commands import HOST_PYTHON, pip, run
-from support.projects import compiling_project, make_sdist, scripted_project
+from support.projects import compiling_project, make_sdist, make_wheel, scripted_project
 
 pytestmark = pytest.mark.sandbox
 
@@ -114,3 +114,16 @@ def test_a_list_that_is_taken_as_it_is_has_its_gaps_found(make, server):
         1,
         ["conflicting-versions", "missing-dependency"],
     )
+
+
+@pytest.mark.long
+def test_a_wheel_that_was_built_with_a_url_s_tool_serves_only_that_content(make, add_sdist, server):
+    add_sdist("app", requires=["tool"])
+    server.add_wheel("tool", "1.0")
+
+    def with_own_tool(code):
+        wheel = make_wheel(server.folder / "own", "tool", "1.0", code=code)
+        return make(f"app\ntool @ {server.url}/own/{wheel.name}", "--allow-host", "127.0.0.1").built
+
+    assert [with_own_tool("a = 1"), with_own_tool("a = 1"), with_own_tool("a = 2")] == [["app"], [], ["app"]]
+    assert [make("app").built, make("app").built] == [["app"], []]

@@ -35,17 +35,17 @@ class Job(BaseModel, frozen=True):
     url: str
     package_dir: str
     is_all: bool
-    # Its environment includes what its backend asked for in an earlier build.
-    has_all_it_asks: bool
+    # What its backend asked for in an earlier build, which its environment includes.
+    also_given: tuple[str, ...]
 
     @classmethod
-    def of(cls, context: BuildContext, release: SourceRelease, *, is_all: bool, has_all_it_asks: bool) -> Self:
+    def of(cls, context: BuildContext, release: SourceRelease, *, is_all: bool, also_given: Sequence[str]) -> Self:
         # One from the worker's index need not be downloaded again here.
         source = release.facts.source if release.facts.source.url.startswith("pypi:") else release.source
         if isinstance(source, ArchiveSource) and not source.url.startswith("pypi:"):
             # Another worker may lack the credentials to fetch it, or the right to follow its redirects.
             context.resources.artifacts.add(context.sources.stored_file(source.sha256))
-        shared = {"is_all": is_all, "has_all_it_asks": has_all_it_asks, "package_dir": release.plan.package_dir}
+        shared = {"is_all": is_all, "also_given": also_given, "package_dir": release.plan.package_dir}
         url = release.url if isinstance(source, GitSource) else source.url
         return cls.model_validate({"source": source, "source_key": release.key, "url": url, **shared})
 
@@ -104,22 +104,22 @@ class PackageBuild:
             pin for pin in lock.requirements if isinstance(pin, WheelPin) and (pin.name, pin.version) not in planned
         ]
         asked = [_asked_tool(pin) for pin in extra if not pin.built_here]
-        used = [
-            tool.id for tool in self._environment if any(_pin_of(tool).sha256 == pin.sha256 for pin in lock.wheel_pins)
-        ]
         wheel = PackageWheel(**made.model_dump())
         outcome = {"state": PackageState.READY, "wheel": wheel, "build": build, "lock_sha256": lock_sha256}
         outcome |= {"version": str(parse_wheel_filename(made.filename)[1])}
         package = self._package.model_copy(update=outcome)
         earlier = EarlierBuild(
             job_key=package.job_key or "",
-            package=_public(package.model_copy(update={"built_with": [*used, *(tool.id for tool in asked)]})),
+            package=_public(
+                package.model_copy(update={"built_with": [*package.built_with, *(tool.id for tool in asked)]})
+            ),
             wheel=wheel,
             tools=(*map(_public, self._tools), *asked),
             requires=metadata.requires,
             requires_python=metadata.requires_python,
             is_from_source_throughout=self._job.is_all,
-            asked=() if self._job.has_all_it_asks else tuple(f"{tool.name}=={tool.version}" for tool in asked),
+            asked=() if self._job.also_given else tuple(f"{tool.name}=={tool.version}" for tool in asked),
+            also_given=self._job.also_given,
             inputs=(lock_sha256, *delivery.inputs),
         )
         remember(store, self._job.source_key, self.target, earlier)

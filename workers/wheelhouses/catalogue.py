@@ -34,7 +34,8 @@ class Choice:
     why: str = ""
     # The published wheel that a source is built in place of.
     published: WheelRelease | None = None
-    is_named_by_url: bool = False
+    # It comes from a URL, from an index that the requirements name, or from a project here.
+    is_private: bool = False
 
     @property
     def has_wheel(self) -> bool:
@@ -80,9 +81,9 @@ class Catalogue:
             message = f"{hide_credentials(url)} has none of the hashes that the requirements list for {name}."
             raise BuildFailedError("hash-mismatch", message, "Correct the URL, or list its SHA-256.")
         if isinstance(release, WheelRelease):
-            return Choice(Offer(release.file.version), release, is_named_by_url=True)
+            return Choice(Offer(release.file.version), release, is_private=True)
         offer = Offer(release.version or UNKNOWN_VERSION)
-        return Choice(offer, release, "A requirement names its source.", is_named_by_url=True)
+        return Choice(offer, release, "A requirement names its source.", is_private=True)
 
     def is_owned(self, name: str) -> bool:
         owned = self.context.at_hand.owned
@@ -113,7 +114,8 @@ class Catalogue:
     def _choice_of(self, name: str, chosen: FileChoice) -> Choice:
         file, published = chosen.file, WheelRelease(self.context, name, wheel) if (wheel := chosen.instead_of) else None
         release = self.releases.setdefault((name, file.url), listed_release(self.context, self.interpreter, name, file))
-        return Choice(Offer(file.version, file.requires_python, file.yanked), release, chosen.why, published)
+        offer = Offer(file.version, file.requires_python, file.yanked)
+        return Choice(offer, release, chosen.why, published, is_private=bool(file.allowed or file.pin))
 
     def _files(self, name: str) -> list[IndexFile]:
         """A lock file's URLs on hosts that are not allowed are looked for on the index, which may mirror them."""

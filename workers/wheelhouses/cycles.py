@@ -28,8 +28,7 @@ def without_cycles(
                 f"These have no wheel, and need each other to be built: {chain}.",
                 "Pin one of them to a version that has a wheel.",
             )
-            outcome = {"state": PackageState.FAILED, "error": error.problem, "diagnosis": error.plain_diagnosis}
-            found |= {key: found[key].model_copy(update=outcome) for key in cycle}
+            found |= {key: found[key].failed_with(error) for key in cycle}
     return list(found.values())
 
 

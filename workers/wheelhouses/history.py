@@ -31,8 +31,14 @@ class EarlierBuild(BaseModel, frozen=True):
     is_from_source_throughout: bool
     # The published wheels that its backend asked for once it ran, as `name==version`.
     asked: tuple[str, ...]
+    # What an earlier build's backend had asked for, and this one was given from the start.
+    also_given: tuple[str, ...]
     # The stored files that its lock needs, and the lock.
     inputs: tuple[str, ...]
+
+    @property
+    def environment(self) -> list[Package]:
+        return [tool for tool in self.tools if tool.id in self.package.built_with]
 
 
 class _Record(KeptFiles, frozen=True):

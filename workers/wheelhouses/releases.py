@@ -45,6 +45,10 @@ class WheelRelease:
         pin = self.file.pin
         return (pin.url or pin.filename) if pin else hide_credentials(self.file.url)
 
+    @property
+    def key(self) -> str:
+        return self.file.sha256 or self.pin.sha256
+
     @cached_property
     def pin(self) -> WheelPin:
         if (file := self.file).pin:

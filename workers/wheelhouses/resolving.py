@@ -11,14 +11,16 @@ from packaging.version import Version
 from wheelyard.core.addresses import AllowedAddresses, local_path_of
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import digest_of
+from wheelyard.core.wheelhouses import Origin
 from wheelyard.recipes.requirements import name_in
 from wheelyard.workers.platforms.interpreter import Interpreter
 from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.wheelhouses.catalogue import UNKNOWN_VERSION, Catalogue, Choice
-from wheelyard.workers.wheelhouses.releases import Release
+from wheelyard.workers.wheelhouses.releases import Release, SourceRelease
 from wheelyard.workers.wheelhouses.uv_resolver import CONFLICT, Dependencies, Offer, Question, resolve
 
 _MOST_REASONS = 5
+_BEFORE_CONTENT = ":content-"
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,28 @@ class Selected:
     name: str
     choice: Choice
     extras: frozenset[str]
+    platform: str
 
     @property
     def version(self) -> Version:
         return self.choice.offer.version
+
+    @property
+    def origin(self) -> Origin:
+        if isinstance(release := self.choice.release, SourceRelease):
+            return Origin.BUILT
+        return Origin.PROJECT if release.file.pin and release.file.pin.built_here else Origin.PUBLISHED
+
+    @property
+    def id(self) -> str:
+        """A private file must not stand in for the public one of its version, so its id also names its content."""
+        if self.choice.is_private:
+            return f"{self.name}:{self.origin}:{self.platform}{_BEFORE_CONTENT}{self.choice.release.key[:16]}"
+        return f"{self.name}:{self.version}:{self.origin}:{self.platform}"
+
+
+def names_content(package_id: str) -> bool:
+    return _BEFORE_CONTENT in package_id
 
 
 @dataclass(frozen=True)
@@ -54,6 +74,7 @@ class Resolution:
     def select(self, question: Question, asked_by: Release | None = None) -> dict[str, Selected]:
         """`asked_by` is the package whose build requirements these are."""
         catalogue, allowed = self._catalogue, self._allowed_for(asked_by)
+        platform = catalogue.interpreter.target.platform
         for wanted in map(parse_requirement, (*question.requirements, *question.constraints)):
             if wanted.url and catalogue.interpreter.needs(wanted):
                 self.urls.setdefault(name := canonicalize_name(wanted.name), NamedUrl(name, wanted.url, allowed))
@@ -71,7 +92,8 @@ class Resolution:
                 raise self._with_reasons(error, plain.requirements) if error.code == CONFLICT else error from None
             if not (used := [self._stand_ins[name] for name in sorted(found) if name in self._stand_ins]):
                 return {
-                    name: Selected(name, self._choices(name)[each.version], each.extras) for name, each in found.items()
+                    name: Selected(name, self._choices(name)[each.version], each.extras, platform)
+                    for name, each in found.items()
                 }
             self.urls |= {each.name: each for each in used}
 

@@ -8,7 +8,7 @@ from wheelyard.cli.one_shot import OWNER
 from wheelyard.cli.output import print_log_line
 from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.build_order import failure_of, has_ended, newly_held, startable, tools_of, unsettled
-from wheelyard.core.errors import CancelledError, WheelyardError, as_wheelyard_error
+from wheelyard.core.errors import CancelledError, as_wheelyard_error
 from wheelyard.core.grids import UsualGrid
 from wheelyard.core.limits import MOST_ROUNDS
 from wheelyard.core.progress import Progress
@@ -120,11 +120,8 @@ class LocalWheelhouse:
             assert host.delivery
             built = build.record(self._resources.artifacts, host.delivery)
         except Exception as exception:
-            error: WheelyardError = as_wheelyard_error(exception)
-            log = recorder.keep_log()
-            print_log_line(f"Failed: {package}. Its log is {log}")
-            found = recorder.facts.get("diagnosis") or error.plain_diagnosis
-            return package.model_copy(update={"state": PackageState.FAILED, "error": error.problem, "diagnosis": found})
+            print_log_line(f"Failed: {package}. Its log is {recorder.keep_log()}")
+            return package.failed_with(as_wheelyard_error(exception), recorder.facts.get("diagnosis"))
         again = f". {built.error.message} {built.error.hint}" if built.error else ""
         print_log_line(f"Built {built} ({time.monotonic() - started:.0f} s){again}")
         return built

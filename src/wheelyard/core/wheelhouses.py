@@ -9,7 +9,7 @@ from typing import Any, Self
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, Field
 
-from wheelyard.core.errors import InputError
+from wheelyard.core.errors import InputError, WheelyardError
 from wheelyard.core.records import Diagnosis, Finding, Problem, Status
 from wheelyard.core.targets import LINUX
 
@@ -71,6 +71,10 @@ class PlannedPackage(Package, frozen=True):
     job: dict[str, Any] | None = None
     # A wheel that is not built, as a lock pins it.
     pin: dict[str, Any] | None = None
+
+    def failed_with(self, error: WheelyardError, diagnosis: Diagnosis | None = None) -> Self:
+        found = diagnosis or error.plain_diagnosis
+        return self.model_copy(update={"state": PackageState.FAILED, "error": error.problem, "diagnosis": found})
 
 
 class FromSource(BaseModel, frozen=True):

@@ -34,6 +34,10 @@ class Search:
     framework: str | None = None
     framework_indexes: tuple[str, ...] = ()
 
+    @property
+    def indexes(self) -> tuple[str | None, ...]:
+        return (self.index, *self.extra_indexes, *self.first_indexes, *self.link_pages)
+
     def with_options(self, options: Iterable[Option]) -> Self:
         search = self
         for flag, value in options:
