@@ -12,9 +12,8 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.git import GitError, git, object_format_of, split_records
 from wheelyard.core.limits import DEEPEST_PATH
 from wheelyard.core.progress import Progress
+from wheelyard.wheels.written_wheelhouses import LOCK_SUFFIX, RECORD, written_files
 from wheelyard.workers.sources.mirror import TreeEntry
-
-LOCK_SUFFIX = ".lock.json"
 
 _TOOL_FOLDERS = {".git", ".hg", ".svn", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox", ".nox"}
 _BUILD_OUTPUT_MARKERS = ("pyvenv.cfg", "CMakeCache.txt", "meson-private")
@@ -49,8 +48,11 @@ class Folder:
 
     def files(self) -> list[str]:
         """List the source files: in git, those tracked or not ignored; otherwise, all but caches and build output."""
-        found = (path for path in self._list_with_git(self.root) if not self._is_ours(path))
-        return sorted({str(path.relative_to(self.root)) for path in found})
+        found = {path for path in self._list_with_git(self.root) if not self._is_ours(path)}
+        # A wheelhouse of `-e .` is usually written inside the project.
+        written = {each for path in found if path.name == RECORD for each in written_files(path.parent)}
+        found -= written and written - {self.root / name for name in self.tracked()}
+        return sorted(str(path.relative_to(self.root)) for path in found)
 
     def matches(self, files: list[str], tree: Mapping[str, TreeEntry], substitutes: Mapping[str, bytes]) -> bool:
         """`substitutes` gives the content that git would record for some files, in place of their own."""

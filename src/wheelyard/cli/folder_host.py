@@ -17,9 +17,9 @@ from wheelyard.core.targets import Target
 from wheelyard.core.usage import use
 from wheelyard.recipes.plans import Plan
 from wheelyard.wheels.artifacts import Artifact, Delivery
+from wheelyard.wheels.written_wheelhouses import LOCK_SUFFIX
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.runtime.resources import WorkerResources
-from wheelyard.workers.sources.folders import LOCK_SUFFIX
 
 _BYTES = TypeAdapter(NonNegativeInt)
 

@@ -90,6 +90,8 @@ def _run() -> int:
         error = as_wheelyard_error(exception)
         print_problem(error.problem)
         if "--json" in sys.argv:
-            print_json({"builds": [], "error": error.problem.model_dump()})
+            print_json(
+                {"packages" if sys.argv[1] == "wheelhouse" else "builds": [], "error": error.problem.model_dump()}
+            )
         return error.exit_code
     return 0

@@ -26,6 +26,18 @@ _COLOURS = {
 _SEVERITY_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 
 
+def safe_text(text: str) -> str:
+    return _UNSAFE.sub("", text)
+
+
+def styled_status(status: Status) -> str:
+    return typer.style(status, fg=_COLOURS.get(status), bold=True)
+
+
+def styled_severity(severity: Severity) -> str:
+    return typer.style(severity, fg=_SEVERITY_COLOURS.get(severity))
+
+
 def print_log_line(line: str) -> None:
     """A build's output may colour a terminal, but not retitle it or write to its clipboard."""
     line = _UNSAFE.sub("", line)
@@ -44,7 +56,7 @@ def print_json(value: object) -> None:
 
 
 def print_build(build: Build, server: str | None = None) -> None:
-    status = typer.style(build.status, fg=_COLOURS.get(build.status), bold=True)
+    status = styled_status(build.status)
     times = ", ".join(
         f"{step.name} {step.seconds:.1f} s"
         for step in build.steps
@@ -60,7 +72,7 @@ def print_build(build: Build, server: str | None = None) -> None:
     if build.added:
         _print_additions(build, server)
     for finding in build.other_findings:
-        severity = typer.style(finding.severity, fg=_SEVERITY_COLOURS.get(finding.severity))
+        severity = styled_severity(finding.severity)
         typer.echo(f"  {severity} [{finding.code}]: {_UNSAFE.sub('', finding.message)}")
     if build.verdict is not Verdict.UNVERIFIED or build.differences:
         _print_verdict(build)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from wheelyard.cli.connection import AsJson
-from wheelyard.cli.paths import check_out_folder
 from wheelyard.cli.rebuild import parse_hosts
 from wheelyard.cli.wheelhouse_output import print_wheelhouse
 from wheelyard.core import targets
@@ -22,6 +21,7 @@ FromSourceNames = Annotated[
 ]
 Extras = Annotated[list[str] | None, typer.Option(metavar="NAME", help="An extra of a pyproject.toml or pylock.toml.")]
 Groups = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A dependency group of such a file.")]
+Out = Annotated[Path, typer.Option(help="The folder for the result, or an archive: a .zip, .tar.gz or .tar.")]
 
 
 def wheelhouse(
@@ -32,11 +32,9 @@ def wheelhouse(
     extra: Extras = None,
     group: Groups = None,
     allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="HOST", help="A host that the file's addresses may redirect to.")
+        list[str] | None, typer.Option(metavar="HOST", help="A host that the file's addresses may lead on to.")
     ] = None,
-    out: Annotated[Path, typer.Option(help="The folder for the wheels, their locks and the report.")] = Path(
-        "wheelhouse"
-    ),
+    out: Out = Path("wheelhouse"),
     as_json: AsJson = False,
 ) -> None:
     """Download or build a wheel for every requirement, so that they install with no index and no compiler."""
@@ -44,15 +42,15 @@ def wheelhouse(
     if refusal := target.refusal:
         raise refusal
     names = FromSource.parse(from_source or ())
-    check_out_folder(out)
 
-    from wheelyard.cli.wheelhouse_folder import make_in_folder
+    from wheelyard.cli.wheelhouse_destination import destination_for
+    from wheelyard.cli.wheelhouse_folder import make_here
     from wheelyard.core.settings import load_settings
     from wheelyard.recipes.requirement_sets.reading import read_local
 
     settings = load_settings()
     allowed = AllowedAddresses(settings.allowed_hosts | set(parse_hosts(allow_host)), local_paths=True)
     wanted = read_local(file, allowed, extra or (), group or ())
-    made, exit_code = make_in_folder(settings, file.name, target, wanted, names, out)
+    made, exit_code = make_here(settings, file.name, target, wanted, names, destination_for(out, wanted.paths))
     print_wheelhouse(made, as_json=as_json)
     raise typer.Exit(exit_code)

@@ -66,11 +66,11 @@ def scratch_folder(parent: Path, prefix: str = ".staged-") -> Iterator[Path]:
         remove_tree(folder)
 
 
-def add_to_tar(archive: tarfile.TarFile, name: str, content: Path | bytes) -> None:
+def add_to_tar(archive: tarfile.TarFile, name: str, content: Path | bytes, mode: int = 0o600) -> None:
     """Add a file to `archive`, with no owner and no timestamp."""
     with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
         member = tarfile.TarInfo(name)
-        member.size, member.mode = file.seek(0, io.SEEK_END), 0o600
+        member.size, member.mode = file.seek(0, io.SEEK_END), mode
         file.seek(0)
         archive.addfile(member, file)
 

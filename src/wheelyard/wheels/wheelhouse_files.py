@@ -1,5 +1,7 @@
 """The files that go with a wheelhouse's wheels: two lock files that install them, and the report."""
 
+import re
+import shlex
 from typing import Any
 
 import tomlkit
@@ -9,13 +11,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
+from wheelyard.core.platforms import SPECS
 from wheelyard.core.records import Status
 from wheelyard.core.targets import Target
 from wheelyard.core.wheelhouses import Package, PackageWheel, Wheelhouse
 from wheelyard.wheels.wheelhouse_report import render_report
-
-PYLOCK, REQUIREMENTS, REPORT, RECORD = "pylock.toml", "requirements.txt", "report.txt", "report.json"
-HEADER = "# Written by Wheelyard"
+from wheelyard.wheels.written_wheelhouses import HEADER, PYLOCK, RECORD, REPORT, REQUIREMENTS
 
 
 def files_beside_wheels(wheelhouse: Wheelhouse) -> dict[str, str]:
@@ -24,6 +25,14 @@ def files_beside_wheels(wheelhouse: Wheelhouse) -> dict[str, str]:
     if wheelhouse.status is not Status.SUCCEEDED:
         return reports
     return {PYLOCK: render_pylock(wheelhouse), REQUIREMENTS: render_requirements(wheelhouse), **reports}
+
+
+def install_command_in(folder: str, platform: str) -> str:
+    folder = f"./{folder}" if folder.startswith("-") else folder
+    # cmd.exe understands only double quotes.
+    is_for_cmd = SPECS[platform].shell == "cmd" and " " in folder and re.fullmatch(r"[\w ./:+-]+", folder)
+    links, file = (f'"{each}"' if is_for_cmd else shlex.quote(each) for each in (folder, f"{folder}/{REQUIREMENTS}"))
+    return f"pip install --no-index --find-links {links} --require-hashes -r {file}"
 
 
 def render_record(wheelhouse: Wheelhouse) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from wheelyard.core.wheelhouses import ALL, Origin, Package, PackageState, Wheelhouse
 
+TITLE = "Wheelhouse of"
 _CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _FAILED, _HELD, _UNFINISHED = "failed", "held back", "not finished"
 _BUILT, _REUSED, _PROJECT, _PUBLISHED = "built", "reused", "from projects", "published"
@@ -34,7 +35,7 @@ def counts_of(packages: Sequence[Package], noun: str = "package") -> str:
 
 
 def title_of(wheelhouse: Wheelhouse) -> str:
-    return f"Wheelhouse of {wheelhouse.file} for Python {wheelhouse.python} on {wheelhouse.platform}"
+    return f"{TITLE} {wheelhouse.file} for Python {wheelhouse.python} on {wheelhouse.platform}"
 
 
 def render_report(wheelhouse: Wheelhouse) -> str:
