@@ -5,13 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from urllib.parse import parse_qs, unquote, urldefrag, urlsplit
 
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from wheelyard.core.addresses import AllowedAddresses, hide_credentials
+from wheelyard.core.addresses import AllowedAddresses, hide_credentials, local_path_of
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.wheelhouses import FromSource
 from wheelyard.recipes.requirement_sets.model import RequirementSet
@@ -20,6 +18,7 @@ from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.index import IndexFile
 from wheelyard.workers.sources.indexes import Indexes
 from wheelyard.workers.wheelhouses.file_choice import FileChoice, FileChooser
+from wheelyard.workers.wheelhouses.named_files import files_in, locked_file
 from wheelyard.workers.wheelhouses.releases import Release, SourceRelease, WheelRelease, listed_release, release_at
 from wheelyard.workers.wheelhouses.uv_resolver import Offer
 
@@ -121,11 +120,15 @@ class Catalogue:
         """A lock file's URLs on hosts that are not allowed are looked for on the index, which may mirror them."""
         wanted = self.wanted
         urls = wanted.locked_urls.get(name, ()) if name in self.pins else ()
-        locked = [file for url in urls if (file := _locked_file(url, wanted.allowed))]
+        locked = [file for url in urls if (file := locked_file(name, url, wanted.allowed))]
         if locked and all(wanted.allowed.allows(file.url) for file in locked):
             return locked
         indexes = Indexes(self.context.index, wanted.allowed, self.context.at_hand)
-        files = indexes.files(name, wanted.requirements.search)
+        search = wanted.requirements.search
+        folders = {page: path for page in search.link_pages if (path := local_path_of(page))}
+        files = [file for folder in folders.values() for file in files_in(folder, name, wanted.allowed)]
+        pages = tuple(page for page in search.link_pages if page not in folders)
+        files += indexes.files(name, replace(search, link_pages=pages))
         listed = {file.filename for file in files}
         return files if any(file.filename in listed for file in locked) else [*files, *locked]
 
@@ -135,16 +138,3 @@ class Catalogue:
         # An index that gives no hashes must not have every version downloaded.
         is_pinned = pin.versions.contains(file.version, prereleases=True)
         return is_pinned and (file.sha256 or self.context.index.download(file)) in pin.hashes
-
-
-def _locked_file(url: str, allowed: AllowedAddresses) -> IndexFile | None:
-    plain, fragment = urldefrag(url)
-    filename, sha256 = unquote(urlsplit(plain).path).rpartition("/")[2], parse_qs(fragment)["sha256"][0]
-    try:
-        if filename.endswith(".whl"):
-            _, version, build, tags = parse_wheel_filename(filename)
-        else:
-            version, build, tags = parse_sdist_filename(filename)[1], (), frozenset()
-    except ValueError:
-        return None
-    return IndexFile(filename, plain, version, sha256, None, False, False, tags, build, allowed)

@@ -60,11 +60,19 @@ class Planner:
             native = default_setup(replace(target, platform=NATIVE.name)).interpreter
             self._for_builds = Catalogue(context, wanted, from_source, native)
 
-    def plan(self, earlier: Sequence[PlannedPackage] = ()) -> list[PlannedPackage]:
-        """`earlier` is the last plan of the same request, with the outcomes of its builds."""
+    def _require_target(self) -> None:
         if not self._interpreter.satisfies(stated := self._wanted.requires_python):
             message = f"The requirements are for Python {stated}, and {self._target.python} was asked for."
             raise InputError("wrong-python", message, "Choose a Python that they are for.")
+        markers = self._wanted.environments
+        if markers and not any(self._interpreter.needs(parse_requirement(f"lock; {each}")) for each in markers):
+            target = f"Python {self._target.python} on {self._target.platform}"
+            message = f"The lock file is for {' or '.join(markers)[:300]}, and {target} was asked for."
+            raise InputError("wrong-platform", message, "Choose a target that it is for, or lock for this one.")
+
+    def plan(self, earlier: Sequence[PlannedPackage] = ()) -> list[PlannedPackage]:
+        """`earlier` is the last plan of the same request, with the outcomes of its builds."""
+        self._require_target()
         for catalogue in (self._for_set, self._for_builds):
             catalogue.forget_builds()
         kept = {each.name: Version(each.version) for each in sorted(earlier, key=lambda each: each.is_installed)}

@@ -28,6 +28,7 @@ from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.at_hand import file_of
 from wheelyard.workers.sources.index import IndexFile
 from wheelyard.workers.wheelhouses.history import EarlierBuild, earlier_builds
+from wheelyard.workers.wheelhouses.named_files import LocalFile
 from wheelyard.workers.wheelhouses.source_facts import SourceFacts, read_facts
 from wheelyard.workers.wheelhouses.uv_resolver import Dependencies
 
@@ -53,7 +54,9 @@ class WheelRelease:
     def pin(self) -> WheelPin:
         if (file := self.file).pin:
             return file.pin
-        url, sha256 = self.address if file.allowed else None, self.context.index.download(file)
+        sources, url = self.context.sources, self.address if file.allowed else None
+        is_local = isinstance(file, LocalFile)
+        sha256 = sources.keep_file(file.url, file.allowed) if is_local else self.context.index.download(file)
         return WheelPin(name=self.name, version=str(file.version), filename=file.filename, sha256=sha256, url=url)
 
     @cached_property
@@ -126,10 +129,13 @@ Release = WheelRelease | SourceRelease
 def listed_release(context: BuildContext, interpreter: Interpreter, name: str, file: IndexFile) -> Release:
     if file.tags:
         return WheelRelease(context, name, file)
-    release = IndexRelease(name, str(file.version))
-    return SourceRelease(
-        context, interpreter, name, file.url, lambda: context.sources.pin_listed_sdist(release, file), file.sha256
-    )
+
+    def pin_source() -> Source:
+        if isinstance(file, LocalFile):
+            return context.sources.pin_sdist(file.url, file.allowed)
+        return context.sources.pin_listed_sdist(IndexRelease(name, str(file.version)), file)
+
+    return SourceRelease(context, interpreter, name, file.url, pin_source, file.sha256)
 
 
 def release_at(

@@ -192,5 +192,6 @@ class AllowedAddresses:
             raise InputError(
                 "address-not-allowed",
                 f"The project points at {shown}, but {host} is not an allowed host.",
-                f"If you trust it, add {host} to WHEELYARD_ALLOWED_HOSTS, or give `wheelyard rebuild` --allow-host.",
+                f"If you trust it, add {host} to WHEELYARD_ALLOWED_HOSTS, "
+                "or give --allow-host to `wheelyard rebuild` or `wheelyard wheelhouse`.",
             )
