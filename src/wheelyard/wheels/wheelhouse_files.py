@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from typing import Any
 
 import tomlkit
 from packaging import pylock
@@ -77,16 +76,7 @@ def render_pylock(wheelhouse: Wheelhouse, *, by_url: bool = False) -> str:
         packages=packages,
     )
     lock.validate()
-    return _header(wheelhouse) + _as_toml(dict(lock.to_dict()))
-
-
-def _as_toml(lock: dict[str, Any]) -> str:
-    for package in lock["packages"]:
-        for key in package.keys() & {"dependencies", "wheels"}:
-            rows = tomlkit.array()
-            rows.extend(package[key])
-            package[key] = rows.multiline(len(rows) > 1)
-    return tomlkit.dumps(lock)
+    return _header(wheelhouse) + tomlkit.dumps(lock.to_dict())
 
 
 def _header(wheelhouse: Wheelhouse) -> str:
