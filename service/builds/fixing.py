@@ -19,7 +19,7 @@ from wheelyard.service.builds.project_changes import change_project
 from wheelyard.service.builds.requests import retry_build
 from wheelyard.service.builds.views import find_build
 from wheelyard.service.context import Service
-from wheelyard.service.database.tables import BuildRow, ProjectRow
+from wheelyard.service.database.tables import WHEELHOUSES, BuildRow, ProjectRow
 from wheelyard.service.projects.registration import ProjectChange
 
 
@@ -34,7 +34,7 @@ def apply_fix(service: Service, who: Principal, build_id: int, seen: str | None)
             return downloader.fetch(url, None, Progress(lambda _: None))
 
     with service.db.reading() as session:
-        suggested = _suggested_change(find_build(session, who, build_id, Role.ADMIN), seen)
+        suggested = _suggested_change(_find_with_recipe(session, who, build_id), seen)
     change = pin_downloads(suggested, hash_of)
     with service.db.writing() as session:
         _suggested_change(build := session.get_one(BuildRow, build_id), suggested)
@@ -60,7 +60,7 @@ def describe_fix(change: str) -> FixOffer:
 
 def keep_additions(session: Session, who: Principal, build_id: int, seen: str | None) -> ProjectRow:
     """Put the build's added packages into the project's recipe, unless it has them. No build is queued."""
-    build = find_build(session, who, build_id, Role.ADMIN)
+    build = _find_with_recipe(session, who, build_id)
     suggested = None if build.of_build else render_change(change_for_additions(_additions_of(build)))
     if suggested is None:
         raise ConflictError(
@@ -81,6 +81,17 @@ def unkept_additions(session: Session, build: BuildRow) -> list[Addition]:
         return additions_missing_from(make_plan(recipe, build.target, build.ref), added)
     except InputError:
         return added  # storing them reports the recipe's error
+
+
+def _find_with_recipe(session: Session, who: Principal, build_id: int) -> BuildRow:
+    build = find_build(session, who, build_id, Role.ADMIN)
+    if session.get_one(ProjectRow, build.project_id).name == WHEELHOUSES:
+        raise ConflictError(
+            "part-of-wheelhouse",
+            f"Build {build.id} is part of a wheelhouse, which has no recipe.",
+            "Add the package as a project with that recipe, and build it. Wheelhouses then take its release.",
+        )
+    return build
 
 
 def _additions_of(build: BuildRow) -> list[Addition]:

@@ -89,7 +89,7 @@ def _after_building(session: Session, build: BuildRow) -> None:
 
 def _settle(row: PackageRow, outcome: dict[str, Any]) -> None:
     row.facts, row.awaits = row.facts | outcome, None
-    if outcome["state"] == PackageState.READY:
+    if "wheel" in outcome:
         row.files = [outcome["wheel"]["sha256"], outcome["lock_sha256"]]
 
 

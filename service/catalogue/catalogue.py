@@ -10,7 +10,7 @@ from sqlalchemy import false
 from sqlmodel import Session, col, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
-from wheelyard.core.channels import index_path
+from wheelyard.core.channels import OF_WHEELHOUSE, index_path
 from wheelyard.core.errors import ConflictError, NotFoundError
 from wheelyard.core.frameworks import Framework
 from wheelyard.core.limits import LARGEST_ID
@@ -78,6 +78,7 @@ def search_wheels(
     Each search word must match the file name, channel, variant or hash.
     """
     query = readable_wheels(who).where(col(WheelRow.rejected) == false(), col(WheelRow.removed_at).is_(None))
+    query = query.where(~col(WheelRow.channel).startswith(OF_WHEELHOUSE))
     query, position = containing_words(session, query, wanted.words)
     if who.readable_projects is not None and not wanted.distribution:
         names = session.exec(readable_names(who)).all()
@@ -119,6 +120,9 @@ def set_yanked(session: Session, who: Principal, wheel_id: int, reason: str | No
         raise ConflictError(
             "wheel-rejected", f"{row.filename} was rejected, so it is in no index.", "There is nothing to yank."
         )
+    if row.channel.startswith(OF_WHEELHOUSE):
+        message = f"{row.filename} was built for a wheelhouse, whose index never changes."
+        raise ConflictError("part-of-wheelhouse", message, "Delete the wheelhouse instead.")
     same_file = (getattr(WheelRow, name) == getattr(row, name) for name in ("sha256", "filename", "channel", "variant"))
     session.exec(update(WheelRow).where(*same_file).values(yanked=reason))
     return row

@@ -31,10 +31,11 @@ from wheelyard.service.context import Service, open_service
 from wheelyard.service.database.connection import DATABASE_FILE, Database
 from wheelyard.service.database.migrate import migrate
 from wheelyard.service.database.summaries import SUMMARY_TABLES
-from wheelyard.service.database.tables import BuildRow, FactRow, ProjectRow, TokenRow, WheelRow, WorkerRow, now
-from wheelyard.service.maintenance.checking import describe_files, describe_lost, live_wheels
+from wheelyard.service.database.tables import BuildRow, FactRow, ProjectRow, TokenRow, WheelhouseRow, WheelRow, WorkerRow, now
+from wheelyard.service.maintenance.checking import describe_lost, live_wheels, needed_files
 from wheelyard.service.maintenance.ownership import claim_store, database_id, mark_releases
 from wheelyard.service.maintenance.retention import expire_rows
+from wheelyard.service.wheelhouses.requests import remove_rows
 from wheelyard.storage.download_records import download_records, is_record_key
 from wheelyard.storage.interface import Storage
 from wheelyard.storage.kept_records import read_record
@@ -67,7 +68,7 @@ def back_up(service: Service, target: Path) -> Contents:
     ):
         with service.db.reading() as source, copy.writing() as session:
             _copy_tables(source.connection(), session.connection())
-            builds, names = _count_builds(session), describe_files(live_wheels(session))
+            builds, names = _count_builds(session), needed_files(session)
         manifest = {"format": FORMAT, "version": __version__, "made_at": now().isoformat()}
         add_to_tar(archive, _MANIFEST, json.dumps(manifest).encode())
         added = {sha256 for sha256 in names if _add_stored(archive, service, sha256, folder)}
@@ -223,11 +224,15 @@ def _loading(target: Connection, table: Table) -> Iterator[None]:
 
 
 def _follow_retention(live: Session, copy: Session) -> None:
-    """Mark as removed, in the copy, the wheels that retention removed while the files were being copied."""
+    """Remove from the copy the wheels and wheelhouses that retention removed while the files were being copied."""
     removed = set(live.exec(select(WheelRow.id).where(col(WheelRow.removed_at).is_not(None))))
     for wheel in live_wheels(copy):
         if wheel.id in removed:
             expire_rows(copy, [wheel.id])
+    kept = set(live.exec(select(WheelhouseRow.id)))
+    for wheelhouse in copy.exec(select(WheelhouseRow).where(col(WheelhouseRow.finished_at).is_not(None))).all():
+        if wheelhouse.id not in kept:
+            remove_rows(copy, wheelhouse)
 
 
 def _count_builds(session: Session) -> int:
@@ -235,8 +240,7 @@ def _count_builds(session: Session) -> int:
 
 
 def _lacking(service: Service, session: Session, present: set[str]) -> list[str]:
-    wheels = live_wheels(session)
-    return list(describe_lost(service.artifacts, wheels, describe_files(wheels).keys() - present).values())
+    return list(describe_lost(service.artifacts, session, needed_files(session).keys() - present).values())
 
 
 def _add_download_records(archive: tarfile.TarFile, storage: Storage) -> None:

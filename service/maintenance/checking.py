@@ -10,6 +10,7 @@ from sqlmodel import Session, col, func, select
 from wheelyard.core.damage import DamagedError
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, LogChunkRow, WheelRow
+from wheelyard.service.maintenance.kept_wheelhouses import wheelhouse_files
 from wheelyard.service.maintenance.mending import replace_companion
 from wheelyard.storage.store import ArtifactStore
 
@@ -24,8 +25,12 @@ def live_wheels(session: Session) -> list[WheelRow]:
     return list(session.exec(select(WheelRow).where(col(WheelRow.removed_at).is_(None)).order_by(col(WheelRow.id))))
 
 
-def describe_files(wheels: Iterable[WheelRow]) -> dict[str, str]:
-    """Map the hash of each file that these wheels need to a description for messages."""
+def needed_files(session: Session) -> dict[str, str]:
+    """Map the hash of each stored file that the database needs to a description for messages."""
+    return wheelhouse_files(session) | _describe_files(live_wheels(session))
+
+
+def _describe_files(wheels: Iterable[WheelRow]) -> dict[str, str]:
     names: dict[str, str] = {}
     for wheel in wheels:
         origin = f"of build {wheel.build_id}"
@@ -34,10 +39,10 @@ def describe_files(wheels: Iterable[WheelRow]) -> dict[str, str]:
     return names
 
 
-def describe_lost(store: ArtifactStore, wheels: Iterable[WheelRow], lost: Collection[str]) -> dict[str, str]:
-    """Describe those of the `lost` files that the wheels need. A download gets the address that its lock gives."""
-    affected = [wheel for wheel in wheels if any(sha256 in lost for sha256 in wheel.files)]
-    names = describe_files(affected)
+def describe_lost(store: ArtifactStore, session: Session, lost: Collection[str]) -> dict[str, str]:
+    """Describe those of the `lost` files that are needed. A download gets the address that its lock gives."""
+    affected = [wheel for wheel in live_wheels(session) if any(sha256 in lost for sha256 in wheel.files)]
+    names = wheelhouse_files(session) | _describe_files(affected)
     for wheel in affected:
         with suppress(DamagedError, ValueError, KeyError):
             downloads = json.loads(b"".join(store.read(wheel.lock_sha256)))["inputs"].get("downloads", ())
@@ -52,11 +57,12 @@ def check_store(service: Service, *, quick: bool) -> Report:
     Damaged files are set aside, and the companion files that can be replaced are.
     """
     with service.db.reading() as session:
-        names, report = describe_files(live_wheels(session)), Report(faults=_broken_logs(session))
+        names, report = needed_files(session), Report(faults=_broken_logs(session))
     faults = {sha256: fault for sha256, name in names.items() if (fault := _fault_of(service, sha256, name, quick))}
     with service.db.reading() as session:
         wheels = live_wheels(session)  # retention may have run meanwhile
-    still_needed, lost = describe_lost(service.artifacts, wheels, faults), set[str]()
+        still_needed = describe_lost(service.artifacts, session, faults)
+    lost = faults.keys() - _describe_files(wheels).keys()  # only wheelhouses need these
     for wheel in wheels:
         lost.update(wheel.inputs)
         for suffix, sha256 in wheel.companions.items():

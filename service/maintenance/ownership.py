@@ -9,6 +9,7 @@ from sqlmodel import Session
 
 from wheelyard.core.channels import RELEASE
 from wheelyard.core.errors import ConflictError
+from wheelyard.service.context import Service
 from wheelyard.service.database.tables import FactRow, WheelRow
 from wheelyard.storage.interface import Storage
 from wheelyard.storage.kept_records import read_record
@@ -20,6 +21,12 @@ _RELEASED = "released"
 
 def claim_store(storage: Storage, database_id: str, *, by_force: bool = False) -> None:
     storage.write(OWNER, database_id.encode(), only_new=not by_force)
+
+
+def claim_store_for(service: Service) -> None:
+    with service.db.writing() as session:
+        own_id = database_id(session)
+    claim_store(service.artifacts.storage, own_id)
 
 
 def database_id(session: Session) -> str:

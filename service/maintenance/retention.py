@@ -18,6 +18,7 @@ from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.context import Service
 from wheelyard.service.database.space import writing_thriftily
 from wheelyard.service.database.tables import BuildRow, KeptFileRow, ListingRow, LogChunkRow, StepRow, WheelRow, now
+from wheelyard.service.maintenance.kept_wheelhouses import wheelhouse_files
 from wheelyard.service.maintenance.ownership import database_id, released_files, require_own_store
 from wheelyard.storage.download_records import forgotten_entries, used_mark
 from wheelyard.storage.interface import Entry
@@ -81,11 +82,12 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
     require_own_store(storage, own_id)
     with service.db.reading() as session:
         rows = session.exec(select(WheelRow)).all()
-        items = list(_removable_wheels(session, rows))
+        held = wheelhouse_files(session).keys()
+        items = list(_removable_wheels(session, [row for row in rows if row.sha256 not in held]))
         bundles = live_bundles(session)
     known, records = {row.sha256 for row in rows}, list(kept_records(storage))
     for entries, files in records:
-        if files and files.wheels and not any(wheel.sha256 in known for wheel in files.wheels):
+        if files and files.wheels and not any(wheel.sha256 in known or wheel.sha256 in held for wheel in files.wheels):
             wheel_file = _WheelFile(files.wheels[0].filename, records=entries)
             items.append(Item(wheel_file, sum(wheel.size for wheel in files.wheels), _written_at(entries)))
 
@@ -99,7 +101,7 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
             yield Removal("wheel", wheel_file.name, item.size)
 
     needed = {sha256 for row in rows if row.removed_at is None and row.id not in removed_rows for sha256 in row.files}
-    needed |= released_files(storage) | bundles
+    needed |= released_files(storage) | bundles | held
     wheel_files = {sha256 for row in rows for sha256 in row.files}
     records_of: defaultdict[str, list[Entry]] = defaultdict(list)
     for entries, files in records:

@@ -5,7 +5,7 @@ from datetime import datetime
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from sqlmodel import Session, col, select
 
-from wheelyard.core.channels import RELEASE
+from wheelyard.core.channels import OF_WHEELHOUSE, RELEASE
 from wheelyard.core.damage import DamagedError
 from wheelyard.core.envelopes import sign
 from wheelyard.core.errors import BuildFailedError, CancelledError, ServiceError
@@ -64,8 +64,10 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
             raise ServiceError(
                 "input-missing", "Retention removed a file as it was being published.", "Retry the build."
             )
-        if delivery.rejection:
-            session.add_all(rows)  # rejected wheels can be downloaded from their build, but are not listed
+        if delivery.rejection or delivery.channel.startswith(OF_WHEELHOUSE):
+            for row in rows:  # these can be downloaded from their build, but claim no name and are not listed
+                row.unlisted_reason = delivery.rejection or "It was built for a wheelhouse, which has its own index."
+            session.add_all(rows)
             return rows
         build.channel, build.variant = delivery.channel, delivery.variant
         for row in rows:

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 from sqlmodel import Session, col, select
 
-from wheelyard.core.channels import file_path
+from wheelyard.core.channels import file_path, wheelhouse_channel
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Status, Task
@@ -23,7 +23,7 @@ class WheelhouseFilter(BaseModel, frozen=True):
 
 
 def index_root(wheelhouse_id: int) -> str:
-    return f"/index/wheelhouse/{wheelhouse_id}"
+    return f"/index/{wheelhouse_channel(wheelhouse_id)}"
 
 
 def find_wheelhouse(session: Session, who: Principal, wheelhouse_id: int, role: Role = Role.READ) -> WheelhouseRow:

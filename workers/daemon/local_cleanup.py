@@ -14,6 +14,7 @@ from wheelyard.core.settings import Settings
 from wheelyard.images.layers import LayerRole
 from wheelyard.service.context import Service
 from wheelyard.service.database.space import shrink, using_spare_room
+from wheelyard.service.maintenance.kept_wheelhouses import collect_wheelhouses
 from wheelyard.service.maintenance.retention import collect_logs, collect_wheels
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.runtime.work_folders import COMMAND, stop_killed
@@ -75,7 +76,7 @@ def _collect_stored(open_service: Callable[[], Service], settings: Settings, dry
         service = open_service()
         try:
             yield from _each_in_spite_of_faults(
-                collect_wheels(service, dry_run=dry_run), collect_logs(service, dry_run=dry_run)
+                *(collect(service, dry_run=dry_run) for collect in (collect_wheelhouses, collect_wheels, collect_logs))
             )
         finally:
             if not dry_run:

@@ -11,6 +11,8 @@ from wheelyard.core.platforms import spec_of_wheel
 from wheelyard.core.targets import CPU
 
 RELEASE = "release"
+# The start of the channel of a wheel that was built for a wheelhouse.
+OF_WHEELHOUSE = "wheelhouse/"
 
 
 class RefKind(StrEnum):
@@ -34,7 +36,13 @@ class Ref:
         return f"{self.kind}/{self.name or 'current'}"
 
 
+def wheelhouse_channel(wheelhouse_id: int) -> str:
+    return f"{OF_WHEELHOUSE}{wheelhouse_id}"
+
+
 def index_path(channel: str, variant: str) -> str:
+    if channel.startswith(OF_WHEELHOUSE):
+        return f"/index/{channel}/simple/"
     if (channel, variant) == (RELEASE, CPU):
         return "/simple/"
     if channel == RELEASE:
