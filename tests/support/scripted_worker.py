@@ -5,9 +5,9 @@ from wheelyard.workers.daemon.attempt import Attempt
 
 
 class ScriptedWorker:
-    def __init__(self, site, index):
+    def __init__(self, site, index, **settings):
         self._site = site
-        self.pipeline = Pipeline(site.folder, index, download_tries=1)
+        self.pipeline = Pipeline(site.folder, index, download_tries=1, **settings)
         self.pipeline.sandbox.binary = None
 
     def run(self, claim=None):
