@@ -1,5 +1,7 @@
 """`wheelyard submit`: the client for CI."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +12,7 @@ from wheelyard.cli.grid_flags import Against, Cpu, Cudas, Gpu, Platforms, fields
 from wheelyard.cli.output import hosts_allowed, print_log_line
 from wheelyard.cli.rebuild import parse_hosts
 from wheelyard.cli.waiting import Out, Patience, Wait, folder_for, report_queued
+from wheelyard.cli.wheelhouse import Extras, FromSourceNames, Groups
 from wheelyard.client.api import Client, path_segment
 from wheelyard.core.errors import InputError
 from wheelyard.core.records import BuildList
@@ -19,7 +22,7 @@ _PYTHON_IS_REQUIRED = ("malformed-request", "python: Field required.")
 
 
 def submit(
-    project: Annotated[str, typer.Argument(help="A project on the server.")],
+    project: Annotated[str | None, typer.Argument(help="A project on the server.", show_default=False)] = None,
     ref: Annotated[str | None, typer.Option("--ref", "--branch", help="A branch, tag or commit.")] = None,
     commit: Annotated[
         str | None, typer.Option(help="The full hash to build under the name of --ref, even if the ref has moved.")
@@ -45,6 +48,13 @@ def submit(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only report what preflight finds. Implies --wait.")
     ] = False,
+    wheelhouse: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="In place of a project: requirements to make a wheelhouse from."),
+    ] = None,
+    from_source: FromSourceNames = None,
+    extra: Extras = None,
+    group: Groups = None,
     wait: Wait = False,
     out: Out = None,
     patience: Patience = 120,
@@ -53,12 +63,24 @@ def submit(
     url: Url = None,
     token: Token = None,
 ) -> None:
-    """Queue builds on a server."""
+    """Queue a project's builds, or a wheelhouse, on a server."""
+    client = Client(url or DEFAULT_URL, token, patience_seconds=patience, warn=print_log_line)
+    if wheelhouse:
+        from wheelyard.cli.remote_wheelhouse import submit_wheelhouse
+
+        given = {"A project": project, "--ref": ref, "--commit": commit, "--gpu": gpu, "--cuda": cuda}
+        given |= {"--against": against, "--allow-host": allow_host, "--refresh": refresh, "--verify": verify}
+        _refuse(given | {"--dry-run": dry_run, "--priority": priority}, "does not go with --wheelhouse")
+        names = {"from_source": from_source or [], "extras": extra or [], "groups": group or []}
+        target = {"python": python, "platform": platform}
+        submit_wheelhouse(client, wheelhouse, target, names, folder_for(out, wait=wait), as_json=as_json)
+    _refuse({"--from-source": from_source, "--extra": extra, "--group": group}, "needs --wheelhouse")
+    if project is None:
+        raise InputError("nothing-to-submit", "No project is named.", "Give a project's name, or --wheelhouse FILE.")
     hosts, project_path = parse_hosts(allow_host), f"/projects/{path_segment(project)}"
     # The server checks the values, since it may offer other versions than this client knows.
     lists = fields_of(python=python, cpu=cpu, gpu=gpu, cuda=cuda, against=against, platform=platform)
     folder = folder_for(out, wait=wait or dry_run)
-    client = Client(url or DEFAULT_URL, token, patience_seconds=patience, warn=print_log_line)
     request = {
         "project": project,
         "ref": ref,
@@ -81,3 +103,8 @@ def submit(
         pythons = client.call("GET", project_path)["pythons"]
         answer = client.call("POST", "/builds", request | {"python": pythons})
     report_queued(client, BuildList.model_validate(answer).builds, folder, as_json=as_json, may_grow=True)
+
+
+def _refuse(options: Mapping[str, object], reason: str) -> None:
+    if given := next((name for name, value in options.items() if value), None):
+        raise InputError("bad-option", f"{given} {reason}.", "Leave it out.")

@@ -12,7 +12,7 @@ from wheelyard.client.api import Client
 from wheelyard.core.files import sha256_of
 from wheelyard.core.records import Build, Status
 
-_EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
+EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
 
 Wait = Annotated[
     bool, typer.Option("--wait", help="Follow the logs, download the wheels, and exit non-zero if a build fails.")
@@ -40,7 +40,7 @@ def report_queued(
             builds += [_follow_and_download(client, build, folder) for build in added]
     if folder or as_json:
         print_builds(builds, as_json=as_json, server=client.url)
-    raise typer.Exit(1 if all_skipped(builds) else max(_EXIT_CODES.get(build.status, 0) for build in builds))
+    raise typer.Exit(1 if all_skipped(builds) else max(EXIT_CODES.get(build.status, 0) for build in builds))
 
 
 def _announce(client: Client, builds: list[Build]) -> None:

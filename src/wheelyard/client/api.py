@@ -20,6 +20,7 @@ from wheelyard.core.files import atomic_file
 from wheelyard.core.limits import LARGEST_MATRIX
 from wheelyard.core.records import Build, BuildList, Wheel
 from wheelyard.core.retry_after import seconds_to_wait
+from wheelyard.core.wheelhouses import PackageWheel
 
 T = TypeVar("T")
 
@@ -122,14 +123,17 @@ class Client:
 
         return self._retry_connection(attempt)
 
-    def download(self, wheel: Wheel, folder: Path) -> Path:
-        """Download a wheel and its lock into `folder`. A file with the wrong hash is discarded."""
+    def download(self, wheel: Wheel | PackageWheel, folder: Path, root: str = "", *, has_lock: bool = True) -> Path:
+        """Download a wheel and its lock into `folder`. A file with the wrong hash is discarded.
+
+        `root` is the path of the wheelhouse that offers it, if one does.
+        """
         if Path(wheel.filename).name != wheel.filename or "\\" in wheel.filename or not wheel.filename.endswith(".whl"):
             raise ServiceError(
                 "bad-answer", f"The server sent a bad wheel name: {wheel.filename!r}.", "Check WHEELYARD_URL."
             )
         # Not wheel.url, which could name another host: the token must go only to the configured server.
-        path = f"/files/{quote(wheel.sha256, safe='')}/{quote(wheel.filename)}"
+        path = f"{root}/files/{quote(wheel.sha256, safe='')}/{quote(wheel.filename)}"
 
         def attempt(suffix: str, sha256: str | None) -> None:
             digest = hashlib.sha256()
@@ -150,7 +154,8 @@ class Client:
                     )
 
         self._retry_connection(lambda: attempt("", wheel.sha256))
-        self._retry_connection(lambda: attempt(".lock.json", None))
+        if has_lock:
+            self._retry_connection(lambda: attempt(".lock.json", None))
         return folder / wheel.filename
 
     def _record_data_times(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
