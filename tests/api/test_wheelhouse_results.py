@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from uv import find_uv_bin
 
-from support.commands import HOST_PYTHON, pip, run
+from support.commands import HOST_PYTHON, pip, run, wait_for
 from support.projects import make_sdist, make_wheel, scripted_project, write
 from support.scripted import Ending
 from support.scripted_worker import ScriptedWorker
@@ -69,10 +69,11 @@ def test_pip_and_uv_install_from_its_index_its_lock_and_its_archive(yard, server
         assert run(host_venv, "-c", "import app; print(app.demo.__name__)") == "demo"
         uv = [find_uv_bin(), "pip", "install", "--no-config", "--no-cache", "--python", host_venv, "--target"]
         run(*uv, tmp_path / "by-index", "--index-url", made["index_url"], "App")
-        write(tmp_path, {"pylock.toml": yard.admin.get(made["pylock_url"].removeprefix(url)).text.replace(":8000", url[16:])})
+        (tmp_path / "pylock.toml").write_text(yard.client(url=url).get(made["pylock_url"]).text)
         run(*uv, tmp_path / "by-lock", "-r", tmp_path / "pylock.toml")
-    with tarfile.open(fileobj=io.BytesIO(yard.admin.get("/api/v1/wheelhouses/1/archive").content)) as archive:
-        folder = write(tmp_path, {member.name: archive.extractfile(member).read() for member in archive}) / "wheelhouse-1"
+    (tmp_path / "all.tar").write_bytes(yard.admin.get("/api/v1/wheelhouses/1/archive").content)
+    run("tar", "-xf", tmp_path / "all.tar", "-C", tmp_path)
+    folder = tmp_path / "wheelhouse-1"
     run(*uv, tmp_path / "by-archive", "--no-index", "--find-links", folder, "-r", folder / "requirements.txt")
     assert sorted(path.parent.name for path in tmp_path.glob("by-*/demo-1.0.dist-info")) == [
         *("by-archive", "by-index", "by-lock")
@@ -167,3 +168,17 @@ def test_the_archive_is_never_held_in_memory(yard, server):
     sent, peak = sum(map(len, archive.chunks())), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (sent == archive.size > blob.size, peak < blob.size / 4) == (True, True)
+
+
+def test_the_command_uploads_the_includes_and_downloads_the_result(yard, wheelyard, tmp_path):
+    write(tmp_path, {"app/wanted.txt": "-r ../base.txt", "base.txt": "app"})
+    with listening(yard) as url:
+        options = ["--wheelhouse", "app/wanted.txt", "--python", HOST_PYTHON, "--out", "got", "--json"]
+        command = wheelyard.start("submit", *options, url=url, token=TOKEN)
+        wait_for(lambda: yard.work() or command.poll() is not None)
+        output, log = command.communicate()
+    assert (command.returncode, json.loads(output)["file"]) == (0, "app/wanted.txt"), log
+    assert {"app-1.0-py3-none-any.whl", "demo-1.0-py3-none-any.whl.lock.json", "pylock.toml"} < {
+        path.name for path in (tmp_path / "got").iterdir()
+    }
+    assert wheelyard.run("submit", "--wheelhouse", "base.txt", "--gpu", "--json").error["code"] == "bad-option"
