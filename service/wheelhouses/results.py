@@ -11,8 +11,8 @@ from wheelyard.core.wheelhouses import Wheelhouse
 from wheelyard.service.database.tables import PackageRow, WheelhouseRow
 from wheelyard.storage.store import ArtifactStore
 from wheelyard.wheels.wheelhouse_files import files_beside_wheels
+from wheelyard.wheels.written_wheelhouses import LOCK_SUFFIX
 
-LOCK_SUFFIX = ".lock.json"
 _END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 
 

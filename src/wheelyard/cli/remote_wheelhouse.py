@@ -9,15 +9,15 @@ import typer
 
 from wheelyard.cli.output import print_json, print_log_line
 from wheelyard.cli.waiting import EXIT_CODES
+from wheelyard.cli.wheelhouse_destination import Archive, Folder, destination_for
 from wheelyard.cli.wheelhouse_output import print_wheelhouse
 from wheelyard.client.api import Client
 from wheelyard.core.channels import wheelhouse_channel
 from wheelyard.core.errors import InputError
-from wheelyard.core.files import write_atomically
+from wheelyard.core.files import scratch_folder
 from wheelyard.core.records import Build, Status
 from wheelyard.core.wheelhouses import Origin, Package, PackageState, Wheelhouse
 from wheelyard.recipes.requirement_sets.reading import files_to_upload
-from wheelyard.wheels.wheelhouse_files import files_beside_wheels
 
 _POLL_SECONDS = 1
 
@@ -27,22 +27,22 @@ def submit_wheelhouse(
     file: Path,
     target: Mapping[str, Sequence[str] | None],
     lists: Mapping[str, Sequence[str]],
-    folder: Path | None,
+    out: Path | None,
     *,
     as_json: bool,
 ) -> NoReturn:
-    """`target` and `lists` are fields of the request. With a folder, wait for the wheelhouse and download it."""
+    """`target` and `lists` are fields of the request. With `out`, wait for the wheelhouse and download it."""
     if several := next((name for name, values in target.items() if values and len(set(values)) > 1), None):
         raise InputError("bad-option", f"A wheelhouse has one --{several}.", "Submit one wheelhouse for each.")
     files, main = files_to_upload(file, lists["extras"], lists["groups"])
+    destination = out and destination_for(out, [file])
     request = {"requirements": files.pop(main), "file": main, "files": files, **lists}
     request |= {name: values[0] for name, values in target.items() if values}
     made = Wheelhouse.model_validate(client.call("POST", "/wheelhouses", request))
     print_log_line(f"Queued wheelhouse {made.id}, for Python {made.python}: {client.url}/wheelhouses/{made.id}")
-    if folder:
+    if destination:
         made = _wait_for(client, made)
-        _download(client, made, folder)
-        print_wheelhouse(made, as_json=as_json)
+        print_wheelhouse(_download(client, made, destination) if destination.takes(made) else made, as_json=as_json)
     elif as_json:
         print_json(made.model_dump(mode="json"))
     raise typer.Exit(EXIT_CODES.get(made.status, 0))
@@ -78,10 +78,11 @@ def _news_of(client: Client, package: Package) -> str | None:
     }.get(package.state)
 
 
-def _download(client: Client, wheelhouse: Wheelhouse, folder: Path) -> None:
-    root = f"/index/{wheelhouse_channel(wheelhouse.id)}"
-    for package in wheelhouse.installed:
-        if package.wheel and package.wheel.url:
-            client.download(package.wheel, folder, root, has_lock=package.lock_sha256 is not None)
-    for name, text in files_beside_wheels(wheelhouse).items():
-        write_atomically(folder / name, text)
+def _download(client: Client, wheelhouse: Wheelhouse, destination: Folder | Archive) -> Wheelhouse:
+    """Nothing at the destination changes until every file has arrived."""
+    root, out = f"/index/{wheelhouse_channel(wheelhouse.id)}", destination.path.absolute()
+    with scratch_folder(out if out.is_dir() else out.parent) as folder:
+        for package in wheelhouse.installed:
+            if package.wheel and package.wheel.url:
+                client.download(package.wheel, folder, root, has_lock=package.lock_sha256 is not None)
+        return destination.write(wheelhouse, {path.name: path for path in sorted(folder.iterdir())})

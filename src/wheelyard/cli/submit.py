@@ -11,7 +11,7 @@ from wheelyard.cli.connection import DEFAULT_URL, AsJson, Token, Url
 from wheelyard.cli.grid_flags import Against, Cpu, Cudas, Gpu, Platforms, fields_of
 from wheelyard.cli.output import hosts_allowed, print_log_line
 from wheelyard.cli.rebuild import parse_hosts
-from wheelyard.cli.waiting import Out, Patience, Wait, folder_for, report_queued
+from wheelyard.cli.waiting import DEFAULT_OUT, Out, Patience, Wait, folder_for, report_queued
 from wheelyard.cli.wheelhouse import Extras, FromSourceNames, Groups
 from wheelyard.client.api import Client, path_segment
 from wheelyard.core.errors import InputError
@@ -73,7 +73,7 @@ def submit(
         _refuse(given | {"--dry-run": dry_run, "--priority": priority}, "does not go with --wheelhouse")
         names = {"from_source": from_source or [], "extras": extra or [], "groups": group or []}
         target = {"python": python, "platform": platform}
-        submit_wheelhouse(client, wheelhouse, target, names, folder_for(out, wait=wait), as_json=as_json)
+        submit_wheelhouse(client, wheelhouse, target, names, out or (DEFAULT_OUT if wait else None), as_json=as_json)
     _refuse({"--from-source": from_source, "--extra": extra, "--group": group}, "needs --wheelhouse")
     if project is None:
         raise InputError("nothing-to-submit", "No project is named.", "Give a project's name, or --wheelhouse FILE.")

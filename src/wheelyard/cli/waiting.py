@@ -12,6 +12,7 @@ from wheelyard.client.api import Client
 from wheelyard.core.files import sha256_of
 from wheelyard.core.records import Build, Status
 
+DEFAULT_OUT = Path("wheelhouse")
 EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
 
 Wait = Annotated[
@@ -23,7 +24,7 @@ Patience = Annotated[float, typer.Option(min=0, help="Seconds to keep retrying a
 
 def folder_for(out: Path | None, *, wait: bool) -> Path | None:
     """Return where the wheels go, or None if the command does not wait."""
-    if folder := out or (Path("wheelhouse") if wait else None):
+    if folder := out or (DEFAULT_OUT if wait else None):
         check_out_folder(folder)
     return folder
 
