@@ -34,6 +34,8 @@ _TURNS = {"builds": 0, "system": 1, "browser": 2, "traps": 3}
 _INHERITED = {f"WHEELYARD_{name}" for name in ("CACHE", "CONDA_CHANNEL", "PYTHON_INDEX", "CRATE_INDEX", "CA_BUNDLE")}
 for _name in [name for name in os.environ if name.startswith("WHEELYARD_") and name not in _INHERITED]:
     del os.environ[_name]
+# Otherwise a server asked for an unknown name would ask the public index. Tests of that name their own upstream.
+os.environ["WHEELYARD_PASS_ON_NAMES"] = "false"
 # The tests start the command hundreds of times.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

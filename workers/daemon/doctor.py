@@ -14,14 +14,13 @@ from pydantic import BaseModel
 
 from wheelyard.core.addresses import hide_credentials, local_path_of
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error
-from wheelyard.core.progress import Progress
+from wheelyard.core.upstreams import main_index_url
 from wheelyard.core.targets import minimum_driver, variant_of
 from wheelyard.core.toolchains import CUDAS
 from wheelyard.images.conda import channel_url
 from wheelyard.service.broker import connect_to_redis, redis_socket
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.machine import MEMORY_PER_CUDA_JOB, MEMORY_PER_JOB, share_of, whole_machine
-from wheelyard.workers.sources.index import PackageIndex
 
 _GIB = 1 << 30
 # A builder image with its packages, and room for a middling build.
@@ -59,8 +58,10 @@ class Doctor:
         yield "redis", self._redis
         channel = channel_url(settings.conda_channel)
         yield "conda channel", partial(self._mirror, channel, "noarch/repodata.json", "WHEELYARD_CONDA_CHANNEL")
-        index = PackageIndex(settings.python_index, self._resources.downloader, Progress(print)).url
+        index = main_index_url(settings.python_index)
         yield "python index", partial(self._mirror, index, "pip/", "WHEELYARD_PYTHON_INDEX")
+        for url in settings.upstream_indexes.urls(index):
+            yield "upstream index", partial(self._upstream, url)
         for mirror in settings.git_mirrors.values():
             if mirror.startswith(("http://", "https://")) or local_path_of(mirror):
                 yield "git mirror", partial(self._mirror, mirror, "", "WHEELYARD_GIT_MIRRORS")
@@ -131,7 +132,13 @@ class Doctor:
             return "error" if url else "warning", f"{shown} does not answer: {error}", hint
         return "ok", f"{shown} answers."
 
-    def _mirror(self, base: str, page: str, setting: str) -> _Result:
+    def _upstream(self, url: str) -> _Result:
+        result = self._mirror(url, "", "WHEELYARD_UPSTREAM_INDEXES", has_top_page=True)
+        if result[1].endswith("HTTP 404."):
+            return "warning", result[1], "Check its path. An index may lack a top page, but a wrong path has no names."
+        return result
+
+    def _mirror(self, base: str, page: str, setting: str, *, has_top_page: bool = False) -> _Result:
         shown, hint = hide_credentials(base), f"Check the network, the proxy variables and {setting}."
         if path := local_path_of(base):
             return ("ok", f"{shown} exists.") if (path / page).exists() else ("error", f"{shown} is not there.", hint)
@@ -142,7 +149,7 @@ class Doctor:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             return "error", hide_credentials(f"{shown} does not answer: {error}"), hint
         # A git host need not have a page at the top.
-        if status < (400 if page else 500):
+        if status < (400 if page or has_top_page else 500):
             return "ok", f"{shown} answers."
         return "error", f"{shown} answers HTTP {status}.", hint
 

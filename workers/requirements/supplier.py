@@ -78,7 +78,7 @@ class RequirementSupplier:
                 [(wheel.name, wheel.requires) for wheel in given],
                 self._python,
                 self.interpreter.glibc,
-                self._context.index.configured_url,
+                self._context.index.identity,
                 self._platform.spec.name,
                 self.interpreter.version,
                 self._builder.setup.added_toolchains,

@@ -27,6 +27,7 @@ from wheelyard.workers.sources.crates import CrateRegistry
 from wheelyard.workers.sources.fetching import Sources
 from wheelyard.workers.sources.index import PackageIndex
 from wheelyard.workers.sources.mirror import Remotes
+from wheelyard.workers.sources.upstreams import UpstreamIndexes
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class BuildContext:
         budget = JobBudget(lambda: share or share_of(settings, 1, resources.sandbox.capacity), bool(settings.jobs))
         disk = DiskGuard(settings, root)
         runner = JobRunner(resources, folders, budget, progress, StandardMounts(folders), disk, owner)
-        index = PackageIndex(settings.python_index, resources.downloader, progress)
+        index = UpstreamIndexes(settings, resources.downloader, progress)
         remotes = Remotes(settings.cache / "git", transport or Transport(settings), resources.downloader)
         sources = Sources(settings, remotes, index, resources.artifacts, progress)
         crates = CrateRegistry(settings.crate_index, resources.downloader, sources.supplied, progress)

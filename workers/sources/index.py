@@ -16,6 +16,7 @@ from wheelyard.core.blobs import is_sha256
 from wheelyard.core.downloads import Downloader, NoSuchUrlError, with_credentials_of
 from wheelyard.core.errors import InputError, ServiceError, list_choices
 from wheelyard.core.progress import Progress
+from wheelyard.core.upstreams import main_index_url
 from wheelyard.workers.lock.model import WheelPin
 
 if TYPE_CHECKING:
@@ -54,13 +55,20 @@ class PackageIndex:
         self._downloader = downloader
         self._progress = progress
         self._framework_indexes: dict[str, PackageIndex] = {}
-        self._pages: dict[str, list[IndexFile]] = {}
+        self._pages: dict[str, list[IndexFile] | None] = {}
 
     @cached_property
     def url(self) -> str:
-        import pypi_simple  # slow to load, and a cached resolution does not need it
+        return main_index_url(self.configured_url)
 
-        return (self.configured_url or pypi_simple.PYPI_SIMPLE_ENDPOINT).rstrip("/") + "/"
+    @property
+    def identity(self) -> object:
+        """The settings that decide what it offers, for the key of a cached resolution."""
+        return self.configured_url
+
+    def is_only_source_of(self, name: str) -> bool:
+        """Return whether the admin forbids looking for this name on the indexes that a project names."""
+        return False
 
     def another(self, url: str, allowed: AllowedAddresses, *, is_one_page: bool) -> "PackageIndex":
         """Return an index that a project names. Its pages, files and redirects must stay on the allowed hosts."""
@@ -73,9 +81,14 @@ class PackageIndex:
         return self._framework_indexes[url]
 
     def files(self, name: str) -> list[IndexFile]:
+        return self.page(name) or []
+
+    def page(self, name: str) -> list[IndexFile] | None:
+        """Return None if the index does not have the project. One that it has may have no files."""
         name = canonicalize_name(name)
         if name not in self._pages:
-            self._pages[name] = [file for link in self._links(name) if (file := self._file_of(link))]
+            links = self._links(name)
+            self._pages[name] = None if links is None else list(filter(None, map(self._file_of, links)))
         return self._pages[name]
 
     def sdist(self, name: str, version: str, sha256: str | None = None) -> IndexFile:
@@ -122,17 +135,17 @@ class PackageIndex:
         except NoSuchUrlError:
             return None
 
-    def _links(self, name: str) -> "list[DistributionPackage]":
+    def _links(self, name: str) -> "list[DistributionPackage] | None":
         return self._links_at(f"{self.url}{name}/", name)
 
-    def _links_at(self, url: str, name: str) -> "list[DistributionPackage]":
+    def _links_at(self, url: str, name: str) -> "list[DistributionPackage] | None":
         import pypi_simple
 
         try:
             headers = {"Accept": pypi_simple.ACCEPT_JSON_PREFERRED}
             response = self._downloader.read(url, self._progress, headers=headers, allowed=self._allowed)
         except NoSuchUrlError:
-            return []
+            return None
         except ServiceError as error:
             if self._allowed is None or error.code != "download-refused":
                 raise
@@ -181,7 +194,7 @@ class _FrameworkIndex(PackageIndex):
 
     _setting = "WHEELYARD_FRAMEWORK_INDEXES"
 
-    def _links(self, name: str) -> "list[DistributionPackage]":
+    def _links(self, name: str) -> "list[DistributionPackage] | None":
         try:
             return super()._links(name)
         except ServiceError as error:
@@ -206,7 +219,7 @@ class _PageOfLinks(PackageIndex):
         import pypi_simple
 
         found: defaultdict[str, list[DistributionPackage]] = defaultdict(list)
-        for link in self._links_at(self.configured_url or "", ""):
+        for link in self._links_at(self.configured_url or "", "") or ():
             # Such a page may put any text in a link, so the file's name comes from its address.
             filename = unquote(urlsplit(link.url).path).rpartition("/")[2]
             with suppress(pypi_simple.UnparsableFilenameError):

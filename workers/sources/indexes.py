@@ -22,9 +22,13 @@ class Indexes:
         """Return a project's files. Of two that are equally good, the one to take comes first."""
         if self._at_hand.owned and (own := self._at_hand.owned(name)) is not None:
             return list(own)
-        of_admin = [self.workers.framework_index(url).files(name) for url in search.framework_indexes]
+        is_tied = self.workers.is_only_source_of(name)
+        asked = search.framework_indexes if name == search.framework or not is_tied else ()
+        of_admin = [self.workers.framework_index(url).files(name) for url in asked]
         if name == search.framework and any(of_admin):
             return next(filter(None, of_admin))
+        if is_tied:
+            return self.workers.files(name)
         return [*self._files_of_project(name, search), *(file for files in of_admin for file in files)]
 
     def _files_of_project(self, name: str, search: Search) -> list[IndexFile]:

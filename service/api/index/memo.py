@@ -8,6 +8,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from wheelyard.core.settings import Settings
 from wheelyard.service.database.connection import database_file
 
+# The header of a page that is passed on. Such a page can change without a database write, and can be large.
+FROM_UPSTREAM = "wheelyard-upstream"
 # A token can expire without a database write, so cached pages expire too.
 _LONGEST_SECONDS = 2
 _MOST_BYTES = 16 << 20
@@ -39,7 +41,8 @@ class IndexMemo:
 
         async def send_and_keep(message: Message) -> None:
             # Cache only index pages, which have a Vary header. A file could be too large for memory.
-            if sent or any(name == b"vary" for name, _ in message.get("headers", ())):
+            names = {name for name, _ in message.get("headers", ())}
+            if sent or (b"vary" in names and FROM_UPSTREAM.encode() not in names):
                 sent.append(message)
             await send(message)
 

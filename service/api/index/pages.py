@@ -1,8 +1,9 @@
 """The simple repository API's pages, as HTML (PEP 503) and as JSON (PEPs 691 and 700)."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
+from typing import Any
 
 from packaging.version import Version
 
@@ -12,6 +13,7 @@ from wheelyard.service.database.tables import WheelRow
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
 PLAIN_HTML = "text/html"
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
 
 _API_VERSION = "1.1"
 _ALIASES = {"application/vnd.pypi.simple.latest+json": JSON, "application/vnd.pypi.simple.latest+html": HTML}
@@ -50,8 +52,6 @@ def project_page(name: str, wheels: Sequence[WheelRow], root: str, media_type: s
     `root` is the relative path from the page to the top of the site. Relative links preserve a proxy's prefix and pip's
     credentials.
     """
-    if media_type != JSON:
-        return _html(f"Links for {name}", [_link(wheel, root) for wheel in wheels])
     files = [
         {
             "filename": wheel.filename,
@@ -61,24 +61,39 @@ def project_page(name: str, wheels: Sequence[WheelRow], root: str, media_type: s
             "core-metadata": {"sha256": wheel.metadata_sha256},
             "yanked": wheel.yanked or wheel.yanked is not None,
             "size": wheel.size,
-            "upload-time": wheel.created_at.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "upload-time": media_type == JSON and wheel.created_at.strftime(TIME_FORMAT),
         }
         for wheel in wheels
     ]
-    versions = sorted({wheel.version for wheel in wheels}, key=Version)
-    return json.dumps({"meta": {"api-version": _API_VERSION}, "name": name, "versions": versions, "files": files})
+    versions = sorted({wheel.version for wheel in wheels}, key=Version) if media_type == JSON else []
+    return page_of_files(name, files, versions, media_type)
 
 
-def _link(wheel: WheelRow, root: str) -> str:
+def page_of_files(name: str, files: Sequence[Mapping[str, Any]], versions: Sequence[str], media_type: str) -> str:
+    """`files` are in the form of the JSON page."""
+    if media_type != JSON:
+        return _html(f"Links for {name}", list(map(_link, files)))
+    version = _API_VERSION if all("size" in file for file in files) else "1.0"  # 1.1 promises each file's size
+    return json.dumps({"meta": {"api-version": version}, "name": name, "versions": versions, "files": files})
+
+
+def _link(file: Mapping[str, Any]) -> str:
+    yanked, metadata = file["yanked"], file["core-metadata"]
+    metadata = (_hash_text(metadata) if metadata is not True else "true") if metadata else None
     attributes = {
-        "href": f"{root}{file_path(wheel.sha256, wheel.filename)}#sha256={wheel.sha256}",
-        "data-requires-python": wheel.requires_python,
-        "data-yanked": wheel.yanked,
-        "data-core-metadata": f"sha256={wheel.metadata_sha256}",
-        "data-dist-info-metadata": f"sha256={wheel.metadata_sha256}",
+        "href": f"{file['url']}#{_hash_text(file['hashes'])}" if file["hashes"] else file["url"],
+        "data-requires-python": file.get("requires-python"),
+        "data-yanked": "" if yanked is True else yanked or None,
+        "data-core-metadata": metadata,
+        "data-dist-info-metadata": metadata,
     }
     text = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items() if value is not None)
-    return f"<a {text}>{escape(wheel.filename)}</a>"
+    return f"<a {text}>{escape(file['filename'])}</a>"
+
+
+def _hash_text(hashes: Mapping[str, str]) -> str:
+    name = "sha256" if "sha256" in hashes else next(iter(hashes))
+    return f"{name}={hashes[name]}"
 
 
 def _html(title: str, links: Sequence[str]) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 from packaging.utils import canonicalize_name
 from sqlmodel import col
@@ -17,14 +18,17 @@ from wheelyard.core.errors import InputError, NotFoundError
 from wheelyard.core.targets import CPU
 from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import ServiceDep
-from wheelyard.service.api.index import pages
+from wheelyard.service.api.index import pages, passing_on
+from wheelyard.service.api.index.memo import FROM_UPSTREAM
+from wheelyard.service.access.principals import Principal
+from wheelyard.service.context import Service
 from wheelyard.service.api.index.files import file_response
 from wheelyard.service.catalogue import catalogue
 from wheelyard.service.catalogue.distributions import names_on_index
 from wheelyard.service.database.tables import ListingRow, WheelRow
 from wheelyard.service.maintenance.mending import replace_companion
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter(include_in_schema=False, lifespan=passing_on.closing_connections)
 
 _MEDIA_TYPES = {"": "application/octet-stream", ".metadata": "text/plain; charset=utf-8"}
 _PAGE_COLUMNS = [
@@ -68,9 +72,24 @@ def list_distributions(request: Request, who: Reader, index: IndexDep, service: 
     return _page(request, pages.root_page(names, index.media_type), index.media_type)
 
 
-def list_files(request: Request, name: str, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
+async def list_files(request: Request, name: str, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
     if (normal := canonicalize_name(name)) != name:
         return RedirectResponse(f"../{quote(normal, safe='')}/", 301)
+    root = "/".join([".."] * (request.scope["route"].path.count("/") - 1))
+    if own := await run_in_threadpool(_own_page, service, who, index, name, root):
+        return _page(request, own, index.media_type)
+    if passed := await passing_on.passed_page(request, service, name, root, index.media_type):
+        response = _page(request, passed, index.media_type)
+        response.headers[FROM_UPSTREAM] = "true"
+        return response
+    raise NotFoundError(
+        "unknown-distribution",
+        f"The index {index_path(index.channel, index.variant)} has no wheel of {name[:80]!r}.",
+        "Each branch has an index of its own: use the index_url of the build.",
+    )
+
+
+def _own_page(service: Service, who: Principal, index: _Index, name: str, root: str) -> str | None:
     query = catalogue.readable_wheels(who).join(ListingRow).order_by(col(WheelRow.id))
     query = query.where(
         ListingRow.channel == index.channel, ListingRow.variant == index.variant, ListingRow.distribution == name
@@ -78,16 +97,7 @@ def list_files(request: Request, name: str, who: Reader, index: IndexDep, servic
     with service.db.reading() as session:
         # Loading whole rows would take most of the request's time.
         wheels: Sequence[Any] = session.connection().execute(query.with_only_columns(*_PAGE_COLUMNS)).all()
-    if not wheels:
-        raise NotFoundError(
-            "unknown-distribution",
-            f"The index {index_path(index.channel, index.variant)} has no wheel of {name[:80]!r}.",
-            "Each branch has an index of its own: use the index_url of the build.",
-        )
-    depth = request.scope["route"].path.count("/") - 1
-    return _page(
-        request, pages.project_page(name, wheels, "/".join([".."] * depth), index.media_type), index.media_type
-    )
+    return pages.project_page(name, wheels, root, index.media_type) if wheels else None
 
 
 for _prefix in _INDEXES:
@@ -125,6 +135,19 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
         return Response(status_code=304, headers=headers)
     headers["Content-Type"] = _MEDIA_TYPES.get(companion, "application/json")
     return file_response(request, service.artifacts, intact, headers, None if companion else filename)
+
+
+@router.api_route("/files/upstream/{name}/{sha256}/{filename}", methods=_METHODS)
+async def download_from_upstream(
+    request: Request, name: str, sha256: str, filename: str, _: Reader, service: ServiceDep
+) -> Response:
+    if response := await passing_on.passed_file(request, service, name, sha256, filename):
+        return response
+    raise NotFoundError(
+        "unknown-file",
+        f"This index passes on no file {filename[:200]!r}.",
+        "Resolve your requirements again: the upstream index may have removed it, or a project here may own its name.",
+    )
 
 
 def _page(request: Request, text: str, media_type: str) -> Response:

@@ -80,6 +80,21 @@ def retry(action: Callable[[], T], subject: str, tries: int, progress: Progress)
     )(action)
 
 
+def trusted_certificates(ca_bundle: Path | None) -> ssl.SSLContext:
+    trust = httpx.create_ssl_context()
+    trust.load_default_certs()
+    if ca_bundle:
+        try:
+            trust.load_verify_locations(ca_bundle)
+        except (OSError, ssl.SSLError) as error:
+            raise ServiceError(
+                "bad-setting",
+                f"The certificates in {ca_bundle} cannot be read: {error}",
+                "Point WHEELYARD_CA_BUNDLE at a PEM file.",
+            ) from error
+    return trust
+
+
 class Downloader:
     """Downloads into a cache. Honours the proxy variables, and trusts `ca_bundle` besides the usual CAs."""
 
@@ -90,18 +105,7 @@ class Downloader:
 
     @cached_property
     def trust(self) -> ssl.SSLContext:
-        trust = httpx.create_ssl_context()
-        trust.load_default_certs()
-        if self._ca_bundle:
-            try:
-                trust.load_verify_locations(self._ca_bundle)
-            except (OSError, ssl.SSLError) as error:
-                raise ServiceError(
-                    "bad-setting",
-                    f"The certificates in {self._ca_bundle} cannot be read: {error}",
-                    "Point WHEELYARD_CA_BUNDLE at a PEM file.",
-                ) from error
-        return trust
+        return trusted_certificates(self._ca_bundle)
 
     @cached_property
     def client(self) -> httpx.Client:
