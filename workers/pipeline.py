@@ -38,7 +38,7 @@ def run_build(
             run = BuildRun(request, host, replace(context, on_name=host.check_name, at_hand=request.at_hand), recorder)
 
             fetched = fetch_source(run)
-            run = run.with_target(fetched.target)
+            run = run.with_target(fetched.target).with_own_wheels(fetched.planned.plan)
             context.budget.learned_memory = host.learned_memory
             run_until_mended(run, fetched, partial(_check_build_and_publish, run))
 

@@ -45,8 +45,9 @@ class Outlook:
     def waiting_reason(self, build: BuildRow) -> str | None:
         if build.status != Status.QUEUED:
             return None
-        if self._queue.is_running(build.waits_for):
-            return f"Build {build.waits_for} is building the same wheel."
+        if build.waits_for and self._queue.is_running(build.waits_for):
+            is_own = self._queue.project_of(build.waits_for) == build.project_id
+            return f"Build {build.waits_for} is building {'the same wheel' if is_own else 'a wheel that it needs'}."
         workers, needs = self._queue.workers, Needs(**build.needs)
         if not workers:
             return "No worker is running. Start one with `wheelyard worker`, or use `wheelyard up`."

@@ -149,6 +149,9 @@ class Queue:
     def is_running(self, build_id: int | None) -> bool:
         return build_id in self._running
 
+    def project_of(self, running: int) -> int:
+        return self._running[running][0]
+
     def free_slots(self, worker: WorkerRow) -> int:
         busy = sum(name == worker.name for _, name in self._running.values())
         return max(worker.slots - busy, 0) if worker.takes_builds else 0

@@ -88,7 +88,7 @@ def with_requirement_files(
 
 
 def _with_privileges_of(admins: Plan, plan: Plan, report: Callable[[Finding], None]) -> Plan:
-    granted = {name: getattr(admins, name) for name in ("image", "network", "download_hosts")}
+    granted = {name: getattr(admins, name) for name in ("image", "network", "download_hosts", "own_wheels")}
     for name, value in granted.items():
         key, asked = name.replace("_", "-"), getattr(plan, name)
         if asked and not (set(asked) <= set(value) if isinstance(asked, tuple) else asked == value):

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from functools import partial
 
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -16,6 +17,7 @@ from wheelyard.service.builds.claims import Claim, LeaseLostError
 from wheelyard.workers.daemon.database_retries import retry_database
 from wheelyard.workers.daemon.host import HandedOnError, WorkerHost, WrongWorkerError
 from wheelyard.workers.daemon.recorder import DatabaseRecorder
+from wheelyard.workers.daemon.required_wheels import wheels_for
 from wheelyard.workers.daemon.wanted_commit import WantedCommit
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.pipeline import run_build
@@ -113,6 +115,7 @@ class Attempt:
             refresh=build.refresh,
             dry_run=build.task == Task.PREFLIGHT,
             verify=bool(build.verify or project.require_reproducible),
+            own_wheels=partial(wheels_for, self._claim),
         )
         host = WorkerHost(self._claim, self._resources, self._recorder)
         run_build(request, host, self._resources, self._recorder, self.progress)

@@ -41,8 +41,8 @@ def check_recipe(text: str, origin: str, *, in_pyproject: bool = False) -> list[
             fault = Fault(lines.line_of((*within, "matrix")), error.message.removesuffix("."))
             raise RecipeError("bad-recipe", origin, [fault], error.hint)
         notes.append(f"With the default Python, the [matrix] is refused. {error.message} {error.hint}")
-    if any(table.image or table.network or table.download_hosts for table in recipe.tables()):
-        keys = "`download-hosts`, `image` and `network`"
+    if any(table.image or table.network or table.download_hosts or table.own_wheels for table in recipe.tables()):
+        keys = "`download-hosts`, `image`, `network` and `own-wheels`"
         notes.append(f"{keys} count only in an admin's recipe or with --recipe, not in a source's own.")
     return notes
 

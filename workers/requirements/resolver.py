@@ -277,18 +277,23 @@ class Resolver(resolvelib.AbstractProvider[_Need, _Candidate, _Key]):
         asked += [f"the constraint {need}" for need in self._constraints[name]]
         needs = [*(need for need, _ in causes if need.key[0] == name), *self._constraints[name]]
         search = self._search_for(needs)
+        hint = self._hint_for(name, search)
         if fault := next((need.fault for need, _ in causes if need.fault), None):
             offer = fault
         elif url := next((need.url for need in needs if need.url), None):
             release = self._release_at(name, url, search)
             offer = f"That URL has version {release.version}, for Python {release.requires_python or 'of any version'}."
+        elif own := self._indexes.explain_owned(name):
+            have = [str(file.version) for file in self._best_files(name, SpecifierSet(), search)]
+            found = f"has {list_choices(have)}" if have else "has no wheel"
+            offer, hint = f"{own[0]}, which {found} for Python {python}.", own[1]
         elif self._indexes.files(name, search):
             versions = (str(file.version) for file in self._best_files(name, SpecifierSet(), search))
             offer = f"Versions of {name} for Python {python}: {list_choices(versions)}."
         else:
             offer = f"The package index has no project {name!r}."
         message = f"Nothing satisfies {' and '.join(list(dict.fromkeys(asked))[:6])}. {offer}"
-        return BuildFailedError("unsatisfiable-requirements", message, self._hint_for(name, search))
+        return BuildFailedError("unsatisfiable-requirements", message, hint)
 
     def _hint_for(self, name: str, search: Search) -> str:
         if framework := next((each for each in self._interpreter.target.frameworks if each.name == name), None):

@@ -15,6 +15,8 @@ class WheelsAtHand:
     preferred: tuple[WheelPin, ...] = ()
     # Gives the files of a name that a project here owns, which no upstream index is asked for, or None for any other.
     owned: Callable[[str], Sequence[IndexFile] | None] | None = None
+    # For an owned name that nothing satisfies: a sentence on where it is taken from, and the next step.
+    explain: Callable[[str], tuple[str, str]] | None = None
 
 
 NONE_AT_HAND = WheelsAtHand()

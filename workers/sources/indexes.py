@@ -18,6 +18,10 @@ class Indexes:
     def preferred(self, name: str) -> list[IndexFile]:
         return [file_of(pin) for pin in self._at_hand.preferred if pin.name == name]
 
+    def explain_owned(self, name: str) -> tuple[str, str] | None:
+        owned, explain = self._at_hand.owned, self._at_hand.explain
+        return explain(name) if owned and explain and owned(name) is not None else None
+
     def files(self, name: str, search: Search) -> list[IndexFile]:
         """Return a project's files. Of two that are equally good, the one to take comes first."""
         if self._at_hand.owned and (own := self._at_hand.owned(name)) is not None:

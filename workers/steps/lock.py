@@ -67,7 +67,12 @@ def _find_earlier_build(run: BuildRun, source: CheckedSource, lock: Lock) -> tup
     not_before = request.asked_at - (0 if request.refresh else resources.settings.resolution_hours * 3600)
     interpreter = source.preflight.supplier.interpreter
     shared = find_shared(resources.artifacts.storage, resources.build_cache, lock, interpreter, not_before)
-    return shared if shared and is_current(shared[0]) else None
+    return shared if shared and is_current(shared[0]) and _built_here(shared[0]) == _built_here(lock) else None
+
+
+def _built_here(lock: Lock) -> set[str]:
+    """These change with each build of their project, so a wheel made with other ones may be out of date."""
+    return {pin.sha256 for pin in lock.wheel_pins if pin.built_here}
 
 
 def _reuse(run: BuildRun, wanted: Lock, earlier: Lock, cached: CachedBuild) -> LockResult:

@@ -1,11 +1,13 @@
 """What the pipeline is asked to build, and what it needs from whoever runs it."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
 from wheelyard.core.addresses import Address
+from wheelyard.core.errors import InputError
 from wheelyard.core.grids import UsualGrid
 from wheelyard.core.records import Verdict
 from wheelyard.core.remotes import Transport
@@ -46,6 +48,8 @@ class Request:
     asked_at: float = field(default_factory=time.time)
     dry_run: bool = False
     at_hand: WheelsAtHand = NONE_AT_HAND
+    # Gives what a plan's `own-wheels` asks for. Only a server's worker has such wheels.
+    own_wheels: Callable[[Plan, Target], WheelsAtHand] | None = None
     # A wheelhouse's wheels are tested together, once all are built.
     is_tested_later: bool = False
     # The builds of a matrix must all get the same commit.
@@ -93,6 +97,18 @@ class BuildRun:
     context: BuildContext
     recorder: Recorder
     fixes: Fixes = field(default_factory=Fixes)
+
+    def with_own_wheels(self, plan: Plan) -> "BuildRun":
+        if not plan.own_wheels:
+            return self
+        if self.request.own_wheels is None:
+            raise InputError(
+                "own-wheels-need-server",
+                "The recipe has `own-wheels`, which takes wheels from a server's projects, and this is no server.",
+                "Build it with `wheelyard submit`. Or remove the key, and give each wheel's URL in `requires`.",
+            )
+        at_hand = self.request.own_wheels(plan, replace(self.request.target, variant=plan.variant))
+        return replace(self, context=replace(self.context, at_hand=at_hand))
 
     def with_target(self, target: Target) -> "BuildRun":
         return replace(self, request=replace(self.request, target=target))

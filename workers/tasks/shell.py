@@ -50,7 +50,7 @@ class _ShellEndedError(BuildFailedError):
 def open_shell_for_source(run: BuildRun, command: str | None, terminal: Terminal) -> int:
     """Run fetch, preflight and lock, and then open the shell, even if preflight or lock failed."""
     fetched, source = fetch_source(run), None
-    run = run.with_target(fetched.target)
+    run = run.with_target(fetched.target).with_own_wheels(fetched.planned.plan)
     with suppress(BuildFailedError), run.recorder.step(StepName.PREFLIGHT):
         source = examine_source(run, fetched)
         stop_at_problems(run, source)

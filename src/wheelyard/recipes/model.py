@@ -21,6 +21,7 @@ from wheelyard.core.grids import ALL_OPEN, Axes, UsualGrid, parse_axis
 from wheelyard.core.limits import MOST_EXCLUSIONS, MOST_OVERRIDES
 from wheelyard.core.toolchains import DEFAULT_GCC, DEFAULT_GLIBC
 from wheelyard.recipes import values
+from wheelyard.recipes.own_wheels import OwnWheelChannels
 from wheelyard.recipes.values import Flags, InnerPath, Many, Text
 
 _Size = Annotated[ByteSize, Field(ge=1 << 20, le=1 << 50)]
@@ -134,6 +135,8 @@ class Keys(Table):
     """Windows builds of C libraries from conda-forge. Used only when building for Windows."""
     requires: Many[values.RequirementText] = ()
     """Extra Python build requirements, or constraints on the project's. Each is a line of a requirements file."""
+    own_wheels: OwnWheelChannels = Field(default={}, exclude_if=lambda channels: not channels)
+    """Take this service's own wheels as requirements: "release", a branch, or a table by name. Only for an admin."""
     env: dict[values.VariableName, values.Scalar] = {}
     """Environment variables for the build."""
     config_settings: dict[Text, values.Setting] = {}
@@ -302,10 +305,11 @@ class Recipe(Keys):
         return self.model_copy(update={"download_hosts": (*self.download_hosts, *hosts)})
 
     def privileges(self) -> set[str]:
-        """Return what needs an admin's permission in this recipe: images, network access, hosts and download URLs."""
+        """Return what needs an admin's permission in this recipe: images, the network, hosts, URLs and own wheels."""
         found = {f"image {table.image}" for table in self.tables() if table.image}
         found |= {"network" for table in self.tables() if table.network}
         found |= {f"host {host}" for table in self.tables() for host in table.download_hosts}
+        found |= {f"wheels {name} {at}" for table in self.tables() for name, at in table.own_wheels.items()}
         return found | {url for table in self.tables() for download in table.downloads for url in download.url}
 
 

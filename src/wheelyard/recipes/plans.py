@@ -17,12 +17,13 @@ from wheelyard.core.targets import LINUX, PYTHONS, Target, variant_of
 from wheelyard.core.toolchains import CUDAS, DEFAULT_ARCHITECTURES, DEFAULT_CUDA
 from wheelyard.recipes import values
 from wheelyard.recipes.model import Gpu, Keys, Override, Recipe
+from wheelyard.recipes.own_wheels import OwnWheelChannels
 
 _SELECTORS = {"gpu", "overrides", "branch", "python", "platform", "inherit", "matrix"}
 _REPLACED_LISTS = {"architectures", "wheels", "targets"}
 _LIBRARY_KEYS = {spec.libraries_key for spec in SPECS.values()}
 _NAMED_LISTS = {"requires", *_LIBRARY_KEYS}
-_FREE_TABLES = {"env", "config-settings", "defines"}
+_FREE_TABLES = {"env", "config-settings", "defines", "own-wheels"}
 
 
 class Plan(Gpu):
@@ -32,6 +33,8 @@ class Plan(Gpu):
     against: tuple[values.FrameworkText, ...] = Field(default=(), exclude_if=lambda frameworks: not frameworks)
     # Kept out of locks, which have what was added among their `packages`.
     auto_fix: StrictBool = Field(default=True, exclude=True)
+    # Kept out of locks, which have the hash of each wheel that was taken.
+    own_wheels: OwnWheelChannels = Field(default={}, exclude=True)
 
     @property
     def variant(self) -> str:
