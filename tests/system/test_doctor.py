@@ -5,6 +5,9 @@ import pytest
 
 from support.projects import write
 from support.servers import free_port
+from wheelyard.core.settings import Settings
+from wheelyard.workers.daemon.doctor import Doctor
+from wheelyard.workers.runtime.resources import WorkerResources
 
 
 def examine(wheelyard, server, **settings):
@@ -32,4 +35,17 @@ def test_each_fault_is_named_with_its_remedy(wheelyard, server, tmp_path):
     assert code == 3
     assert errors == {"sandbox", "cores", "memory", "data", "cache", "redis", "python index"}
     assert checks["gpu"]["message"] == "Driver 550.54.15 is too old for CUDA 13.0 to 13.2."
+    assert "secret" not in str(checks)
+
+
+@pytest.mark.slow
+def test_each_upstream_index_is_checked(tmp_path, server):
+    write(server.folder, {"simple/pip/index.html": ""})
+    server.require_login("me", "secret")
+    right, wrong = (server.url.replace("://", f"://me:{password}@") for password in ("secret", "secreted"))
+    upstreams = f"{right}/simple, a={wrong}/other, b={right}/absent"
+    local = {"data": tmp_path, "python_index": server.index, "conda_channel": server.url}
+    doctor = Doctor(WorkerResources(Settings(upstream_indexes=upstreams, **local)))
+    checks = [check for check in doctor.examine() if check.name == "upstream index"]
+    assert [check.status for check in checks] == ["ok", "error", "warning"]
     assert "secret" not in str(checks)
