@@ -133,7 +133,7 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
         raise ForbiddenError(
             "recipe-needs-more",
             f"The token {who.name!r} is limited to certain projects, so it cannot give a recipe an image, the network, "
-            "a download or a host to download from.",
+            "a download, a host to download from or other projects' wheels.",
             "Ask an admin of the whole service to make this change.",
         )
     return row

@@ -27,10 +27,14 @@ from wheelyard.core.addresses import hide_credentials, host_of
 from wheelyard.core.errors import InputError
 from wheelyard.core.retention import Retention
 from wheelyard.core.targets import CPU, cuda_version_in
+from wheelyard.core.upstreams import Upstreams
 
 _PREFIX = "WHEELYARD_"
 _Keep = Annotated[
     Retention, NoDecode, BeforeValidator(lambda value: Retention.parse(value) if isinstance(value, str) else value)
+]
+_Upstreams = Annotated[
+    Upstreams, NoDecode, BeforeValidator(lambda value: Upstreams.parse(value) if isinstance(value, str) else value)
 ]
 
 
@@ -117,6 +121,8 @@ class Settings(BaseSettings):
     conda_channel: str = "conda-forge"
     debian_mirror: str | None = None
     python_index: str | None = None
+    upstream_indexes: _Upstreams = Upstreams()
+    pass_on_names: bool = True
     framework_indexes: Annotated[dict[_Device, tuple[_WebPrefix, ...]], NoDecode] = {}
     crate_index: str | None = None
     git_mirrors: Annotated[dict[str, str], NoDecode] = {}
