@@ -18,7 +18,7 @@ _MOST_ATTEMPTS = 20
 def wait_for_project(claim: Claim, project_id: int, channel: str, variants: list[str]) -> int | None:
     """Return the id of the project's build that should end first, or None. The caller must then hand the build back.
 
-    The queue holds a build back only for a running one. For a queued one, handing back gives the other project its turn.
+    The queue holds a build back only for a running one. For a queued one, handing back gives its project the turn.
     """
     if project_id == claim.project.id or claim.build.attempt >= _MOST_ATTEMPTS or claim.build.task != Task.BUILD:
         return None
@@ -57,7 +57,7 @@ def _could_start_instead(other: BuildRow, claim: Claim) -> bool:
 
 
 def _may_publish_to(session: Session, project: ProjectRow, build: BuildRow, channel: str) -> bool:
-    """A build's channel is known only once it is published, so this goes by its ref, and by that ref's earlier builds."""
+    """A build's channel is known only once it is published, so this goes by its ref and that ref's earlier builds."""
     if isinstance(parse_source(project.source), IndexRelease | SdistUrl):
         return channel == RELEASE
     if channel != RELEASE:

@@ -3,7 +3,6 @@ import json
 import os
 import socket
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urljoin
@@ -12,12 +11,11 @@ import httpx
 import pypi_simple
 import pytest
 
-from support.commands import pip, run, uv, wait_for
+from support.commands import pip, run, uv
 from support.projects import make_wheel, write
 from support.servers import FileHandler, FileServer, free_port
 from support.service import Site, listening, problem
 from support.stack import TOKEN
-from wheelyard.core.limits import MOST_PASSED_PAGES
 from wheelyard.service.api.index import pages, upstream_client
 
 pytestmark = pytest.mark.slow
@@ -237,7 +235,7 @@ def test_a_silent_upstream_holds_no_threads(start, monkeypatch):
     with socket.create_server(("127.0.0.1", 0), backlog=100) as silent, ThreadPoolExecutor(60) as pool:
         site = start(python_index=f"http://127.0.0.1:{silent.getsockname()[1]}/simple")
         waiting = [pool.submit(site.http.get, f"/simple/name{number}/") for number in range(60)]
-        held = [silent.accept()[0] for _ in range(MOST_PASSED_PAGES)]
+        held = [silent.accept()[0] for _ in range(upstream_client.MOST_PASSED_PAGES)]
         assert links(site, "/simple/demo/")
         assert not any(each.done() for each in waiting)
         assert all("sent no page" in problem(each.result(), 504)["detail"] for each in waiting)

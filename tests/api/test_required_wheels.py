@@ -53,6 +53,7 @@ def test_an_owned_name_comes_from_its_channel_or_fails_with_what_to_build(yard, 
     yard.queue()
     assert locked(yard, attempt(yard)).items() >= {"sha256": wheel["sha256"], "built_here": True}.items()
     set_recipe(yard, 'own-wheels = { Lib = "dev" }')
+    yard.worker.pipeline.sandbox.content = lambda _: "other bytes, so that its lock has another URL"
     yard.queue()
     assert locked(yard, attempt(yard))["version"] == "2.0"
     assert not server.requests

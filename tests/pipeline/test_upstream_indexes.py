@@ -25,7 +25,9 @@ def build(tmp_path, server):
     """Every build uses the same cache."""
 
     def run(upstreams, requires='["dep", "public"]'):
-        pipeline = Pipeline(tmp_path, server.index, upstream_indexes=upstreams, download_tries=1, allowed_hosts="127.0.0.1")
+        pipeline = Pipeline(
+            tmp_path, server.index, upstream_indexes=upstreams, download_tries=1, allowed_hosts="127.0.0.1"
+        )
         pipeline.write_recipe(f"requires = {requires}")
         error = pipeline.run().error
         (tmp_path / "layer").rmdir()  # the next Pipeline makes it again
@@ -53,7 +55,7 @@ def test_a_tied_name_is_asked_nowhere_else(build, server, private, tmp_path):
     with FileServer(tmp_path / "extra") as extra:
         extra.add_wheel("dep", "5.0")
         assert build(f"de*={private.login}", f'["dep", "public", "--extra-index-url {extra.index}"]')["dep"] == "1.0"
-    assert not (asked(server, "dep") or asked(extra, "dep") or asked(private, "public"))
+    assert asked(server, "dep") == asked(extra, "dep") == asked(private, "public") == []
     server.requests.clear()
     assert "no project 'public'" in build(f"public={private.login}", '"public"').message
     assert not asked(server, "public")

@@ -14,9 +14,9 @@ from pydantic import BaseModel
 
 from wheelyard.core.addresses import hide_credentials, local_path_of
 from wheelyard.core.errors import WheelyardError, as_wheelyard_error
-from wheelyard.core.upstreams import main_index_url
 from wheelyard.core.targets import minimum_driver, variant_of
 from wheelyard.core.toolchains import CUDAS
+from wheelyard.core.upstreams import main_index_url
 from wheelyard.images.conda import channel_url
 from wheelyard.service.broker import connect_to_redis, redis_socket
 from wheelyard.workers.runtime.resources import WorkerResources

@@ -34,7 +34,9 @@ class _RequiredWheels:
 
     def files(self, name: str) -> list[IndexFile] | None:
         if name not in self._known:
-            if other := retry_database(lambda: self._build_to_wait_for(name), self._claim.service.settings.lease_seconds):
+            if other := retry_database(
+                lambda: self._build_to_wait_for(name), self._claim.service.settings.lease_seconds
+            ):
                 raise HandedOnError(f"Build {other} is making {name}, which this build requires")
             # A name in the recipe's table is private, even if no project has published it yet.
             files = self._wheels(name)

@@ -64,7 +64,9 @@ async def passed_file(request: Request, service: Service, name: str, sha256: str
     headers = {each: value for each in _REQUEST_HEADERS if (value := request.headers.get(each)) and value.isascii()}
     url = file.url if filename == file.filename else file.metadata_url
     upstream = await client.open_file(page.index, url, headers | _next_hop(request))
-    return upstream and _Relay(upstream, is_head=request.method == "HEAD", never_changes=sha256 != NO_HASH)
+    if upstream is None:
+        return None
+    return _Relay(upstream, is_head=request.method == "HEAD", never_changes=sha256 != NO_HASH)
 
 
 class _Relay(StreamingResponse):

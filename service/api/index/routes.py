@@ -16,15 +16,15 @@ from wheelyard.core.channels import RELEASE, channel_from_path, index_path
 from wheelyard.core.damage import DamagedError
 from wheelyard.core.errors import InputError, NotFoundError
 from wheelyard.core.targets import CPU
+from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.api.index import pages, passing_on
-from wheelyard.service.api.index.memo import FROM_UPSTREAM
-from wheelyard.service.access.principals import Principal
-from wheelyard.service.context import Service
 from wheelyard.service.api.index.files import file_response
+from wheelyard.service.api.index.memo import FROM_UPSTREAM
 from wheelyard.service.catalogue import catalogue
 from wheelyard.service.catalogue.distributions import names_on_index
+from wheelyard.service.context import Service
 from wheelyard.service.database.tables import ListingRow, WheelRow
 from wheelyard.service.maintenance.mending import replace_companion
 

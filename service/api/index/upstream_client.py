@@ -14,18 +14,16 @@ from wheelyard import __version__
 from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.downloads import with_credentials_of
 from wheelyard.core.errors import ServiceError
-from wheelyard.core.limits import (
-    LARGEST_PASSED_PAGE,
-    MOST_PASSED_FILES,
-    MOST_PASSED_PAGES,
-    MOST_REDIRECTS,
-    PASSED_PAGE_SECONDS,
-)
+from wheelyard.core.limits import MOST_REDIRECTS
 from wheelyard.core.settings import Settings
 from wheelyard.core.upstreams import main_index_url
 from wheelyard.service.api.index import pages
 from wheelyard.service.api.index.upstream_pages import UpstreamPage, read_files
 
+LARGEST_PASSED_PAGE = 32 << 20
+PASSED_PAGE_SECONDS = 10
+MOST_PASSED_PAGES = 16
+MOST_PASSED_FILES = 128
 _ACCEPT = f"{pages.JSON}, {pages.HTML};q=0.2, {pages.PLAIN_HTML};q=0.01"
 _CONNECT_SECONDS = 4
 _SILENT_SECONDS = 60
@@ -114,7 +112,7 @@ class UpstreamClient:
         client = self._clients[pool, index]
         try:
             address = httpx.URL(with_credentials_of(index, url))
-            # As a header, the credential is in no URL that a library logs. httpx drops it on a redirect to another host.
+            # As a header, the credential is in no logged URL. httpx drops it on a redirect to another host.
             auth = (address.username, address.password) if address.userinfo else None
             request = client.build_request("GET", address.copy_with(userinfo=b""), headers=headers)
             response = await client.send(request, auth=auth, stream=True)
