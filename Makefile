@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: up test test-quick test-long test-real test-faults test-compose test-engines test-postgres fuzz lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular
+.PHONY: up test test-quick test-long test-real test-faults test-compose test-engines test-postgres fuzz lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular benchmark-wheelhouse
 
 up: .venv/installed  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
@@ -46,6 +46,9 @@ benchmark-reproducibility: .venv/peers/installed  ## ARGS names some of the proj
 
 benchmark-popular: .venv/installed  ## The most downloaded native projects, with no recipe; see ARGS=--help
 	@exec $(BIN)/python -m benchmarks.popular $(ARGS)
+
+benchmark-wheelhouse: .venv/peers/installed  ## An application's requirements from source, beside fromager
+	$(BIN)/python -m benchmarks.wheelhouse $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -31,7 +31,16 @@ from wheelyard.service.context import Service, open_service
 from wheelyard.service.database.connection import DATABASE_FILE, Database
 from wheelyard.service.database.migrate import migrate
 from wheelyard.service.database.summaries import SUMMARY_TABLES
-from wheelyard.service.database.tables import BuildRow, FactRow, ProjectRow, TokenRow, WheelhouseRow, WheelRow, WorkerRow, now
+from wheelyard.service.database.tables import (
+    BuildRow,
+    FactRow,
+    ProjectRow,
+    TokenRow,
+    WheelhouseRow,
+    WheelRow,
+    WorkerRow,
+    now,
+)
 from wheelyard.service.maintenance.checking import describe_lost, live_wheels, needed_files
 from wheelyard.service.maintenance.ownership import claim_store, database_id, mark_releases
 from wheelyard.service.maintenance.retention import expire_rows

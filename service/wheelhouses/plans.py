@@ -38,7 +38,9 @@ def store_plan(
         session.exec(delete(PackageRow).where(col(PackageRow.wheelhouse_id) == wheelhouse.id))
         for position, package in enumerate(packages):
             facts, needed = package.model_dump(mode="json"), files[package.id]
-            row = PackageRow(wheelhouse_id=wheelhouse.id, position=position, name=package.name, facts=facts, files=needed)
+            row = PackageRow(
+                wheelhouse_id=wheelhouse.id, position=position, name=package.name, facts=facts, files=needed
+            )
             if (offer := offers.get(package.id)) and package.wheel:
                 row.sha256, row.files = package.wheel.sha256, [*needed, offer.metadata_sha256]
                 row.metadata_sha256, row.requires_python = offer.metadata_sha256, offer.requires_python

@@ -19,7 +19,9 @@ _END_OF_TAR = bytes(2 * tarfile.BLOCKSIZE)
 def require_succeeded(row: WheelhouseRow) -> None:
     if row.status != Status.SUCCEEDED:
         hint = "See its error, and ask again." if Status(row.status).ended else "Wait for it to end."
-        raise ConflictError("not-succeeded", f"Wheelhouse {row.id} has not succeeded: its status is {row.status}.", hint)
+        raise ConflictError(
+            "not-succeeded", f"Wheelhouse {row.id} has not succeeded: its status is {row.status}.", hint
+        )
 
 
 def companions_of(package: PackageRow) -> dict[str, str | None]:

@@ -1,8 +1,6 @@
 """What a wheelhouse offers, and for how long. Its worker really plans it, and builds on a scripted sandbox."""
 
-import io
 import json
-import tarfile
 import tracemalloc
 
 import pytest
@@ -47,7 +45,8 @@ class Yard(Site):
     def make(self, text="app", status="succeeded", **fields):
         number = ask_for(self, text, python=HOST_PYTHON, **fields)
         self.work()
-        assert (made := wheelhouse(self, number))["status"] == status, made
+        made = wheelhouse(self, number)
+        assert made["status"] == status, made
         return made
 
     def collect(self):
@@ -78,7 +77,9 @@ def test_pip_and_uv_install_from_its_index_its_lock_and_its_archive(yard, server
     assert sorted(path.parent.name for path in tmp_path.glob("by-*/demo-1.0.dist-info")) == [
         *("by-archive", "by-index", "by-lock")
     ]
-    assert {"pylock.toml", "report.txt", "demo-1.0-py3-none-any.whl.lock.json"} < {each.name for each in folder.iterdir()}
+    assert {"pylock.toml", "report.txt", "demo-1.0-py3-none-any.whl.lock.json"} < {
+        each.name for each in folder.iterdir()
+    }
     problem(yard.admin.get("/index/wheelhouse/1/simple/pip/"), 404)
     assert server.requests == []
 
@@ -141,7 +142,9 @@ def test_its_files_stay_while_it_does_and_go_with_it(tmp_path, server):
 def test_a_damaged_wheel_is_found_and_asking_again_mends_it(yard):
     wheel = yard.make()["packages"][0]["wheel"]
     yard.service.artifacts.own_path(wheel["sha256"]).unlink()
-    assert check_store(yard.service, quick=True).faults == [f"Missing: a file of app in wheelhouse 1 ({wheel['sha256']})"]
+    assert check_store(yard.service, quick=True).faults == [
+        f"Missing: a file of app in wheelhouse 1 ({wheel['sha256']})"
+    ]
     assert "again" in problem(yard.admin.get("/api/v1/wheelhouses/1/archive"), 503)["hint"]
     yard.admin.post("/api/v1/wheelhouses/1/retry")
     yard.work()
