@@ -106,6 +106,18 @@ def test_the_set_s_test_fails_for_what_was_built_and_warns_of_what_was_published
 
 
 @pytest.mark.long
+def test_a_misspelt_extra_or_package_is_warned_of(make, server):
+    metadata = "Metadata-Version: 2.1\nName: app\nVersion: 1.0\nProvides-Extra: fast_io\n"
+    server.add_wheel("app", "1.0", more={"app-1.0.dist-info/METADATA": metadata})
+    made = make("app[Fast-IO,sped]\napp[old] ; python_version < '3'", "--from-source", "apq")
+    assert made.code == 0
+    assert [each["message"] for each in made.record["findings"]] == [
+        "apq was asked for from source, but is not among the packages: app.",
+        "app has no extra 'sped'. Its extras are: fast-io.",
+    ]
+
+
+@pytest.mark.long
 def test_a_list_that_is_taken_as_it_is_has_its_gaps_found(make, server):
     server.add_wheel("app", "1.0", depends=["library>=2", "absent"])
     server.add_wheel("library", "1.0")

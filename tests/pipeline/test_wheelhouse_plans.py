@@ -19,7 +19,7 @@ from wheelyard.recipes.requirement_sets.reading import read_uploaded
 from wheelyard.recipes.requirements import Requirements, Wanted
 from wheelyard.workers.wheelhouses.context import wheelhouse_context
 from wheelyard.workers.wheelhouses.cycles import without_cycles
-from wheelyard.workers.wheelhouses.planning import Planner
+from wheelyard.workers.wheelhouses.planning import Planner, request_findings
 
 NATIVE = "cp312-cp312-manylinux_2_28_x86_64"
 
@@ -183,7 +183,25 @@ def test_a_conflict_is_in_the_resolver_s_words(plan, server):
 def test_a_version_that_cannot_be_used_is_explained(plan, server, text, from_source, reason):
     server.add_wheel("native", "1.0", tag=NATIVE)
     server.add_wheel("native", "2.0", tag="cp312-cp312-win_amd64")
-    assert f"cannot be used: {reason}." in refusal(plan, text, *from_source).message
+    error = refusal(plan, text, *from_source)
+    assert f"cannot be used: {reason}." in error.message
+    assert "why a version cannot be used" in error.hint
+
+
+def test_hashes_that_were_locked_for_another_target_are_named_as_such(plan, server):
+    ours, other = (server.add_wheel("native", "1.0", tag=tag) for tag in (NATIVE, "cp312-cp312-win_amd64"))
+    links = (f'<a href="{each.name}#sha256={sha256(each)}">{each.name}</a>' for each in (ours, other))
+    (ours.parent / "index.html").write_text("".join(links))
+    assert "for another Python or platform" in refusal(plan, f"native==1.0 --hash=sha256:{sha256(other)}").message
+
+
+def test_a_misspelt_name_and_an_empty_set_are_warned_of(plan, add_sdist):
+    add_sdist("app", wheel=True)
+    names = ("apq", "App", "all")
+    [misspelt] = request_findings(plan("app", *names), FromSource.parse(names))
+    assert misspelt.message == "apq was asked for from source, but is not among the packages: app."
+    [empty] = request_findings(plan("app ; sys_platform == 'win32'"), FromSource())
+    assert empty.code == "empty-set"
 
 
 def test_hashes_choose_between_the_wheel_and_the_source(plan, server, add_sdist):

@@ -30,7 +30,7 @@ from wheelyard.workers.sources.at_hand import WheelsAtHand
 from wheelyard.workers.steps.recovering import restart_after_damage
 from wheelyard.workers.steps.task_context import task_context
 from wheelyard.workers.wheelhouses.building import Job, PackageBuild
-from wheelyard.workers.wheelhouses.planning import Planner
+from wheelyard.workers.wheelhouses.planning import Planner, request_findings
 from wheelyard.workers.wheelhouses.testing import check_set, wheel_path
 
 T = TypeVar("T")
@@ -66,12 +66,15 @@ class WheelhouseTasks:
             wanted = read_upload(context.settings, row.file, upload)
             for finding in wanted.findings:
                 self.recorder.report(finding)
-            packages = Planner(context, row.target, wanted, FromSource.parse(row.from_source)).plan(earlier)
+            from_source = FromSource.parse(row.from_source)
+            packages = Planner(context, row.target, wanted, from_source).plan(earlier)
             self._store(packages, {})
             if not has_ended(packages):
                 waiting = sum(each.state is PackageState.WAITING for each in packages)
                 self.recorder.say(f"Building {waiting} of {len(packages)} packages, each as a build of its own")
                 return
+            for finding in request_findings(packages, from_source):
+                self.recorder.report(finding)
         with self.recorder.step(StepName.PUBLISH):
             offers = {each.id: _offer(context, each) for each in packages if each.is_installed and each.wheel}
             self._store(packages, offers)
@@ -79,7 +82,7 @@ class WheelhouseTasks:
             if error := failure_of(packages):
                 raise error
         with self.recorder.step(StepName.TEST):
-            check_set(context, row.target, packages, self.recorder.report)
+            check_set(context, row.target, wanted, packages, self.recorder.report)
 
     def _store(self, packages: Sequence[PlannedPackage], offers: dict[str, Offer]) -> None:
         store = self.resources.artifacts

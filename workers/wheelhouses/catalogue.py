@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from wheelyard.core.addresses import AllowedAddresses, hide_credentials, local_path_of
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.core.wheelhouses import FromSource
+from wheelyard.core.wheelhouses import UNKNOWN_VERSION, FromSource
 from wheelyard.recipes.requirement_sets.model import RequirementSet
 from wheelyard.workers.platforms.interpreter import Interpreter
 from wheelyard.workers.runtime.context import BuildContext
@@ -21,9 +21,6 @@ from wheelyard.workers.wheelhouses.file_choice import FileChoice, FileChooser
 from wheelyard.workers.wheelhouses.named_files import files_in, locked_file
 from wheelyard.workers.wheelhouses.releases import Release, SourceRelease, WheelRelease, listed_release, release_at
 from wheelyard.workers.wheelhouses.uv_resolver import Offer
-
-# Stands for the version of a source that only its build can tell.
-UNKNOWN_VERSION = Version("0")
 
 
 @dataclass(frozen=True)

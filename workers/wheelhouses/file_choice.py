@@ -30,6 +30,8 @@ class FileChooser:
         fitting = [file for file in files if not file.tags or self.interpreter.rank(file.tags) is not None]
         hashed = list(filter(self.has_listed_hash, fitting))
         if fitting and not hashed:
+            if any(file.sha256 and self.has_listed_hash(file) for file in files):
+                return "the requirements list only its hashes for another Python or platform. Lock them for this one"
             return "none of its files that fit has a hash that the requirements list"
         usable = [file for file in hashed if not file.yanked] or hashed
         wheel = max((file for file in usable if file.tags), key=self._preference, default=None)

@@ -4,7 +4,7 @@ No project code runs here, so a source's dependencies can be wrong until it is b
 leaves waiting, and plans again, until nothing is left.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -12,12 +12,13 @@ from packaging.version import Version
 
 from wheelyard.core.build_order import newly_held
 from wheelyard.core.damage import with_this_watch
-from wheelyard.core.errors import BuildFailedError, InputError
+from wheelyard.core.errors import BuildFailedError, InputError, list_choices
 from wheelyard.core.files import digest_of
 from wheelyard.core.limits import MOST_PACKAGES
 from wheelyard.core.platforms import NATIVE
+from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
-from wheelyard.core.wheelhouses import FromSource, Origin, PackageState, PackageWheel, PlannedPackage
+from wheelyard.core.wheelhouses import ALL, FromSource, Origin, PackageState, PackageWheel, PlannedPackage
 from wheelyard.recipes.requirement_sets.model import RequirementSet
 from wheelyard.workers.builder.setup import default_setup
 from wheelyard.workers.requirements.resolver import parse_requirement
@@ -153,6 +154,16 @@ class Planner:
         why = "It is not built for this use, since it is in a cycle of build requirements."
         assert wheel
         return self._downloaded(replace(selected, choice=replace(selected.choice, release=wheel, why=why)), wheel)
+
+
+def request_findings(packages: Sequence[PlannedPackage], from_source: FromSource) -> Iterator[Finding]:
+    """Warn of a last plan that is probably not what was meant."""
+    names = sorted({each.name for each in packages})
+    if not names:
+        yield Finding.warning("empty-set", "The markers leave no requirement for this Python and platform.")
+    for name in sorted(set(from_source.names) - {ALL, *names}):
+        message = f"{name} was asked for from source, but is not among the packages: {list_choices(names, name)}."
+        yield Finding.warning("not-in-set", message)
 
 
 def _package(selected: Selected, state: PackageState) -> PlannedPackage:

@@ -11,11 +11,11 @@ from packaging.version import Version
 from wheelyard.core.addresses import AllowedAddresses, local_path_of
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.files import digest_of
-from wheelyard.core.wheelhouses import Origin
+from wheelyard.core.wheelhouses import UNKNOWN_VERSION, Origin
 from wheelyard.recipes.requirements import name_in
 from wheelyard.workers.platforms.interpreter import Interpreter
 from wheelyard.workers.requirements.resolver import parse_requirement
-from wheelyard.workers.wheelhouses.catalogue import UNKNOWN_VERSION, Catalogue, Choice
+from wheelyard.workers.wheelhouses.catalogue import Catalogue, Choice
 from wheelyard.workers.wheelhouses.releases import Release, SourceRelease
 from wheelyard.workers.wheelhouses.uv_resolver import CONFLICT, Dependencies, Offer, Question, resolve
 
@@ -143,7 +143,8 @@ class Resolution:
                 reasons.append(f"{name} belongs to a project of this service, so only its releases here are used.")
             if left_out and (not offered or max(left_out) > max(offered)):
                 reasons.append(f"{name} {max(left_out)} cannot be used: {catalogue.left_out[name][max(left_out)]}.")
-        return BuildFailedError(error.code, "\n".join([error.message, *reasons[:_MOST_REASONS]]), error.hint)
+        hint = "See above why a version cannot be used. Mend that, or allow another version." if reasons else error.hint
+        return BuildFailedError(error.code, "\n".join([error.message, *reasons[:_MOST_REASONS]]), hint)
 
 
 def dependencies_among(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.metadata import parse_email
 from packaging.utils import canonicalize_name
 from pydantic import TypeAdapter
 
@@ -19,6 +20,7 @@ from wheelyard.core.usage import use
 from wheelyard.core.wheelhouses import Origin, PlannedPackage
 from wheelyard.images.layers import Image, bare_image
 from wheelyard.recipes.model import WheelTest
+from wheelyard.recipes.requirement_sets.model import RequirementSet
 from wheelyard.wheels.artifacts import read_wheel
 from wheelyard.workers.builder.setup import BuilderSetup, default_setup
 from wheelyard.workers.builder.standby import Standby
@@ -55,13 +57,18 @@ def wheel_path(context: BuildContext, package: PlannedPackage) -> Path:
 
 
 def check_set(
-    context: BuildContext, target: Target, packages: Sequence[PlannedPackage], report: Callable[[Finding], None]
+    context: BuildContext,
+    target: Target,
+    wanted: RequirementSet,
+    packages: Sequence[PlannedPackage],
+    report: Callable[[Finding], None],
 ) -> None:
     """Report what is wrong with a set whose wheels are all ready, and raise if any of that is an error."""
     installed = {package.name: package for package in packages if package.is_installed and package.wheel}
     files = {name: (each.wheel.filename, wheel_path(context, each)) for name, each in installed.items() if each.wheel}
     setup = default_setup(target)
     findings = [*_unmet_requirements(installed, files, setup.interpreter), *_shared_files(files)]
+    findings += _unknown_extras(wanted, files, setup.interpreter)
     image = bare_image(setup.image, target.spec, setup.glibc)
     key = digest_of([image.digest, sorted(each.wheel.sha256 for each in installed.values() if each.wheel)])
     record = context.settings.data / "backend-answers" / f"set-{key[:32]}.json"
@@ -108,6 +115,21 @@ def _unmet_requirements(
                         )
 
 
+def _unknown_extras(
+    wanted: RequirementSet, files: Mapping[str, tuple[str, Path]], interpreter: Interpreter
+) -> Iterator[Finding]:
+    """A misspelt extra adds nothing, which would otherwise show only where the set is used."""
+    for each in wanted.requirements.wanted:
+        requirement = parse_requirement(each.text)
+        if requirement.extras and each.name in files and interpreter.needs(requirement):
+            filename, path = files[each.name]
+            stated = parse_email(read_wheel(path, filename).content)[0].get("provides_extra", ())
+            known = sorted(set(map(canonicalize_name, stated)))
+            for extra in sorted(set(map(canonicalize_name, requirement.extras)).difference(known)):
+                message = f"{each.name} has no extra {extra!r}. Its extras are: {list_choices(known, extra)}."
+                yield Finding.warning("unknown-extra", message)
+
+
 def _shared_files(files: Mapping[str, tuple[str, Path]]) -> Iterator[Finding]:
     first: dict[str, tuple[str, int]] = {}
     clashes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
@@ -127,7 +149,7 @@ def _install_and_import(
     context: BuildContext, setup: BuilderSetup, image: Image, wheels: Mapping[str, Path]
 ) -> dict[str, str]:
     context.runner.prepare(image)
-    context.progress.say(f"Installing {len(wheels)} wheels together in the {image.kind} image, and importing them")
+    context.progress.say(f"Installing the set in the {image.kind} image, and importing its packages")
     mounts = [
         *setup.platform.test_mounts(context.runner, image, _NoRequirements()),
         Mount(context.folders.with_files(wheels), WHEELS),

@@ -23,7 +23,7 @@ from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.machine import MEMORY_PER_JOB, Share, share_of
 from wheelyard.workers.wheelhouses.building import PackageBuild
-from wheelyard.workers.wheelhouses.planning import Planner
+from wheelyard.workers.wheelhouses.planning import Planner, request_findings
 from wheelyard.workers.wheelhouses.testing import check_set
 
 _MOST_SLOTS = 16
@@ -84,9 +84,10 @@ class LocalWheelhouse:
             self._build_all()
         else:
             raise unsettled()
+        self.findings += request_findings(self.packages, from_source)
         if error := failure_of(self.packages):
             raise error
-        check_set(self._context, self._target, self.packages, self.findings.append)
+        check_set(self._context, self._target, wanted, self.packages, self.findings.append)
 
     def _build_all(self) -> None:
         machine = share_of(self._resources.settings, 1, self._resources.sandbox.capacity)

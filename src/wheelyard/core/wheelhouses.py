@@ -7,6 +7,7 @@ from enum import StrEnum, auto
 from typing import Any, Self
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 from pydantic import BaseModel, Field
 
 from wheelyard.core.errors import InputError, WheelyardError
@@ -14,6 +15,8 @@ from wheelyard.core.records import Diagnosis, Finding, Problem, Status
 from wheelyard.core.targets import LINUX
 
 ALL = "all"
+# Stands for the version of a source that only its build can tell.
+UNKNOWN_VERSION = Version("0")
 _NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,200}[A-Za-z0-9])?")
 
 
@@ -60,7 +63,8 @@ class Package(BaseModel, frozen=True):
     diagnosis: Diagnosis | None = None
 
     def __str__(self) -> str:
-        return f"{self.name} {self.version}"
+        is_unknown = self.wheel is None and self.version == str(UNKNOWN_VERSION)
+        return self.name if is_unknown else f"{self.name} {self.version}"
 
 
 class PlannedPackage(Package, frozen=True):
