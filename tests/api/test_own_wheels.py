@@ -27,7 +27,6 @@ def test_an_owned_name_gives_its_listed_wheels_as_pins(site, tmp_path):
     assert (first.yanked, first.requires_python, second.yanked) == (True, ">=3.9", False)
     assert versions(site, "my-lib", channel_of=lambda _: "branch/dev") == ["2.0"]
     assert versions(site, "my-lib", channel_of=lambda _: "branch/other") == []
-    assert versions(site, "my-lib", may_read=lambda _: False) == []
     assert versions(site, "other") is None
 
 

@@ -10,6 +10,7 @@ from support.commands import HOST_PYTHON, pip, run, wait_for
 from support.projects import make_sdist, make_wheel, scripted_project, write
 from support.scripted import Ending
 from support.scripted_worker import ScriptedWorker
+from support.servers import FileServer
 from support.service import Site, let_files_age, listening, problem
 from support.stack import TOKEN
 from support.wheelhouse_worker import ask_for, states, wheelhouse
@@ -30,7 +31,8 @@ class Yard(Site):
 
     def __init__(self, folder, server, **settings):
         super().__init__(folder, allowed_hosts={"127.0.0.1"}, **settings)
-        self.pipeline = ScriptedWorker(self, server.index, allowed_hosts={"127.0.0.1"}).pipeline
+        worker = {"allowed_hosts": {"127.0.0.1"}, "upstream_indexes": settings.get("upstream_indexes", "")}
+        self.pipeline = ScriptedWorker(self, server.index, **worker).pipeline
         server.add_wheel("app", "1.0", depends=["demo"], code="import demo")
         make_sdist(scripted_project(folder / "source"), server.folder / "simple/demo", "demo", "1.0")
 
@@ -120,6 +122,46 @@ def test_credentials_are_used_and_never_shown(yard, server):
     paths = ["/api/v1/wheelhouses", "/api/v1/builds?task=any", lost["report_url"], "/api/v1/wheelhouses/2"]
     paths += [made["archive_url"], *(f"/api/v1/builds/{number}/log" for number in range(1, 5))]
     assert [path for path in paths if b"hunter2" in yard.admin.get(path).raise_for_status().content] == []
+
+
+def test_each_name_comes_from_its_one_upstream_even_if_the_file_names_an_index(tmp_path, server):
+    with FileServer(tmp_path / "first") as first, FileServer(tmp_path / "tied") as tied:
+        tied.require_login("me", "hunter2")
+        first.add_wheel("app", "0.5", depends=["demo"])
+        tied.add_wheel("acme_tool", "0.1")
+        server.add_wheel("acme_tool", "9.0")
+        make_sdist(scripted_project(tmp_path / "own", requires=["Acme.Tool"]), tied.folder / "simple/demo", "demo", "1.0")
+        login = tied.index.replace("//", "//me:hunter2@")
+        yard = Yard(tmp_path, server, upstream_indexes=f"{first.index}, demo={login}, acme-*={tied.index}")
+        made = yard.make()
+        assert [(each["name"], each["version"]) for each in made["packages"]] == [
+            *(("app", "0.5"), ("demo", "1.0"), ("acme-tool", "0.1"))
+        ]
+        assert yard.make(f"--index-url {server.index}\nacme_tool")["packages"][0]["version"] == "0.1"
+        assert server.requests == []
+        assert not any("Authorization" in headers or "/app/" not in path for path, headers in first.requests)
+    paths = ["/api/v1/wheelhouses/1", made["archive_url"], *(f"/api/v1/builds/{number}/log" for number in (1, 2, 3))]
+    assert [path for path in paths if b"hunter2" in yard.admin.get(path).raise_for_status().content] == []
+
+
+def test_with_all_a_package_whose_backend_asks_for_more_is_built_again(yard, server):
+    server.add_wheel("plugin", "1.0")
+    yard.pipeline.sandbox.backend_asks = ["plugin"]
+    ask_for(yard, "demo", python=HOST_PYTHON, from_source="all")
+    assert yard.work(most=2) == ["wheelhouse", "package"]
+    [held] = wheelhouse(yard)["packages"]
+    assert (held["state"], held["error"]["code"]) == ("held", "built-again")
+    assert yard.work() == ["wheelhouse", "package", "wheelhouse"]
+    made = wheelhouse(yard)
+    demo, plugin = made["packages"]
+    assert (made["status"], demo["error"], demo["built_with"]) == ("succeeded", None, [plugin["id"]])
+    ask_for(yard, "demo", python=HOST_PYTHON, from_source="all")
+    assert yard.work() == ["wheelhouse"]
+
+
+def test_its_index_serves_a_package_that_is_named_like_an_index(yard, server):
+    server.add_wheel("simple", "1.0")
+    assert "simple-1.0-py3-none-any.whl" in yard.admin.get(yard.make("simple")["index_url"] + "simple/").text
 
 
 def test_its_files_stay_while_it_does_and_go_with_it(tmp_path, server):

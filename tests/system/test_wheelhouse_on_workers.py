@@ -63,3 +63,22 @@ def test_a_library_and_its_extension_are_built_in_order_although_a_worker_and_th
     cluster.post(f"/builds/{second['id']}/verify")
     wait_for(lambda: cluster.build(second["id"])["verdict"] != "unverified")
     assert cluster.build(second["id"])["verdict"] == "reproducible"
+
+
+def test_with_all_what_a_backend_asks_for_is_built_and_then_its_users(cluster, server, tmp_path):
+    server.add_wheel("plugin", "1.0", code="origin = 'published'")
+    for name, script, options in (
+        ("plugin", "files['plugin.py'] = 'origin = \"source\"'", {}),
+        ("tool", "import plugin; files['tool.py'] = 'origin = %r' % plugin.origin", {"asks": ["plugin"]}),
+        ("app", "import tool; assert tool.origin == 'source'", {"requires": ["tool"]}),
+    ):
+        folder = scripted_project(tmp_path / name, script, name=name, **options)
+        make_sdist(folder, server.folder / "simple" / name, name, "1.0")
+    cluster.start({"left": {}, "right": {}}, python_index=server.index)
+    cluster.post("/wheelhouses", requirements="app", python=HOST_PYTHON, from_source="all")
+    wait_for(lambda: cluster.http.get("/api/v1/wheelhouses/1").json()["finished_at"])
+    made = cluster.http.get("/api/v1/wheelhouses/1").json()
+    assert made["status"] == "succeeded", made
+    assert {each["origin"] for each in made["packages"]} == {"built"}
+    builds = cluster.http.get("/api/v1/builds?task=package").json()["builds"]
+    assert [each["ref"] for each in reversed(builds)] == ["tool==1.0", "plugin==1.0", "tool==1.0", "app==1.0"]

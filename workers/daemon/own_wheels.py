@@ -19,18 +19,11 @@ class OwnWheels:
     """Each name is looked up once per instance, so one resolution sees one state of the index."""
 
     def __init__(
-        self,
-        service: Service,
-        target: Target,
-        *,
-        channel_of: Callable[[str], str] = lambda _name: RELEASE,
-        may_read: Callable[[int], bool] = lambda _project_id: True,
+        self, service: Service, target: Target, *, channel_of: Callable[[str], str] = lambda _name: RELEASE
     ) -> None:
-        """A project that `may_read` refuses still owns its names, and offers no wheel."""
         self._service = service
         self._target = target
         self._channel_of = channel_of
-        self._may_read = may_read
         self._known: dict[str, list[IndexFile] | None] = {}
 
     def __call__(self, name: str) -> list[IndexFile] | None:
@@ -41,10 +34,8 @@ class OwnWheels:
 
     def _look_up(self, name: str) -> list[IndexFile] | None:
         with self._service.db.reading() as session:
-            if (owner := owner_of_name(session, name)) is None:
+            if owner_of_name(session, name) is None:
                 return None
-            if not self._may_read(owner.id):
-                return []
             return list(map(_file_of, listed_wheels(session, name, self._channel_of(name), self._target)))
 
 

@@ -2,8 +2,11 @@
 
 import hashlib
 from typing import Annotated
+from urllib.parse import quote
 
 from fastapi import Depends, Request, Response
+from fastapi.responses import RedirectResponse
+from packaging.utils import canonicalize_name
 
 from wheelyard.core.errors import InputError
 from wheelyard.service.api.index import pages
@@ -32,6 +35,12 @@ async def _media_type(request: Request) -> str:
 
 
 MediaType = Annotated[str, Depends(_media_type)]
+
+
+def spelling_redirect(name: str) -> Response | None:
+    """Return a redirect to the page of the normalised name, unless `name` is that."""
+    normal = canonicalize_name(name)
+    return RedirectResponse(f"../{quote(normal, safe='')}/", 301) if normal != name else None
 
 
 def page_response(request: Request, text: str, media_type: str) -> Response:

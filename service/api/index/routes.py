@@ -1,27 +1,23 @@
 """The routes that pip uses: index pages, and the files that they link to."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import RedirectResponse
-from packaging.utils import canonicalize_name
 from sqlmodel import col
 
 from wheelyard.core.channels import RELEASE, channel_from_path, index_path
 from wheelyard.core.damage import DamagedError
-from wheelyard.core.errors import InputError, NotFoundError
+from wheelyard.core.errors import NotFoundError
 from wheelyard.core.targets import CPU
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.api.index import pages, passing_on
-from wheelyard.service.api.index.files import file_response
 from wheelyard.service.api.index.memo import FROM_UPSTREAM
+from wheelyard.service.api.index.responses import METHODS, MediaType, page_response, spelling_redirect, stored_response
 from wheelyard.service.catalogue import catalogue
 from wheelyard.service.catalogue.distributions import names_on_index
 from wheelyard.service.context import Service
@@ -30,17 +26,11 @@ from wheelyard.service.maintenance.mending import replace_companion
 
 router = APIRouter(include_in_schema=False, lifespan=passing_on.closing_connections)
 
-_MEDIA_TYPES = {"": "application/octet-stream", ".metadata": "text/plain; charset=utf-8"}
 _PAGE_COLUMNS = [
     getattr(WheelRow, name)
     for name in ("filename", "sha256", "metadata_sha256", "version", "requires_python", "yanked", "size", "created_at")
 ]
-_METHODS = ["GET", "HEAD"]
 _INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
-
-
-class NotAcceptableError(InputError):
-    http_status = 406
 
 
 @dataclass(frozen=True)
@@ -50,14 +40,7 @@ class _Index:
     media_type: str
 
 
-async def _index(request: Request) -> _Index:
-    media_type = pages.negotiate(
-        request.query_params.get("format", "").replace(" ", "+") or request.headers.get("accept")
-    )
-    if media_type is None:
-        raise NotAcceptableError(
-            "not-acceptable", "The index supports none of the requested formats.", f"Accept {pages.JSON} or text/html."
-        )
+async def _index(request: Request, media_type: MediaType) -> _Index:
     parts = request.path_params
     channel = channel_from_path(parts["kind"], parts["ref"]) if "kind" in parts else RELEASE
     return _Index(channel, parts.get("variant", CPU), media_type)
@@ -69,17 +52,17 @@ IndexDep = Annotated[_Index, Depends(_index)]
 def list_distributions(request: Request, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
     with service.db.reading() as session:
         names = names_on_index(session, who, index.channel, index.variant)
-    return _page(request, pages.root_page(names, index.media_type), index.media_type)
+    return page_response(request, pages.root_page(names, index.media_type), index.media_type)
 
 
 async def list_files(request: Request, name: str, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
-    if (normal := canonicalize_name(name)) != name:
-        return RedirectResponse(f"../{quote(normal, safe='')}/", 301)
+    if redirect := spelling_redirect(name):
+        return redirect
     root = "/".join([".."] * (request.scope["route"].path.count("/") - 1))
     if own := await run_in_threadpool(_own_page, service, who, index, name, root):
-        return _page(request, own, index.media_type)
+        return page_response(request, own, index.media_type)
     if passed := await passing_on.passed_page(request, service, name, root, index.media_type):
-        response = _page(request, passed, index.media_type)
+        response = page_response(request, passed, index.media_type)
         response.headers[FROM_UPSTREAM] = "true"
         return response
     raise NotFoundError(
@@ -101,11 +84,11 @@ def _own_page(service: Service, who: Principal, index: _Index, name: str, root: 
 
 
 for _prefix in _INDEXES:
-    router.add_api_route(f"{_prefix}/", list_distributions, methods=_METHODS)
-    router.add_api_route(f"{_prefix}/{{name}}/", list_files, methods=_METHODS)
+    router.add_api_route(f"{_prefix}/", list_distributions, methods=METHODS)
+    router.add_api_route(f"{_prefix}/{{name}}/", list_files, methods=METHODS)
 
 
-@router.api_route("/files/{sha256}/{filename}", methods=_METHODS)
+@router.api_route("/files/{sha256}/{filename}", methods=METHODS)
 def download(request: Request, sha256: str, filename: str, who: Reader, service: ServiceDep) -> Response:
     """Serve a wheel, or its `.metadata` (PEP 658), `.lock.json`, `.intoto.json` or `.cdx.json` companion file."""
     stem, _, companion = filename.rpartition(".whl")
@@ -130,14 +113,10 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
                 f"The stored file {filename} is damaged or missing, so it is not served.",
                 f"Ask for build {wheel.build_id} again. If that gives other bytes, restore the file from a backup.",
             )
-    headers = {"ETag": f'"{intact.name}"', "Cache-Control": "private, max-age=31536000, immutable"}
-    if _matches_etag(request, headers["ETag"]):
-        return Response(status_code=304, headers=headers)
-    headers["Content-Type"] = _MEDIA_TYPES.get(companion, "application/json")
-    return file_response(request, service.artifacts, intact, headers, None if companion else filename)
+    return stored_response(request, service.artifacts, intact, filename, companion)
 
 
-@router.api_route("/files/upstream/{name}/{sha256}/{filename}", methods=_METHODS)
+@router.api_route("/files/upstream/{name}/{sha256}/{filename}", methods=METHODS)
 async def download_from_upstream(
     request: Request, name: str, sha256: str, filename: str, _: Reader, service: ServiceDep
 ) -> Response:
@@ -148,18 +127,3 @@ async def download_from_upstream(
         f"This index passes on no file {filename[:200]!r}.",
         "Resolve your requirements again: the upstream index may have removed it, or a project here may own its name.",
     )
-
-
-def _page(request: Request, text: str, media_type: str) -> Response:
-    digest = hashlib.sha256((media_type + text).encode()).hexdigest()
-    etag = f'"{digest[:32]}"'
-    # Any max-age would hide a new build from pip and uv.
-    headers = {"ETag": etag, "Cache-Control": "no-cache", "Vary": "Accept"}
-    if _matches_etag(request, etag):
-        return Response(status_code=304, headers=headers)
-    return Response(text, media_type=media_type, headers=headers)
-
-
-def _matches_etag(request: Request, etag: str) -> bool:
-    known = {tag.strip().removeprefix("W/") for tag in request.headers.get("if-none-match", "").split(",")}
-    return etag in known or "*" in known

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import RedirectResponse
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from sqlmodel import col, select
 
 from wheelyard.core.channels import file_path
@@ -15,7 +13,7 @@ from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Monitor
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.api.index import pages
-from wheelyard.service.api.index.responses import METHODS, MediaType, page_response, stored_response
+from wheelyard.service.api.index.responses import METHODS, MediaType, page_response, spelling_redirect, stored_response
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import PackageRow
 from wheelyard.service.wheelhouses.results import companions_of, lost_file, require_succeeded
@@ -36,8 +34,8 @@ def list_packages(
 def list_wheels(
     request: Request, wheelhouse_id: int, name: str, who: Monitor, media_type: MediaType, service: ServiceDep
 ) -> Response:
-    if (normal := canonicalize_name(name)) != name:
-        return RedirectResponse(f"../{quote(normal, safe='')}/", 301)
+    if redirect := spelling_redirect(name):
+        return redirect
     if not (files := list(map(_file_of, _offered(service, who, wheelhouse_id, PackageRow.name == name)))):
         message = f"Wheelhouse {wheelhouse_id} has no wheel of {name[:80]!r}."
         raise NotFoundError("unknown-distribution", message, "Add it to the requirements of a new wheelhouse.")
