@@ -130,7 +130,9 @@ def test_each_name_comes_from_its_one_upstream_even_if_the_file_names_an_index(t
         first.add_wheel("app", "0.5", depends=["demo"])
         tied.add_wheel("acme_tool", "0.1")
         server.add_wheel("acme_tool", "9.0")
-        make_sdist(scripted_project(tmp_path / "own", requires=["Acme.Tool"]), tied.folder / "simple/demo", "demo", "1.0")
+        make_sdist(
+            scripted_project(tmp_path / "own", requires=["Acme.Tool"]), tied.folder / "simple/demo", "demo", "1.0"
+        )
         login = tied.index.replace("//", "//me:hunter2@")
         yard = Yard(tmp_path, server, upstream_indexes=f"{first.index}, demo={login}, acme-*={tied.index}")
         made = yard.make()

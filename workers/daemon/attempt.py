@@ -19,6 +19,7 @@ from wheelyard.workers.daemon.host import HandedOnError, WorkerHost, WrongWorker
 from wheelyard.workers.daemon.recorder import DatabaseRecorder
 from wheelyard.workers.daemon.required_wheels import wheels_for
 from wheelyard.workers.daemon.wanted_commit import WantedCommit
+from wheelyard.workers.daemon.wheelhouse_tasks import WheelhouseTasks
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.pipeline import run_build
 from wheelyard.workers.runtime.disk import CrowdedOutError
@@ -90,7 +91,9 @@ class Attempt:
         try:
             self._recorder.say(f"Attempt {build.attempt}, on {build.worker}")
             transport = Transport.of_project(self._resources.settings, project.source, project.credential)
-            task = self._build if build.of_build is None else self._follow_up
+            for_wheelhouse = WheelhouseTasks(self._claim, self._resources, self._recorder, self.progress)
+            tasks = {Task.WHEELHOUSE: for_wheelhouse.plan, Task.PACKAGE: for_wheelhouse.build}
+            task = tasks.get(Task(build.task), self._build if build.of_build is None else self._follow_up)
             task(transport, Share(worker.slot_cores, worker.slot_memory))
         except Exception as error:
             if not isinstance(error, WheelyardError | OSError):

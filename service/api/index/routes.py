@@ -15,7 +15,7 @@ from wheelyard.core.targets import CPU
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import ServiceDep
-from wheelyard.service.api.index import pages, passing_on
+from wheelyard.service.api.index import pages, passing_on, wheelhouses
 from wheelyard.service.api.index.memo import FROM_UPSTREAM
 from wheelyard.service.api.index.responses import METHODS, MediaType, page_response, spelling_redirect, stored_response
 from wheelyard.service.catalogue import catalogue
@@ -30,6 +30,7 @@ _PAGE_COLUMNS = [
     getattr(WheelRow, name)
     for name in ("filename", "sha256", "metadata_sha256", "version", "requires_python", "yanked", "size", "created_at")
 ]
+_WHEELHOUSE = "/index/wheelhouse/{wheelhouse_id}"
 _INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
 
 
@@ -83,6 +84,10 @@ def _own_page(service: Service, who: Principal, index: _Index, name: str, root: 
     return pages.project_page(name, wheels, root, index.media_type) if wheels else None
 
 
+# These come first, or a wheelhouse's page of a package called `simple` would be taken for a branch's index.
+router.add_api_route(f"{_WHEELHOUSE}/simple/", wheelhouses.list_packages, methods=METHODS)
+router.add_api_route(f"{_WHEELHOUSE}/simple/{{name}}/", wheelhouses.list_wheels, methods=METHODS)
+router.add_api_route(f"{_WHEELHOUSE}/files/{{sha256}}/{{filename}}", wheelhouses.download_wheel, methods=METHODS)
 for _prefix in _INDEXES:
     router.add_api_route(f"{_prefix}/", list_distributions, methods=METHODS)
     router.add_api_route(f"{_prefix}/{{name}}/", list_files, methods=METHODS)

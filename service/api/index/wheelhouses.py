@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from packaging.utils import parse_wheel_filename
 from sqlmodel import col, select
 
@@ -13,16 +13,13 @@ from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Monitor
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.api.index import pages
-from wheelyard.service.api.index.responses import METHODS, MediaType, page_response, spelling_redirect, stored_response
+from wheelyard.service.api.index.responses import MediaType, page_response, spelling_redirect, stored_response
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import PackageRow
 from wheelyard.service.wheelhouses.results import companions_of, lost_file, require_succeeded
 from wheelyard.service.wheelhouses.views import find_wheelhouse
 
-router = APIRouter(prefix="/index/wheelhouse/{wheelhouse_id}", include_in_schema=False)
 
-
-@router.api_route("/simple/", methods=METHODS)
 def list_packages(
     request: Request, wheelhouse_id: int, who: Monitor, media_type: MediaType, service: ServiceDep
 ) -> Response:
@@ -30,7 +27,6 @@ def list_packages(
     return page_response(request, pages.root_page(names, media_type), media_type)
 
 
-@router.api_route("/simple/{name}/", methods=METHODS)
 def list_wheels(
     request: Request, wheelhouse_id: int, name: str, who: Monitor, media_type: MediaType, service: ServiceDep
 ) -> Response:
@@ -43,7 +39,6 @@ def list_wheels(
     return page_response(request, pages.page_of_files(name, files, versions, media_type), media_type)
 
 
-@router.api_route("/files/{sha256}/{filename}", methods=METHODS)
 def download_wheel(
     request: Request, wheelhouse_id: int, sha256: str, filename: str, who: Monitor, service: ServiceDep
 ) -> Response:
