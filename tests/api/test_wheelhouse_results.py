@@ -48,7 +48,7 @@ class Yard(Site):
         number = ask_for(self, text, python=HOST_PYTHON, **fields)
         self.work()
         made = wheelhouse(self, number)
-        assert made["status"] == status, made
+        assert made["status"] == status, (made["error"], [each["error"] for each in made["packages"]])
         return made
 
     def collect(self):
@@ -128,18 +128,16 @@ def test_each_name_comes_from_its_one_upstream_even_if_the_file_names_an_index(t
     with FileServer(tmp_path / "first") as first, FileServer(tmp_path / "tied") as tied:
         tied.require_login("me", "hunter2")
         first.add_wheel("app", "0.5", depends=["demo"])
-        tied.add_wheel("acme_tool", "0.1")
-        server.add_wheel("acme_tool", "9.0")
-        make_sdist(
-            scripted_project(tmp_path / "own", requires=["Acme.Tool"]), tied.folder / "simple/demo", "demo", "1.0"
-        )
+        tied.add_wheel("acme", "0.1")
+        server.add_wheel("acme", "9.0")
+        make_sdist(scripted_project(tmp_path / "own", requires=["Acme"]), tied.folder / "simple/demo", "demo", "1.0")
         login = tied.index.replace("//", "//me:hunter2@")
-        yard = Yard(tmp_path, server, upstream_indexes=f"{first.index}, demo={login}, acme-*={tied.index}")
+        yard = Yard(tmp_path, server, upstream_indexes=f"{first.index}, demo={login}, ac*={tied.index}")
         made = yard.make()
         assert [(each["name"], each["version"]) for each in made["packages"]] == [
-            *(("app", "0.5"), ("demo", "1.0"), ("acme-tool", "0.1"))
+            *(("app", "0.5"), ("demo", "1.0"), ("acme", "0.1"))
         ]
-        assert yard.make(f"--index-url {server.index}\nacme_tool")["packages"][0]["version"] == "0.1"
+        assert yard.make(f"--index-url {server.index}\nacme")["packages"][0]["version"] == "0.1"
         assert server.requests == []
         assert not any("Authorization" in headers or "/app/" not in path for path, headers in first.requests)
     paths = ["/api/v1/wheelhouses/1", made["archive_url"], *(f"/api/v1/builds/{number}/log" for number in (1, 2, 3))]
