@@ -7,7 +7,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from pydantic import ValidationError
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, UploadFile
 
 from wheelyard.core.errors import InputError
 from wheelyard.service.access.principals import ForbiddenError, UnauthorisedError
@@ -24,6 +24,10 @@ class Form:
     def all(self, name: str) -> list[str]:
         """Return all values of a field, with the CRLF line breaks that browsers send converted to LF."""
         return [value.replace("\r\n", "\n") for value in self._data.getlist(name) if isinstance(value, str)]
+
+    def uploads(self, name: str) -> list[UploadFile]:
+        """A field in which no file was chosen is sent as a file with no name."""
+        return [value for value in self._data.getlist(name) if isinstance(value, UploadFile) and value.filename]
 
     def words(self, name: str) -> list[str]:
         return self.text(name).replace(",", " ").split()

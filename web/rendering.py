@@ -19,7 +19,7 @@ from wheelyard.core.toolchains import CudaArchitecture
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.catalogue.misfits import pythons_of, system_of
 from wheelyard.service.database.tables import now
-from wheelyard.web.target_names import target_name, variant_name
+from wheelyard.web.target_names import build_name, is_for_wheelhouse, target_name, variant_name
 
 _AGES = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
@@ -71,6 +71,8 @@ _templates.filters |= {
     "with_code": with_code,
     "variant_name": variant_name,
     "target_name": target_name,
+    "build_name": build_name,
+    "platform_title": lambda name: SPECS[name].title,
     "wheel_platform": spec_of_wheel,
     "minimum_driver": minimum_driver,
     "where_to_get": lambda library, variant: where_to_get(library, cuda_of(variant)),
@@ -80,6 +82,7 @@ _templates.filters |= {
         [tag.platform for tag in parse_wheel_filename(filename)[3]], needed=True
     ),
 }
+_templates.tests["for_wheelhouse"] = is_for_wheelhouse
 _templates.globals |= {"Role": Role, "DownloadStatus": DownloadStatus, "now": now, "version": __version__}
 _templates.globals |= {"platform_specs": list(SPECS.values())}
 

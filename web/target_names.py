@@ -1,11 +1,11 @@
-"""What the pages call variants and targets."""
+"""What the pages call builds, variants and targets."""
 
 from collections.abc import Sequence
 from typing import Protocol
 
 from wheelyard.core.frameworks import Framework
 from wheelyard.core.platforms import NATIVE, SPECS
-from wheelyard.core.records import Build
+from wheelyard.core.records import Build, Task
 from wheelyard.core.targets import cuda_of
 
 
@@ -17,6 +17,17 @@ class OfVariant(Protocol):
 
     @property
     def against(self) -> Sequence[str]: ...
+
+
+def is_for_wheelhouse(build: Build) -> bool:
+    """Such a build has no project that users can see, and its `ref` is its package or its file."""
+    return build.task in (Task.WHEELHOUSE, Task.PACKAGE)
+
+
+def build_name(build: Build) -> str:
+    if build.task is Task.WHEELHOUSE:
+        return f"Resolve and test {build.ref}"
+    return (build.ref or "").replace("==", " ") if build.task is Task.PACKAGE else build.project
 
 
 def device_name(variant: str) -> str:

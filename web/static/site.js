@@ -5,7 +5,16 @@ import { announce, get, parse, patch, poll, sleep } from "./page.js";
 const fetchPage = async (url) => parse(await (await get(url)).text());
 
 const live = document.querySelector("[data-live]");
-if (live) poll(async () => patch(live, (await fetchPage(location.href)).getElementById(live.id)), 2000);
+
+// Returns true once the region will not change again.
+async function refresh() {
+  const fresh = (await fetchPage(location.href)).getElementById(live.id);
+  patch(live, fresh);
+  live.dispatchEvent(new Event("patched"));
+  return !fresh.hasAttribute("data-live");
+}
+
+if (live) poll(refresh, 2000);
 
 async function copy(button) {
   const code = button.previousElementSibling;
