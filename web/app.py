@@ -46,7 +46,9 @@ from wheelyard.web.pages import (
     project_settings,
     queue,
     reference,
+    wheelhouse_form,
 )
+from wheelyard.web.pages import wheelhouses as wheelhouse_pages
 from wheelyard.web.rendering import redirect, render, site_path
 
 _API_PATHS = ("/api/", "/simple", "/index/", "/files/", "/healthz", "/metrics", "/openapi.json")
@@ -76,6 +78,7 @@ def create_app(service: Service) -> FastAPI:
     )
     api += (wheelhouses,)
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
+    pages += (wheelhouse_form, wheelhouse_pages)
     for module in (*api, *pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

@@ -22,9 +22,9 @@ def request_from_form(form: FormData) -> WheelhouseRequest:
     for name, value in form.multi_items():
         if isinstance(value, UploadFile):
             if name == "files" and value.filename:
-                fields.setdefault("files", {})[value.filename] = _text_of(value)
+                fields.setdefault("files", {})[value.filename] = text_of(value)
             elif value.filename:
-                fields["requirements" if name == "file" else name] = _text_of(value)
+                fields["requirements" if name == "file" else name] = text_of(value)
                 fields.setdefault("file", value.filename)
         elif name in _LISTS:
             fields.setdefault(name, []).extend(value.replace(",", " ").split())
@@ -33,7 +33,7 @@ def request_from_form(form: FormData) -> WheelhouseRequest:
     return WheelhouseRequest.model_validate(fields)
 
 
-def _text_of(upload: UploadFile) -> str:
+def text_of(upload: UploadFile) -> str:
     content = upload.file.read()
     try:
         # PowerShell's `>` writes UTF-16.

@@ -38,6 +38,7 @@ ALLOWED = {
         GET /builds/{build_id}/compare, GET /builds/{build_id}/downloads,
         GET /api/v1/builds/{build_id}/compare/{other_id}, GET /api/v1/matrices/{matrix},
         GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview,
+        GET /wheelhouses, GET /wheelhouses/{wheelhouse_id},
         GET /api/v1/wheelhouses, GET /api/v1/wheelhouses/{wheelhouse_id}
     """,
     "build": """
@@ -46,6 +47,7 @@ ALLOWED = {
         GET /api/v1/projects/{name}/refs, GET /builds/new, POST /builds, POST /builds/{build_id}/cancel,
         POST /builds/{build_id}/retry, POST /builds/{build_id}/follow-up, POST /api/v1/builds/{build_id}/verify,
         POST /api/v1/builds/{build_id}/bundle, GET /api/v1/builds/{build_id}/bundle, POST /builds/{build_id}/refresh,
+        POST /wheelhouses/{wheelhouse_id}/cancel, POST /wheelhouses/{wheelhouse_id}/retry,
         POST /api/v1/wheelhouses/{wheelhouse_id}/cancel, POST /api/v1/wheelhouses/{wheelhouse_id}/retry
     """,
     "project admin": """
@@ -59,6 +61,8 @@ ALLOWED = {
         POST /api/v1/projects, GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name},
         POST /projects, GET /tokens, POST /tokens, POST /tokens/{name}/revoke,
         POST /api/v1/workers/{worker}/drain, POST /api/v1/workers/{worker}/resume,
+        GET /wheelhouses/new, POST /wheelhouses, POST /wheelhouses/{wheelhouse_id}/pin,
+        POST /wheelhouses/{wheelhouse_id}/delete,
         POST /api/v1/wheelhouses, DELETE /api/v1/wheelhouses/{wheelhouse_id},
         POST /api/v1/wheelhouses/{wheelhouse_id}/pin, POST /api/v1/wheelhouses/{wheelhouse_id}/unpin
     """,

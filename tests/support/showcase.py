@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from support.grids import ERRORED, FAILED, SKIPPED, USUAL_GRID, end_cells, publish_cell
 from support.projects import commit, git, make_wheel, write
+from support.scripted_wheelhouses import add_ended_wheelhouses
 from support.service import Site
 from wheelyard.core.errors import BuildFailedError, CancelledError
 from wheelyard.core.records import Addition, Difference, Download, Finding, StepName
@@ -155,6 +156,7 @@ def showcase(folder):
     site.finish(claim, make_wheel(folder, "fernlog", "0.5"))
 
     grid = add_torch_project(site)
+    wheelhouses = add_ended_wheelhouses(site)
 
     first = site.queue("tidewater", ["3.10", "3.11", "3.12", "3.13"], ref="feature/simd")
     message = "scikit_build_core.build did not build a wheel (exit code 1)."
@@ -173,7 +175,7 @@ def showcase(folder):
         heartbeats.sign_off(session, "worker-a")
     site.report("yard-2", gpu=True, draining=True)
     paths = {name: f"/{name}" for name in ("artifacts", "fit", "projects", "overview", "tokens", "docs", "sign-in")}
-    paths |= {
+    paths |= wheelhouses | {
         "builds": "/",
         "queue": "/builds/new?project=tidewater",
         "matrix": f"/matrices/{first}",
