@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from starlette.datastructures import FormData, UploadFile
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import LARGEST_WHEELHOUSE_BODY
 from wheelyard.service.access.principals import ForbiddenError, UnauthorisedError
 from wheelyard.service.api.problems import describe_validation_errors
 
@@ -34,7 +35,8 @@ class Form:
 
 
 async def _form(request: Request) -> AsyncIterator[Form]:
-    async with request.form() as data:
+    # The front door has limited the body. Starlette alone would refuse a text field of over 1 MiB.
+    async with request.form(max_part_size=LARGEST_WHEELHOUSE_BODY) as data:
         yield Form(data)
 
 

@@ -13,8 +13,8 @@ from wheelyard.core.limits import MOST_DRAWN_EDGES, MOST_DRAWN_PACKAGES
 from wheelyard.core.wheelhouses import Package
 
 _COLUMNS_ON_A_PAGE, _ROWS_BEFORE_WRAPPING = 5, 6
-_COLUMN_STEP, _ROW_STEP, _MARGIN, _HEADING = 204, 52, 16, 44
-_SWEEPS = 4
+_COLUMN_STEP, _ROW_STEP, _MARGIN, _HEADING = 224, 56, 16, 44
+_ARROW, _SWEEPS = 6, 4
 # Nearly everything is built with the same few tools, and all those lines would hide the rest.
 _MOST_USERS_DRAWN = 3
 
@@ -46,11 +46,19 @@ class Edge:
         # The two kinds meet a node at different heights, so that both show between the same pair.
         down = Node.HEIGHT // 2 + (9 if self.kind == "build" else 0)
         x1, y1, x2, y2 = self.user.x + Node.WIDTH, self.user.y + down, self.needed.x, self.needed.y + down
-        bend = (_COLUMN_STEP - Node.WIDTH) // 2
-        if x2 > x1:
-            return f"M{x1} {y1}C{(x1 + x2) // 2} {y1} {(x1 + x2) // 2} {y2} {x2 - 6} {y2}H{x2}"
-        # It leads back, so it keeps to the gaps between the nodes.
-        return f"M{x1} {y1}h{bend}V{self.needed.y - (_ROW_STEP - Node.HEIGHT) // 2}H{x2 - bend + 4}V{y2}H{x2}"
+        gutter, half_gap = _COLUMN_STEP - Node.WIDTH, (_ROW_STEP - Node.HEIGHT) // 2
+        if x2 - x1 == gutter:
+            return f"M{x1} {y1}{_curve(x1, y1, x2 - _ARROW, y2)}H{x2}"
+        # It keeps to the gaps, since a line that passed behind a node would seem to start there.
+        lane = self.needed.y + (Node.HEIGHT + half_gap if y1 > y2 else -half_gap)
+        if x2 < x1:
+            return f"M{x1} {y1}h{gutter // 2}V{lane}H{x2 - _MARGIN + 4}V{y2}H{x2}"
+        out, into = _curve(x1, y1, x1 + gutter, lane), _curve(x2 - gutter, lane, x2 - _ARROW, y2)
+        return f"M{x1} {y1}{out}H{x2 - gutter}{into}H{x2}"
+
+
+def _curve(x1: int, y1: int, x2: int, y2: int) -> str:
+    return f"C{(x1 + x2) // 2} {y1} {(x1 + x2) // 2} {y2} {x2} {y2}"
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ def lay_out(packages: Sequence[Package]) -> Graph | None:
         return None
     numbered = {each.id: (number, each) for number, each in enumerate(packages)}
     bands, top = [], 0
-    for title, is_installed in (("Installed", True), ("Only for builds", False)):
+    for title, is_installed in (("To install", True), ("Only for builds", False)):
         members = {each.id: each for each in packages if each.is_installed == is_installed}
         if not members:
             continue

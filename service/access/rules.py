@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
+from wheelyard.core.limits import LARGEST_WHEELHOUSE_BODY
 from wheelyard.service.access.principals import ForbiddenError, Principal, Role, UnauthorisedError
 from wheelyard.service.access.sign_ins import principal_for_session
 from wheelyard.service.access.throttle import Throttle, ThrottledError
@@ -130,7 +131,9 @@ def _require_same_origin(request: Request) -> None:
 
 
 async def _require_csrf_token(request: Request, expected: str) -> None:
-    sent = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
+    sent = request.headers.get("x-csrf-token") or (await request.form(max_part_size=LARGEST_WHEELHOUSE_BODY)).get(
+        "csrf"
+    )
     if not isinstance(sent, str) or not hmac.compare_digest(hash_secret(sent), hash_secret(expected)):
         raise ForbiddenError(
             "bad-csrf-token",

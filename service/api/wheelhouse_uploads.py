@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from starlette.datastructures import FormData, UploadFile
 
 from wheelyard.core.errors import InputError
+from wheelyard.core.limits import LARGEST_WHEELHOUSE_BODY
 from wheelyard.service.wheelhouses.requests import WheelhouseRequest
 
 _LISTS = ("from_source", "extras", "groups")
@@ -46,7 +47,7 @@ def text_of(upload: UploadFile) -> str:
 async def _uploaded(request: Request) -> WheelhouseRequest:
     try:
         if request.headers.get("content-type", "").lower().startswith(_FORMS):
-            async with request.form() as form:
+            async with request.form(max_part_size=LARGEST_WHEELHOUSE_BODY) as form:
                 return request_from_form(form)
         return WheelhouseRequest.model_validate(json.loads(await request.body()))
     except ValidationError as error:

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 from support.grids import ERRORED, FAILED, SKIPPED, USUAL_GRID, end_cells, publish_cell
 from support.projects import commit, git, make_wheel, write
-from support.scripted_wheelhouses import add_ended_wheelhouses
 from support.service import Site
+from support.wheelhouse_samples import add_ended_wheelhouses
 from wheelyard.core.errors import BuildFailedError, CancelledError
 from wheelyard.core.records import Addition, Difference, Download, Finding, StepName
 from wheelyard.service.builds.logs import append_lines

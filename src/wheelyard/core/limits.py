@@ -27,6 +27,7 @@ LARGEST_REQUIREMENT_FILES = 4 << 20
 MOST_REQUIREMENTS = 20_000
 MOST_PACKAGES = 2000
 MOST_ROUNDS = 10
+MOST_DRAWN_PACKAGES, MOST_DRAWN_EDGES = 300, 3000
 
 # Sources. The limits of Git LFS may grow, but never shrink: a lock beyond them is refused.
 MOST_LFS_FILES, MOST_LFS_BYTES = 10_000, 4 << 30
