@@ -78,8 +78,7 @@ def create_app(service: Service) -> FastAPI:
     )
     api += (wheelhouses,)
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
-    pages += (wheelhouse_form, wheelhouse_pages)
-    for module in (*api, *pages):
+    for module in (*api, *pages, wheelhouse_form, wheelhouse_pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}

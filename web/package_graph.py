@@ -14,7 +14,8 @@ from wheelyard.core.wheelhouses import Package
 
 _COLUMNS_ON_A_PAGE, _ROWS_BEFORE_WRAPPING = 5, 6
 _COLUMN_STEP, _ROW_STEP, _MARGIN, _HEADING = 224, 56, 16, 44
-_ARROW, _SWEEPS = 6, 4
+_ARROW, _HOOK = 6, 13
+_SWEEPS = 4
 # Nearly everything is built with the same few tools, and all those lines would hide the rest.
 _MOST_USERS_DRAWN = 3
 
@@ -52,7 +53,7 @@ class Edge:
         # It keeps to the gaps, since a line that passed behind a node would seem to start there.
         lane = self.needed.y + (Node.HEIGHT + half_gap if y1 > y2 else -half_gap)
         if x2 < x1:
-            return f"M{x1} {y1}h{gutter // 2}V{lane}H{x2 - _MARGIN + 4}V{y2}H{x2}"
+            return f"M{x1} {y1}h{_HOOK}V{lane}H{x2 - _HOOK}V{y2}H{x2}"
         out, into = _curve(x1, y1, x1 + gutter, lane), _curve(x2 - gutter, lane, x2 - _ARROW, y2)
         return f"M{x1} {y1}{out}H{x2 - gutter}{into}H{x2}"
 

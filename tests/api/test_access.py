@@ -38,7 +38,7 @@ ALLOWED = {
         GET /builds/{build_id}/compare, GET /builds/{build_id}/downloads,
         GET /api/v1/builds/{build_id}/compare/{other_id}, GET /api/v1/matrices/{matrix},
         GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview,
-        GET /wheelhouses, GET /wheelhouses/{wheelhouse_id},
+        GET /wheelhouses, GET /wheelhouses/{wheelhouse_id}, GET /files/upstream/{name}/{sha256}/{filename},
         GET /api/v1/wheelhouses, GET /api/v1/wheelhouses/{wheelhouse_id}
     """,
     "build": """

@@ -48,7 +48,7 @@ def test_pasted_text_may_be_as_large_as_an_upload(site):
     ("fields", "said"),
     [
         ({"requirements": " \r\n"}, "There are no requirements."),
-        ({"requirements": "\r\ndemo\r\nb ==="}, "requirements.txt, line 3"),
+        ({"requirements": "\r\ndemo\r\nb >< 1"}, "requirements.txt, line 3"),
         ({"requirements": "demo", "from_source": "names"}, "No package is named"),
         ({"requirements": "demo", "names": "a==1"}, "'a==1' is not the name of a package."),
         ({"requirements": "demo", "files": {"included": ("b.txt", b"\xe9")}}, "'b.txt' is not UTF-8 text"),
@@ -81,8 +81,7 @@ def test_every_link_leads_to_a_page_or_a_file(site):
     pages = [browser.get(path).text for path in (*add_ended_wheelhouses(site).values(), "/artifacts", "/overview")]
     links = {unescape(link) for page in pages for link in re.findall(r'<a [^>]*href="([/h][^"#]*)', page)}
     assert any(link.endswith("/solver-1.0-py3-none-any.whl") for link in links)
-    # The sample's published packages have no files to put into these.
-    links = {link for link in links if not link.endswith(("/archive", "/pylock.toml", "/requirements.txt"))}
+    links = {link for link in links if link.startswith("/")}
     assert [link for link in links if browser.get(link).status_code != 200] == []
 
 
@@ -111,6 +110,7 @@ def test_cancel_ask_again_pin_and_delete(site):
 )
 def test_a_role_is_offered_only_what_it_may_do(tmp_path, role, needed, offered, may_make):
     site = Site(tmp_path, wheelhouse_role=needed)
+    site.add_project()
     site.admin.post(f"/api/v1/wheelhouses/{ask_for(site)}/cancel")
     browser = site.browser(site.token("someone", role))
     assert buttons(browser.get("/wheelhouses/1")) == offered

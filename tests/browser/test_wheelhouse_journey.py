@@ -30,7 +30,7 @@ def node(page, name):
 
 
 def test_a_bad_line_of_an_upload_is_mended_in_the_form_with_no_script(browser, site, tmp_path):
-    folder = write(tmp_path / "upload", {"prod.txt": "-r base.txt\n", "base.txt": "\ncharts\nsolver ===\n"})
+    folder = write(tmp_path / "upload", {"prod.txt": "-r base.txt\n", "base.txt": "\ncharts\nsolver >< 1\n"})
     with listening(site) as url, watched_page(browser, java_script_enabled=False) as page:
         open_form(page, url)
         page.get_by_label("Or upload the file").set_input_files(folder / "prod.txt")
@@ -39,7 +39,7 @@ def test_a_bad_line_of_an_upload_is_mended_in_the_form_with_no_script(browser, s
         press(page, "Make the wheelhouse")
         expect(page.get_by_role("alert")).to_contain_text("base.txt, line 3")
         included = page.get_by_role("group", name="Included file 1").locator("textarea")
-        expect(included).to_have_value("\ncharts\nsolver ===\n")
+        expect(included).to_have_value("\ncharts\nsolver >< 1\n")
         included.fill("solver")
         press(page, "Make the wheelhouse")
         expect(page.locator("h1")).to_contain_text("prod.txt #1")

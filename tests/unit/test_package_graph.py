@@ -33,7 +33,8 @@ def test_no_line_passes_behind_a_node_even_with_cycles(rows):
     for start, end in (pair for edge in graph.edges for pair in pairwise(corners_of(edge.path))):
         (left, right), (top, bottom) = map(sorted, zip(start, end, strict=True))
         assert right <= graph.width
-        assert not any(n.x < right and left < n.x + Node.WIDTH and n.y < bottom and top < n.y + Node.HEIGHT for n in nodes)
+        crossed = (node for node in nodes if left - Node.WIDTH < node.x < right and top - Node.HEIGHT < node.y < bottom)
+        assert next(crossed, None) is None
 
 
 def test_a_package_is_left_of_what_it_needs_and_build_requirements_are_below():
