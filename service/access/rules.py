@@ -131,9 +131,8 @@ def _require_same_origin(request: Request) -> None:
 
 
 async def _require_csrf_token(request: Request, expected: str) -> None:
-    sent = request.headers.get("x-csrf-token") or (await request.form(max_part_size=LARGEST_WHEELHOUSE_BODY)).get(
-        "csrf"
-    )
+    sent: object = request.headers.get("x-csrf-token")
+    sent = sent or (await request.form(max_part_size=LARGEST_WHEELHOUSE_BODY)).get("csrf")
     if not isinstance(sent, str) or not hmac.compare_digest(hash_secret(sent), hash_secret(expected)):
         raise ForbiddenError(
             "bad-csrf-token",
