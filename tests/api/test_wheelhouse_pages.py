@@ -48,7 +48,7 @@ def test_pasted_text_may_be_as_large_as_an_upload(site):
     ("fields", "said"),
     [
         ({"requirements": " \r\n"}, "There are no requirements."),
-        ({"requirements": "\r\ndemo\r\nb >< 1"}, "requirements.txt, line 3"),
+        ({"requirements": "\r\ndemo\r\nb >< 1"}, "line 3 of requirements.txt"),
         ({"requirements": "demo", "from_source": "names"}, "No package is named"),
         ({"requirements": "demo", "names": "a==1"}, "'a==1' is not the name of a package."),
         ({"requirements": "demo", "files": {"included": ("b.txt", b"\xe9")}}, "'b.txt' is not UTF-8 text"),

@@ -37,7 +37,7 @@ def test_a_bad_line_of_an_upload_is_mended_in_the_form_with_no_script(browser, s
         page.get_by_label("Files that it includes").set_input_files(folder / "base.txt")
         page.get_by_role("radio", name="Everything").check()
         press(page, "Make the wheelhouse")
-        expect(page.get_by_role("alert")).to_contain_text("base.txt, line 3")
+        expect(page.get_by_role("alert")).to_contain_text("line 3 of base.txt")
         included = page.get_by_role("group", name="Included file 1").locator("textarea")
         expect(included).to_have_value("\ncharts\nsolver >< 1\n")
         included.fill("solver")
