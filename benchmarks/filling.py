@@ -65,6 +65,16 @@ class Rows:
         if listed:
             self._add(tables.ListingRow, wheel_id=number, target="", fetched_at=self._then, **names)
 
+    def add_wheelhouse(self, number: int) -> None:
+        """Add a wheelhouse that has succeeded, with a chain of five published packages."""
+        target = {"python": "3.12", "platform": "linux_x86_64"}
+        self._add(tables.WheelhouseRow, id=number, file="requirements.txt", status=Status.SUCCEEDED, **target)
+        usual = {"version": "1.0", "origin": "published", "source": "", "state": "ready", "is_installed": True}
+        for position in range(5):
+            name = f"w{position}"
+            facts = usual | {"id": name, "name": name, "requires": [f"w{position - 1}"] if position else []}
+            self._add(tables.PackageRow, wheelhouse_id=number, position=position, name=name, facts=facts)
+
     def by_table(self) -> Iterator[tuple[type[SQLModel], list[dict[str, Any]]]]:
         for table, rows in self._rows.items():
             for start in range(0, len(rows), 1000):
@@ -90,12 +100,13 @@ def long_queue(size: int) -> Rows:
         rows.add_wheel(number % 10 + 1)
     for number in range(size):
         rows.add_queued(number % 10 + 1, needs={"gpu": True} if number < size // 2 else {})
+    rows.add_wheelhouse(1)
     rows.add_worker()
     return rows
 
 
 def many_projects(size: int) -> Rows:
-    """`size` projects, each with a token, a wheel, a failed build and a queued one."""
+    """`size` projects, each with a token, a wheel, a failed build and a queued one, and as many wheelhouses."""
     rows = Rows(size)
     for project in range(1, size + 1):
         rows.add_wheel(project)
@@ -104,6 +115,7 @@ def many_projects(size: int) -> Rows:
     for project in range(1, size + 1):
         rows.add_queued(project)
         rows.add_token(f"ci-{project}")
+        rows.add_wheelhouse(project)
     rows.add_worker()
     return rows
 
@@ -118,6 +130,7 @@ def many_wheels(size: int) -> Rows:
             rows.add_wheel(1, RELEASE if number % 10 else f"branch/b{number}", **odd)
         else:
             rows.add_wheel(1, "branch/main", listed=number > size - 20, **odd)  # each replaces the one before
+    rows.add_wheelhouse(1)
     rows.add_worker()
     return rows
 

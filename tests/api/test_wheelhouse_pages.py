@@ -58,7 +58,7 @@ def test_a_refused_form_says_why_and_keeps_the_text(site, fields, said):
     refused = post(site.browser(), **fields)
     assert refused.status_code == 422
     assert said in text_of(refused)
-    assert ">\n" + fields["requirements"].replace("\r", "") + "</textarea>" in refused.text
+    assert ">\n" + fields["requirements"].replace("\r", "") + "</textarea>" in unescape(refused.text)
     assert site.claim() is None
 
 

@@ -61,6 +61,7 @@ def test_the_graph_follows_a_failure_and_the_second_try(browser, site):
         expect(node(page, "solver")).to_contain_text("waiting")
 
         press(page, "tidelib")
+        page.mouse.move(0, 0)
         fail(site, "tidelib", claim=claim)
         conclude(site)
         expect(page.get_by_role("alert")).to_contain_text("tidelib 1.0 could not be built")
