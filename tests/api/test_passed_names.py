@@ -3,6 +3,7 @@ import json
 import os
 import socket
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import urljoin
@@ -241,6 +242,19 @@ def test_a_silent_upstream_holds_no_threads(start, monkeypatch):
         assert all("sent no page" in problem(each.result(), 504)["detail"] for each in waiting)
         for connection in held:
             connection.close()
+
+
+@pytest.mark.long
+def test_waiting_behind_pages_that_are_slow_to_parse_is_no_sign_that_upstream_is_down(start, server, monkeypatch):
+    read_files, names = upstream_client.read_files, [f"name{number}" for number in range(12)]
+    monkeypatch.setattr(upstream_client, "read_files", lambda *page: time.sleep(0.5) or read_files(*page))
+    monkeypatch.setattr(upstream_client, "PASSED_PAGE_SECONDS", 4)
+    monkeypatch.setattr(upstream_client, "MOST_PASSED_PAGES", 1)
+    for name in names:
+        server.add_wheel(name, "1.0")
+    site = start()
+    with ThreadPoolExecutor(len(names)) as pool:
+        assert all(pool.map(lambda name: links(site, f"/simple/{name}/"), names))
 
 
 def test_a_page_past_the_limit_is_refused(start, monkeypatch):

@@ -4,7 +4,8 @@ import hashlib
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 
 import anyio
@@ -14,16 +15,18 @@ from wheelyard import __version__
 from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.downloads import with_credentials_of
 from wheelyard.core.errors import ServiceError
-from wheelyard.core.limits import MOST_REDIRECTS
+from wheelyard.core.limits import (
+    LARGEST_PASSED_PAGE,
+    MOST_PASSED_FILES,
+    MOST_PASSED_PAGES,
+    MOST_REDIRECTS,
+    PASSED_PAGE_SECONDS,
+)
 from wheelyard.core.settings import Settings
 from wheelyard.core.upstreams import main_index_url
 from wheelyard.service.api.index import pages
 from wheelyard.service.api.index.upstream_pages import UpstreamPage, read_files
 
-LARGEST_PASSED_PAGE = 32 << 20
-PASSED_PAGE_SECONDS = 10
-MOST_PASSED_PAGES = 16
-MOST_PASSED_FILES = 128
 _ACCEPT = f"{pages.JSON}, {pages.HTML};q=0.2, {pages.PLAIN_HTML};q=0.01"
 _CONNECT_SECONDS = 4
 _SILENT_SECONDS = 60
@@ -48,13 +51,35 @@ class UpstreamRefusedError(ServiceError):
         super().__init__("upstream-refused", f"{_subject(index)} {reason}.", _HINT)
 
 
+class _Turns:
+    """The turns to read one index's pages. Waiting behind pages that do arrive is no sign that the index is down."""
+
+    def __init__(self) -> None:
+        self._free = anyio.Semaphore(MOST_PASSED_PAGES)
+        self._waiting: set[anyio.CancelScope] = set()
+
+    @asynccontextmanager
+    async def take(self, deadline: anyio.CancelScope) -> AsyncIterator[None]:
+        self._waiting.add(deadline)
+        try:
+            await self._free.acquire()
+        finally:
+            self._waiting.remove(deadline)
+        try:
+            yield
+            for each in self._waiting:
+                each.deadline = anyio.current_time() + PASSED_PAGE_SECONDS
+        finally:
+            self._free.release()
+
+
 class UpstreamClient:
     """It belongs to one event loop. Each index has its own connections, so a slow one holds up no other."""
 
     def __init__(self, settings: Settings, trust: ssl.SSLContext) -> None:
         self._settings = settings
         self._clients: defaultdict[tuple[str, str], httpx.AsyncClient] = defaultdict(lambda: _new_client(trust))
-        self._page_turns: defaultdict[str, anyio.Semaphore] = defaultdict(lambda: anyio.Semaphore(MOST_PASSED_PAGES))
+        self._page_turns: defaultdict[str, _Turns] = defaultdict(_Turns)
         # Parsing and rendering hold the interpreter's lock, so more threads would only slow the rest of the server.
         self.one_thread = anyio.CapacityLimiter(1)
         self._remembered: dict[str, tuple[float, UpstreamPage]] = {}
@@ -83,7 +108,7 @@ class UpstreamClient:
     async def _page_on(self, index: str, name: str, headers: Mapping[str, str]) -> UpstreamPage | None:
         with anyio.move_on_after(PASSED_PAGE_SECONDS) as deadline:
             # The turn lasts until the page is parsed, which bounds the pages that are in memory.
-            async with self._page_turns[index]:
+            async with self._page_turns[index].take(deadline):
                 response = await self._open("pages", index, f"{index}{name}/", {**headers, "Accept": _ACCEPT}, (200,))
                 if response is None:
                     return None

@@ -39,6 +39,12 @@ LARGEST_PAGE = 64 << 20
 MOST_REDIRECTS = 10
 LARGEST_PUBLISHED_WHEEL = 1 << 30
 
+# Names that are passed on
+LARGEST_PASSED_PAGE = 32 << 20
+PASSED_PAGE_SECONDS = 10
+MOST_PASSED_PAGES = 16
+MOST_PASSED_FILES = 128
+
 # What one build downloads by itself. These may grow, but never shrink: a lock beyond them is refused.
 MOST_BUILD_DOWNLOADS = 5000
 LARGEST_BUILD_DOWNLOADS = 32 << 30
