@@ -39,7 +39,11 @@ ALLOWED = {
         GET /api/v1/builds/{build_id}/compare/{other_id}, GET /api/v1/matrices/{matrix},
         GET /fit, POST /fit, GET /projects, GET /projects/{name}, GET /overview,
         GET /wheelhouses, GET /wheelhouses/{wheelhouse_id}, GET /files/upstream/{name}/{sha256}/{filename},
-        GET /api/v1/wheelhouses, GET /api/v1/wheelhouses/{wheelhouse_id}
+        GET /api/v1/wheelhouses, GET /api/v1/wheelhouses/{wheelhouse_id},
+        GET /api/v1/wheelhouses/{wheelhouse_id}/archive, GET /api/v1/wheelhouses/{wheelhouse_id}/pylock.toml,
+        GET /api/v1/wheelhouses/{wheelhouse_id}/requirements.txt, GET /api/v1/wheelhouses/{wheelhouse_id}/report,
+        GET /index/wheelhouse/{wheelhouse_id}/simple/, GET /index/wheelhouse/{wheelhouse_id}/simple/{name}/,
+        GET /index/wheelhouse/{wheelhouse_id}/files/{sha256}/{filename}
     """,
     "build": """
         POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,
