@@ -49,6 +49,7 @@ def test_a_bad_line_of_an_upload_is_mended_in_the_form_with_no_script(browser, s
         expect(page.locator("h1")).to_contain_text("cancelled")
 
 
+@pytest.mark.long
 def test_the_graph_follows_a_failure_and_the_second_try(browser, site):
     with listening(site) as url, watched_page(browser) as page:
         open_form(page, url)
