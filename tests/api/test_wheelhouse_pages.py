@@ -78,11 +78,20 @@ def test_a_failure_has_its_diagnosis_and_all_that_it_holds_back(site):
 
 def test_every_link_leads_to_a_page_or_a_file(site):
     browser = site.browser()
-    pages = [browser.get(path).text for path in (*add_ended_wheelhouses(site).values(), "/artifacts", "/overview")]
+    pages = [browser.get(path).text for path in (*add_ended_wheelhouses(site).values(), "/builds/5", "/wheels/1")]
     links = {unescape(link) for page in pages for link in re.findall(r'<a [^>]*href="([/h][^"#]*)', page)}
     assert any(link.endswith("/solver-1.0-py3-none-any.whl") for link in links)
-    links = {link for link in links if link.startswith("/")}
+    # The sample's published packages have no files to put into these.
+    links = {link for link in links if not link.endswith(("/archive", "/pylock.toml", "/requirements.txt"))}
     assert [link for link in links if browser.get(link).status_code != 200] == []
+
+
+def test_the_overviews_link_to_the_queue_shows_a_wheelhouses_builds(site):
+    ask_for(site)
+    plan(site, *SMALL_SET)
+    browser = site.browser()
+    [link] = re.findall(r'href="([^"]+)">Show the queue', browser.get("/overview").text)
+    assert "tidelib 1.0 #2 wheelhouse #1" in text_of(browser.get(unescape(link)))
 
 
 def test_cancel_ask_again_pin_and_delete(site):
