@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 from packaging.utils import parse_wheel_filename
 
 from wheelyard import __version__
+from wheelyard.core.channels import OF_WHEELHOUSE
 from wheelyard.core.nvidia import where_to_get
 from wheelyard.core.platforms import SPECS, spec_of_wheel
 from wheelyard.core.records import DownloadStatus
@@ -84,7 +85,7 @@ _templates.filters |= {
 }
 _templates.tests["for_wheelhouse"] = is_for_wheelhouse
 _templates.globals |= {"Role": Role, "DownloadStatus": DownloadStatus, "now": now, "version": __version__}
-_templates.globals |= {"platform_specs": list(SPECS.values())}
+_templates.globals |= {"platform_specs": list(SPECS.values()), "OF_WHEELHOUSE": OF_WHEELHOUSE}
 
 
 def site_path(request: Request) -> str:
