@@ -24,7 +24,7 @@ _PYTHON = "{}.{}".format(*sys.version_info)
 def with_wheelyard(folder: Path) -> None:
     """The toolchains are there already, as fromager's are. Every Python package and crate is downloaded."""
     (cache := folder / "cache").mkdir(exist_ok=True)
-    for name in ("layers", "images", "repodata", "repodata.checked"):
+    for name in ("layers", "images"):
         if (usual := load_settings().cache / name).exists() and not (cache / name).exists():
             (cache / name).symlink_to(usual)
     command = [sys.executable, "-m", "wheelyard", "wheelhouse", "requirements.txt", "--from-source=all"]
@@ -36,8 +36,9 @@ def with_fromager(folder: Path) -> None:
     """Its parallel mode, with this machine's compilers. It keeps its wheels, and builds only those that it lacks."""
     lines = (folder / "requirements.txt").read_text().splitlines(keepends=True)
     (folder / "top-level.txt").write_text("".join(line for line in lines if not line.startswith("-c")))
-    # It resolves each dependency by itself, so the pins must also be constraints.
-    (folder / "pins.txt").write_text((folder / "constraints.txt").read_text() + (folder / "top-level.txt").read_text())
+    # It resolves each dependency by itself, so the pins must also be constraints. Builds need another setuptools.
+    pins = (line for line in lines if not line.startswith(("-c", "setuptools=")))
+    (folder / "pins.txt").write_text((folder / "constraints.txt").read_text() + "".join(pins))
     command = [str(PROGRAMS / "fromager"), "--constraints-file=pins.txt", "bootstrap-parallel", "-r", "top-level.txt"]
     caches = {"CARGO_HOME": str(folder / "cargo"), "XDG_CACHE_HOME": str(folder / "cache")}
     _run(command, folder, caches | {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"})
