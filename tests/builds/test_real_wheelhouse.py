@@ -30,7 +30,7 @@ def store_and_read_a_record(programs, folder):
     settings, port = ["--ini", folder / "kinto.ini"], str(free_port())
     start = [programs / "kinto", "start", *settings, "--port", port]
     subprocess.run([programs / "kinto", "init", *settings, "--backend=memory", "--cache-backend=memory"], check=True)
-    client = httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", transport=httpx.HTTPTransport(retries=8))
+    client = httpx.Client(base_url=f"http://127.0.0.1:{port}/v1", transport=httpx.HTTPTransport(retries=8), timeout=60)
     with subprocess.Popen(start, env={"PATH": str(programs)}) as server, client:
         try:
             client.put("/accounts/admin", json={"data": {"password": "secret"}}).raise_for_status()
