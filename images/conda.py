@@ -82,7 +82,7 @@ class Solver:
             with checked_repodata(self._repodata_cache):
                 records = asyncio.run(solving)
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-            place = f"glibc {glibc}" if "__glibc" in system else platform.title
+            place = f"glibc {glibc}" if platform is NATIVE else platform.title
             raise InputError(
                 "unsolvable-packages",
                 f"No set of conda packages for {place} satisfies {', '.join(specs)}: {str(error).strip()[:1500]}",

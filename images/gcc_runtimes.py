@@ -14,7 +14,7 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.files import remove_tree, walk
 from wheelyard.images.conda import UnpackedPackage
 from wheelyard.images.editing import rewrite
-from wheelyard.images.layers import TRIPLET, Layer, LayerRole
+from wheelyard.images.layers import Layer, LayerRole
 from wheelyard.images.objects import SharedLibrary, read_archive, write_archive
 from wheelyard.images.runtime_split import RuntimeSplit
 
@@ -33,7 +33,7 @@ _ALLOWED = {
     },
 }
 _VERSION = re.compile(r"(.+?)(?:_([0-9.]+))?")
-_RUNTIME_FOLDERS = ("lib", f"lib/gcc/{TRIPLET}/*", f"{TRIPLET}/lib")
+_RUNTIME_FOLDERS = ("lib", "lib/gcc/{triplet}/*", "{triplet}/lib")
 _RUNTIME_FILE = re.compile(r"lib(stdc\+\+\w*|supc\+\+|gcc(_eh|_s)?|gomp|atomic|gfortran|quadmath|itm)\.(a|so[.0-9]*)")
 _NONSHARED = "libstdc++_nonshared.a"
 
@@ -49,12 +49,12 @@ def link_statically(layer: Layer, folder: Path, packages: list[UnpackedPackage])
 def share_the_systems(layer: Layer, folder: Path, packages: list[UnpackedPackage]) -> list[UnpackedPackage]:
     """Link the system's libstdc++ and libgcc_s, and only the symbols that they lack statically."""
     try:
-        if layer.role is LayerRole.NEWER_RUNTIME:
+        if layer.kind is LayerRole.NEWER_RUNTIME:
             return _keep_only_newer_symbols(folder, packages, glibc=layer.name.rpartition("-")[2])
-        if layer.role in (LayerRole.COMPILER, LayerRole.PACKAGES):
-            _strip_runtimes(folder)
-        if layer.role is LayerRole.COMPILER:
-            return _arrange_compiler(folder, packages, glibc=layer.version_of("sysroot_linux-64"))
+        if layer.kind in (LayerRole.COMPILER, LayerRole.PACKAGES):
+            _strip_runtimes(folder, layer.serves.triplet)
+        if layer.kind is LayerRole.COMPILER:
+            return _arrange_compiler(folder, packages, glibc=layer.version_of(f"sysroot_{layer.serves.conda_subdir}"))
     except (ValueError, LookupError, StopIteration, FileNotFoundError, struct.error) as error:
         raise InputError(
             "image-assembly-failed",
@@ -76,7 +76,7 @@ class _Runtime:
 
     @classmethod
     def find(cls, folder: Path, soname: str, archive_name: str, glibc: str) -> "_Runtime":
-        [archive] = folder.glob(f"lib/gcc/{TRIPLET}/*/{archive_name}")
+        [archive] = folder.glob(f"lib/gcc/*/*/{archive_name}")
         library = SharedLibrary((folder / "lib" / soname).read_bytes())
         exports = library.exports()
         allowed = {version for version in set(exports.values()) if _is_allowed(version, _ALLOWED[glibc])}
@@ -147,9 +147,9 @@ def _keep_only_newer_symbols(folder: Path, packages: list[UnpackedPackage], glib
     return _with_files(folder, packages, made)
 
 
-def _strip_runtimes(folder: Path) -> None:
+def _strip_runtimes(folder: Path, triplet: str) -> None:
     """Their debug information is many times the size of their code, and would end up in wheels."""
-    for path in _runtime_files(folder):
+    for path in _runtime_files(folder, triplet):
         content = path.read_bytes()
         if content.startswith(b"\x7fELF"):
             rewrite(path, SharedLibrary(content).stripped())
@@ -157,8 +157,9 @@ def _strip_runtimes(folder: Path) -> None:
             rewrite(path, write_archive([(name, file.stripped()) for name, file in read_archive(content)]))
 
 
-def _runtime_files(folder: Path) -> Iterator[Path]:
-    for path in sorted(path for place in _RUNTIME_FOLDERS for path in folder.glob(f"{place}/lib*")):
+def _runtime_files(folder: Path, triplet: str) -> Iterator[Path]:
+    places = [place.format(triplet=triplet) for place in _RUNTIME_FOLDERS]
+    for path in sorted(path for place in places for path in folder.glob(f"{place}/lib*")):
         if _RUNTIME_FILE.fullmatch(path.name) and path.resolve() == folder.resolve() / path.relative_to(folder):
             yield path
 

@@ -1,7 +1,7 @@
 """Describes layers and images: which packages they hold, and at which paths. `store.py` makes their files."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
@@ -23,7 +23,6 @@ CURRENT_ASSEMBLY = 3
 # The time of every file in an image. Bytecode records it, so it must not vary.
 FILE_TIME = 1_700_000_000
 
-TRIPLET = NATIVE.triplet
 BASH = "/opt/wheelyard/shell/bin/bash"
 # The folder in the CUDA layer with stubs of the driver's libraries, under the names that the loader looks for.
 DRIVER_STUBS = "driver-stubs"
@@ -45,22 +44,33 @@ class LayerRole(StrEnum):
     PROXY = auto()
     COMPILER = auto()
     MINGW = auto()
+    QEMU = auto()
+    ARM_SYSTEM = auto()
+    ARM_LIBRARIES = auto()
+    ARM_COMPILER = auto()
     CUDA = auto()
     RUST = auto()
     NEWER_RUNTIME = auto()
+    ARM_NEWER_RUNTIME = auto()
     PACKAGES = auto()
     WINDOWS_PACKAGES = auto()
+    ARM_PACKAGES = auto()
     WINE = auto()
     PYTHON = auto()
     WINDOWS_PYTHON = auto()
+    ARM_PYTHON = auto()
     CLOCK = auto()
     REDIS = auto()
     BUBBLEWRAP = auto()
 
 
+# Each role of an emulated platform, with that platform and the native role that it stands in for.
+_STAND_INS = {
+    LayerRole(own): (spec, LayerRole(native)) for spec in SPECS.values() for native, own in spec.stand_ins.items()
+}
 # The version for a new layer, where it is not the first. Other layers keep their digest, and so their folder.
 _NEW_LAYERS_ASSEMBLY = dict.fromkeys(
-    (LayerRole.CLOCK, LayerRole.COMPILER, LayerRole.NEWER_RUNTIME, LayerRole.PACKAGES), CURRENT_ASSEMBLY
+    (LayerRole.CLOCK, LayerRole.COMPILER, LayerRole.NEWER_RUNTIME, LayerRole.PACKAGES, *_STAND_INS), CURRENT_ASSEMBLY
 )
 # Assembling one of these layers runs one of its programs on the host.
 RUN_ON_THE_HOST = (LayerRole.SYSTEM, LayerRole.HELPERS, LayerRole.PYTHON)
@@ -68,7 +78,9 @@ PYTHON_ROLES = tuple(LayerRole(spec.python_layer) for spec in SPECS.values())
 
 
 def platform_of_layer(role: LayerRole) -> PlatformSpec:
-    """Return the platform that the layer's packages were built for."""
+    """Return the platform that the layer's packages were built for. Those of a cross compiler run natively."""
+    if role in _STAND_INS and _STAND_INS[role][1] not in (LayerRole.SYSTEM, LayerRole.COMPILER):
+        return _STAND_INS[role][0]
     return next((spec for spec in SPECS.values() if role in (spec.python_layer, spec.libraries_layer)), NATIVE)
 
 
@@ -99,11 +111,25 @@ class Layer(BaseModel, frozen=True, extra="forbid"):
         return digest_of([self.assembly, self.name, self.role, [package.sha256 for package in self.packages]])
 
     @property
+    def kind(self) -> LayerRole:
+        """Its role, or the native role that it stands in for."""
+        return _STAND_INS[self.role][1] if self.role in _STAND_INS else self.role
+
+    @property
+    def serves(self) -> PlatformSpec:
+        """The Linux whose programs it holds or makes."""
+        return _STAND_INS[self.role][0] if self.role in _STAND_INS else NATIVE
+
+    @property
     def prefix(self) -> PurePosixPath:
         if self.role is LayerRole.PYTHON:
             target = Target(self.name.removeprefix("python-"))
             return PurePosixPath("/opt/python", f"{target.python_tag}-{target.abi}")
         return PurePosixPath("/opt/wheelyard", self.role)
+
+    @property
+    def sysroot(self) -> PurePosixPath:
+        return self.prefix / self.serves.triplet / "sysroot"
 
     def version_of(self, package_name: str) -> str:
         return next(package.version for package in self.packages if package.name == package_name)
@@ -158,9 +184,26 @@ class Image:
         return ":".join([*ahead, self.base.env.get("PATH", "/usr/local/bin:/usr/bin:/bin"), *behind])
 
     @property
+    def poses_as(self) -> PlatformSpec:
+        """The Linux that its programs see. Its `gcc` and its `/usr/include` are for that one."""
+        return next((layer.serves for layer in self.layers if layer.serves is not NATIVE), NATIVE)
+
+    @property
+    def own_layers(self) -> list[Layer]:
+        """The layers of the Linux that it poses as."""
+        return [layer for layer in self.layers if layer.serves is self.poses_as]
+
+    @property
     def added(self) -> list[Layer]:
         """The layers that the recipe added, whose headers and libraries a build may use."""
-        return [layer for layer in self.layers if layer.role in (LayerRole.CUDA, LayerRole.PACKAGES)]
+        return [layer for layer in self.own_layers if layer.kind in (LayerRole.CUDA, LayerRole.PACKAGES)]
+
+    def own(self, kind: LayerRole) -> Layer | None:
+        return next((layer for layer in self.own_layers if layer.kind is kind), None)
+
+    def without_emulation(self) -> "Image":
+        kept = (layer for layer in self.layers if layer.serves is NATIVE and layer.role is not LayerRole.QEMU)
+        return replace(self, layers=tuple(kept))
 
     def find(self, role: LayerRole) -> Layer | None:
         return next((layer for layer in self.layers if layer.role is role), None)
@@ -177,26 +220,35 @@ def locked_layer(name: str) -> Layer:
 
 
 def builder_image(target: Target, glibc: str, chosen: Sequence[Layer], base: OwnImage | None = None) -> Image:
-    """Stack the layers that every builder has with those `chosen` by the toolchains and the recipe.
+    """Stack the layers that every builder has with those `chosen` by the platform, the toolchains and the recipe.
 
     With `base`, the system libraries are that image's. Python is always ours, so that it is the one asked for.
     """
-    names = {"shell", "tools", "helpers", "proxy", *target.spec.cross_layers}
+    names, emulation = {"shell", "tools", "helpers", "proxy"}, target.spec.emulation
     # A cross build keeps the native Python too, which runs the build backend.
     names |= {f"{spec.python_layer}-{target.python}" for spec in (NATIVE, target.spec)}
-    names |= set() if base else {f"system-{glibc}", "libraries"}
-    if not base and any(map(_brings_gcc_runtime, chosen)):
-        names.add(f"{LayerRole.NEWER_RUNTIME}-{glibc}")
-    layers = sorted([*map(locked_layer, names), *chosen], key=lambda layer: list(LayerRole).index(layer.role))
-    return Image("own" if base else "builder", tuple(layers), base)
+    names |= set() if base else {f"system-{emulation.host_glibc if emulation else glibc}", "libraries"}
+    for layer in () if base else filter(_brings_gcc_runtime, chosen):
+        if layer.serves is target.spec or not emulation:
+            names.add(f"{layer.serves.stand_ins.get(LayerRole.NEWER_RUNTIME, LayerRole.NEWER_RUNTIME)}-{glibc}")
+    return Image("own" if base else "builder", _stacked([*map(locked_layer, names), *chosen]), base)
+
+
+def _stacked(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    return tuple(sorted(layers, key=lambda layer: list(LayerRole).index(layer.role)))
 
 
 def _brings_gcc_runtime(layer: Layer) -> bool:
     """Say whether a library from this layer may need a newer libstdc++ or libgcc_s than manylinux allows."""
-    return layer.role is LayerRole.PACKAGES and any(each.name in ("libgcc", "libgcc-ng") for each in layer.packages)
+    names = {package.name for package in layer.packages}
+    if layer.kind is LayerRole.COMPILER:
+        return f"gfortran_impl_{layer.serves.conda_subdir}" in names
+    return layer.kind is LayerRole.PACKAGES and not names.isdisjoint(("libgcc", "libgcc-ng"))
 
 
 def bare_image(builder: Image, platform: PlatformSpec = NATIVE, glibc: str = DEFAULT_GLIBC) -> Image:
     """Return the test image: only what a wheel may count on, with no compiler and no build tool."""
     layers = [locked_layer(name.format(glibc=glibc)) for name in platform.test_layers]
-    return Image(platform.test_image, (*layers, builder.layer(LayerRole(platform.python_layer))))
+    # pip is many times slower under qemu, so there the native Python installs the wheels.
+    pythons = [platform.python_layer, *([NATIVE.python_layer] if platform.emulation else [])]
+    return Image(platform.test_image, _stacked([*layers, *(builder.layer(LayerRole(role)) for role in pythons)]))

@@ -1,4 +1,4 @@
-"""Reads and rewrites x86-64 object files and their archives.
+"""Reads and rewrites 64-bit little-endian ELF object files and their archives.
 
 Assembly may not run a layer's own `ld` or `strip`, and the host's would give other bytes on another machine. pyelftools
 only reads.

@@ -20,6 +20,7 @@ SPECS = Path(__file__).parent / "specs.toml"
 
 _CHOICES = {
     **{spec.python_layer: spec.pythons for spec in PLATFORM_SPECS.values()},
+    **{spec.stand_ins["compiler"]: spec.emulation.gccs for spec in PLATFORM_SPECS.values() if spec.emulation},
     "gcc": GCCS,
     "glibc": GLIBCS,
     "cuda": tuple(CUDAS),

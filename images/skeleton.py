@@ -5,7 +5,8 @@ import struct
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
-from wheelyard.images.layers import TRIPLET, Image, Layer, LayerRole, platform_of_layer
+from wheelyard.images import emulated
+from wheelyard.images.layers import Image, Layer, LayerRole, platform_of_layer
 
 USER_NAME = "builder"
 FALLBACK_UID = 61000
@@ -49,33 +50,36 @@ def loader_configuration(image: Image) -> str:
 
 def write_skeleton(image: Image, folders: Mapping[LayerRole, Path], root: Path) -> None:
     """`folders` says where each layer's prefix is on this machine."""
-    sysroot = image.layer(LayerRole.SYSTEM).prefix / TRIPLET / "sysroot"
+    sysroot = image.layer(LayerRole.SYSTEM).sysroot
+    [own_system] = (layer for layer in image.own_layers if layer.kind is LayerRole.SYSTEM)
     links = {
         "bin": PurePosixPath("usr/bin"),
         "sbin": sysroot / "sbin",
         "lib64": sysroot / "lib64",
-        "usr/lib64": sysroot / "usr/lib64",
+        "usr/lib64": own_system.sysroot / "usr/lib64",
         "usr/lib/locale": sysroot / "usr/lib64/locale",
         "usr/bin/sh": PurePosixPath("bash"),
     }
     # A recipe's packages replace our tools, but neither the compiler nor Python.
-    for layer in sorted(image.layers, key=lambda layer: _FIRST_ON_PATH.get(layer.role, len(_FIRST_ON_PATH))):
+    for layer in sorted(image.layers, key=_place_on_path):
         for name, program in _programs(layer, folders[layer.role]).items():
             links.setdefault(f"usr/bin/{name}", program)
-        if layer.role is LayerRole.COMPILER:
-            links["usr/include"] = layer.prefix / TRIPLET / "sysroot/usr/include"
+    for layer in image.own_layers:
+        if layer.kind is LayerRole.COMPILER:
+            links["usr/include"] = layer.sysroot / "usr/include"
         elif layer.role is LayerRole.CUDA:
             links["usr/local/cuda"] = layer.prefix
-        elif layer.role is LayerRole.PACKAGES:
+        elif layer.kind is LayerRole.PACKAGES:
             links |= {f"usr/local/{part}": layer.prefix / part for part in ("include", "lib", "share")}
         elif layer.role is LayerRole.WINE:
             links |= {place: layer.prefix / place for place in _WINE_FOLDERS}
+    links |= emulated.links(image)
     for name, target in links.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).symlink_to(target)
 
     (root / "tmp").mkdir()
-    (root / "etc").mkdir()
+    (root / "etc").mkdir(exist_ok=True)
     shared = _shared_libraries(image)
     files = {
         **account_files(FALLBACK_UID, FALLBACK_UID),
@@ -87,29 +91,48 @@ def write_skeleton(image: Image, folders: Mapping[LayerRole, Path], root: Path) 
     for name, text in files.items():
         (root / "etc" / name).write_text(text)
     libraries = [image.layer(role).prefix / "lib" / name for role, names in shared.items() for name in names]
-    (root / "etc/ld.so.cache").write_bytes(_loader_cache(libraries))
+    (root / "etc/ld.so.cache").write_bytes(_loader_cache(libraries, _X86_64_GLIBC_LIBRARY))
+    if emulation := image.poses_as.emulation:
+        holders = [layer for layer in image.own_layers if layer.kind in _SYSTEM_LIBRARIES]
+        libraries = [
+            next(layer.prefix / "lib" / name for layer in having)
+            for names in _SYSTEM_LIBRARIES.values()
+            for name in names
+            if (having := [layer for layer in holders if (folders[layer.role] / "lib" / name).exists()])
+        ]
+        (root / emulated.GUEST_FILES / "etc/ld.so.cache").write_bytes(
+            _loader_cache(libraries, emulation.loader_cache_flags)
+        )
 
 
 def _shared_libraries(image: Image) -> Mapping[LayerRole, tuple[str, ...]]:
-    return _WINE_LIBRARIES if image.find(LayerRole.WINE) else _SYSTEM_LIBRARIES
+    names = _WINE_LIBRARIES if image.find(LayerRole.WINE) else _SYSTEM_LIBRARIES
+    return {role: names[role] for role in names if image.find(role)}
+
+
+def _place_on_path(layer: Layer) -> int:
+    """An emulated Linux's compiler hides the native one. Its packages' programs are slow, so they hide nothing."""
+    if layer.role is layer.kind:
+        return _FIRST_ON_PATH.get(layer.role, len(_FIRST_ON_PATH))
+    return len(_FIRST_ON_PATH) + 1 if layer.kind is LayerRole.PACKAGES else 0
 
 
 def _programs(layer: Layer, folder: Path) -> dict[str, PurePosixPath]:
-    if platform_of_layer(layer.role).is_cross_compiled:
+    if platform_of_layer(layer.role).is_cross_compiled and layer.kind is not LayerRole.PACKAGES:
         return {}
     if layer.role is LayerRole.HELPERS:
         return {"auditwheel": layer.prefix / "bin/auditwheel"}
     if layer.role is LayerRole.PYTHON:
         return dict.fromkeys(("python", f"python{layer.version_of('python')[0]}"), layer.prefix / "bin/python")
-    if layer.role is LayerRole.SYSTEM:
-        return {name: layer.prefix / TRIPLET / "sysroot/usr/bin" / name for name in ("getconf", "ldd", "locale")}
+    if layer.kind is LayerRole.SYSTEM:
+        return {name: layer.sysroot / "usr/bin" / name for name in ("getconf", "ldd", "locale")}
     names = [path.name for path in sorted(folder.glob("bin/*")) if not path.name.startswith("python")]
     programs = {name: layer.prefix / "bin" / name for name in names}
     # conda names its compilers as cross compilers; projects ask for plain `gcc`.
-    return programs | {name.removeprefix(f"{TRIPLET}-"): program for name, program in programs.items()}
+    return programs | {name.removeprefix(f"{layer.serves.triplet}-"): program for name, program in programs.items()}
 
 
-def _loader_cache(libraries: list[PurePosixPath]) -> bytes:
+def _loader_cache(libraries: list[PurePosixPath], flags: int) -> bytes:
     """An `ld.so.cache` with just these libraries.
 
     ldconfig can only list whole folders, and a link elsewhere would break a library's `$ORIGIN`.
@@ -127,5 +150,5 @@ def _loader_cache(libraries: list[PurePosixPath]) -> bytes:
         path_at = strings_start + len(strings)
         strings += bytes(library) + b"\0"
         name_at = path_at + len(bytes(library)) - len(library.name)
-        entries += entry.pack(_X86_64_GLIBC_LIBRARY, name_at, path_at, 0, 0)
+        entries += entry.pack(flags, name_at, path_at, 0, 0)
     return header.pack(b"glibc-ld.so.cache1.1", len(libraries), len(strings)) + entries + strings

@@ -13,20 +13,20 @@ from elftools.elf.enums import ENUM_D_TAG
 
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import normalise_tree, remove_tree
-from wheelyard.images import windows
+from wheelyard.images import emulated, windows
 from wheelyard.images.conda import UnpackedPackage
 from wheelyard.images.cuda import arrange_toolkit
 from wheelyard.images.editing import rewrite
 from wheelyard.images.gcc_runtimes import ArrangeRuntimes
-from wheelyard.images.layers import FILE_TIME, TRIPLET, Layer, LayerRole
+from wheelyard.images.layers import FILE_TIME, Layer, LayerRole
 from wheelyard.images.licences import keep_licences
 
-_SYSROOT = f"{TRIPLET}/sysroot"
+_SYSROOT = "{triplet}/sysroot"
 _NEVER_NEEDED = ("conda-meta", "CACHEDIR.TAG", "man", "share/doc", "share/info", "share/locale", "share/man")
 # Left in place, these would let CMake find and link the libraries that our own tools happen to use.
 _DEVELOPMENT_FILES = ("include", "lib/*.a", "lib/cmake", "lib/pkgconfig", "share/pkgconfig")
 _PYTHON_EXTRAS = (
-    TRIPLET,
+    "{triplet}",
     "compiler_compat",
     "lib/libgcc_s.so",
     "lib/libgomp.*",
@@ -34,7 +34,6 @@ _PYTHON_EXTRAS = (
     "lib/libquadmath.*",
     "lib/python*/idlelib",
     "lib/python*/test",
-    "lib/python*/**/__pycache__",
     "lib/python2*/**/*.py[co]",
     "share/terminfo",
     "lib/terminfo",
@@ -73,21 +72,27 @@ _UNUSED = {
     LayerRole.RUST: ("bin/rust-gdb*", "bin/rust-lldb", "lib/rustlib/*/lib/librustc-*_rt.*san.a"),
     LayerRole.HELPERS: (*_DEVELOPMENT_FILES, *_PYTHON_EXTRAS, "lib/libpython*"),
     LayerRole.PROXY: (*_DEVELOPMENT_FILES, "bin", "etc", "lib/nginx", "ssl", "var"),
+    LayerRole.QEMU: (*_DEVELOPMENT_FILES, "etc", "libexec", "share"),
     LayerRole.PYTHON: ("lib/cmake", *_PYTHON_EXTRAS),
 }
 
 
 def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage], arrange_runtimes: ArrangeRuntimes) -> None:
+    """A layer of an emulated Linux is tailored like the native one of its kind, but none of its programs is run."""
+    triplet, has_own_python = layer.serves.triplet, layer.role in (LayerRole.PYTHON, LayerRole.HELPERS)
     if layer.role is LayerRole.SYSTEM:
-        _ensure_utf8_locale(folder / _SYSROOT)
-    _remove(folder, (*_NEVER_NEEDED, *(_UNUSED | windows.UNUSED).get(layer.role, ())))
+        _ensure_utf8_locale(folder / triplet / "sysroot")
+    emulated.arrange(layer, folder)
+    unused = (*_NEVER_NEEDED, *(_UNUSED | windows.UNUSED).get(layer.kind, ()))
+    _remove(folder, [pattern.format(triplet=triplet) for pattern in unused])
+    _remove(folder, ["lib/python*/**/__pycache__"] if has_own_python else [])
     if layer.name == "system-wine":
-        _remove(folder, [f"{_SYSROOT}/usr/lib/locale/locale-archive*"])
+        _remove(folder, [f"{triplet}/sysroot/usr/lib/locale/locale-archive*"])
     windows.arrange(layer, folder)
     packages = arrange_runtimes(layer, folder, packages)
     if layer.role is LayerRole.CUDA:
         arrange_toolkit(folder, str(layer.prefix))
-    elif layer.role is LayerRole.PYTHON:
+    elif layer.kind is LayerRole.PYTHON:
         _keep_only_python_for_linking(folder)
         _keep_libraries_private(folder)
         # Up to 3.8, Python.h includes crypt.h for no use of its own, and glibc 2.28 no longer has it.
@@ -97,7 +102,7 @@ def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage], arrange_
         _tame_faketime(folder / "lib/faketime/libfaketimeMT.so.1")
     elif layer.role is LayerRole.TOOLS:
         _remove_linker_names(folder)
-    if layer.role in (
+    if layer.kind in (
         LayerRole.COMPILER,
         LayerRole.CUDA,
         LayerRole.NEWER_RUNTIME,
@@ -108,7 +113,7 @@ def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage], arrange_
     ):
         keep_licences(folder, packages)
     normalise_tree(folder, FILE_TIME)
-    if layer.role in (LayerRole.PYTHON, LayerRole.HELPERS):
+    if has_own_python:
         _compile_bytecode(layer, folder)
 
 

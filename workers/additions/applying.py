@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from wheelyard.core.platforms import SPECS
 from wheelyard.core.records import Addition, Finding
+from wheelyard.core.targets import LINUX
 from wheelyard.recipes.additions import change_of, part_missing_from
 from wheelyard.recipes.plans import Plan, merge_tables
 from wheelyard.workers.tables.providers import packages_for
@@ -24,7 +26,8 @@ def with_additions(
 
     def fits(candidate: Plan, addition: Addition) -> bool:
         if not (solved := can_solve(candidate)):
-            reason = f"conda-forge has no release of it for glibc {plan.glibc} that fits the other packages"
+            system = f"glibc {plan.glibc}" if plan.platform == LINUX else SPECS[plan.platform].title
+            reason = f"conda-forge has no release of it for {system} that fits the other packages"
             report(Finding.warning("not-added", f"{addition.name} was not added: {reason}. {addition.why}"))
         return solved
 

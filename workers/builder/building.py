@@ -71,13 +71,20 @@ class Builder:
     def instructions(self, plan: Plan) -> Instructions:
         return Instructions(self.setup, plan, self._context.budget.jobs)
 
+    def platform_mounts(self) -> list[Mount]:
+        return self.setup.platform.job_mounts(self._context.runner, self._image)
+
     def make_environment(self, wheels: Mapping[str, Path], folder: Path, mounted: Collection[str] = ()) -> None:
         folder.mkdir()
         script = f"{SCRIPT_FOLDER}/any_python/make_environment.py"
         self._context.runner.run(
             self._image,
             [str(self._image.python), script, ENVIRONMENT, str(FILE_TIME), REQUIREMENTS],
-            mounts=[Mount(folder, ENVIRONMENT, writable=True), *wheel_mounts(self._folders, wheels, mounted)],
+            mounts=[
+                Mount(folder, ENVIRONMENT, writable=True),
+                *wheel_mounts(self._folders, wheels, mounted),
+                *self.platform_mounts(),
+            ],
             failure=_failure("requirements-not-installed", "The build requirements could not be installed"),
         )
 
@@ -158,6 +165,7 @@ class Builder:
             *(environment.mounts_of_copy(self._folders.new("env")) if plan.may_download else environment.mounts()),
             *wheel_mounts(self._folders, environment.wheels, environment.shared_wheels),
             *(mount for mounts in supplied for mount in mounts),
+            *self.platform_mounts(),
         ]
 
     def _run_project(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
@@ -15,6 +15,7 @@ from wheelyard.core.seals import read_sealed, write_sealed
 from wheelyard.core.settings import Settings
 from wheelyard.images.layers import CURRENT_ASSEMBLY, Layer, LayerRole
 from wheelyard.recipes.plans import Plan, subject_of
+from wheelyard.workers.platforms.interface import Platform
 from wheelyard.workers.toolchains.interface import Toolchain
 from wheelyard.workers.toolchains.registry import TOOLCHAINS
 
@@ -36,7 +37,19 @@ class PackageSolver:
         self._progress = progress
         self._oldest = time.time() - (0 if refresh else settings.resolution_hours * 3600)
 
-    def builder_layers(self, plan: Plan) -> list[Layer]:
+    def builder_layers(self, plan: Plan, platform: Platform) -> list[Layer]:
+        sides = platform.sides(plan, partial(self._is_available, plan.glibc, platform.spec))
+        libraries = self._cross_libraries(sides.libraries, plan.glibc, platform.spec)
+        return [*self._native_layers(sides.native), *libraries, *sides.layers]
+
+    def test_layers(self, plan: Plan, platform: Platform, specs: Sequence[str]) -> list[Layer]:
+        """Return the layers with a test's `packages`."""
+        of_test = Plan(packages=tuple(specs), platform=plan.platform, gcc=plan.gcc, glibc=plan.glibc)
+        sides = platform.sides(of_test, partial(self._is_available, plan.glibc, platform.spec))
+        native = [self.standalone_layer(sides.native, sides.native.packages)] if sides.native.packages else []
+        return [*native, *self._cross_libraries(sides.libraries, plan.glibc, platform.spec)]
+
+    def _native_layers(self, plan: Plan) -> list[Layer]:
         """Return the toolchains' layers, and a layer for those of the recipe's `packages` that they do not claim."""
         layers, specs = list[Layer](), sorted(plan.packages)
         for toolchain in (toolchain for toolchain in TOOLCHAINS if toolchain.detect(plan)):
@@ -45,21 +58,22 @@ class PackageSolver:
                 specs = [spec for spec in specs if spec not in owned]
         return [*layers, *self._shared_layers(plan, specs)]
 
-    def can_solve(self, plan: Plan, target: PlatformSpec) -> bool:
-        try:
-            self.builder_layers(plan)
-            self.cross_library_layers(plan, target)
-        except InputError as error:
-            if error.code != "unsolvable-packages":
-                raise
-            return False
-        return True
+    def can_solve(self, plan: Plan, platform: Platform) -> bool:
+        return _is_solvable(lambda: self.builder_layers(plan, platform))
+
+    def _is_available(self, glibc: str, platform: PlatformSpec, spec: str) -> bool:
+        def solve(solver: "Solver") -> list[Layer]:
+            role = LayerRole(platform.libraries_layer)
+            return [Layer.of(role, role, ())] * _is_solvable(lambda: solver.solve([spec], glibc, platform=platform))
+
+        return bool(self._cached([spec], ["available", platform.name, glibc], solve))
 
     def _owned_layer(self, toolchain: Toolchain, plan: Plan, specs: Sequence[str]) -> list[Layer]:
         def solve(solver: "Solver") -> list[Layer]:
-            return [layer] if (layer := toolchain.layer_from(solver.solve(specs, plan.glibc))) else []
+            layer = toolchain.own_layer(specs, plan, lambda chosen: solver.solve(chosen, plan.glibc))
+            return [layer] if layer else []
 
-        return self._cached(specs, [toolchain.name, plan.glibc], solve)
+        return self._cached(specs, [toolchain.name, plan.glibc, plan.platform], solve)
 
     def _shared_layers(self, plan: Plan, specs: Sequence[str]) -> list[Layer]:
         own = toolchain_layers(plan)
@@ -84,15 +98,13 @@ class PackageSolver:
 
         return self._cached(specs, [plan.glibc, limits, assumed, [layer.digest for layer in own.values()]], solve)
 
-    def cross_library_layers(self, plan: Plan, platform: PlatformSpec) -> list[Layer]:
-        """Return a layer with the recipe's libraries for a cross-compiled platform, if it names any."""
-        specs = sorted(plan.model_dump()[platform.libraries_key]) if platform.is_cross_compiled else []
-        role = LayerRole(platform.libraries_layer)
+    def _cross_libraries(self, libraries: Sequence[str], glibc: str, platform: PlatformSpec) -> list[Layer]:
+        specs, role = sorted(libraries), LayerRole(platform.libraries_layer)
 
         def solve(solver: "Solver") -> list[Layer]:
-            return [Layer.of(role, role, solver.solve(specs, plan.glibc, platform=platform).packages.values())]
+            return [Layer.of(role, role, solver.solve(specs, glibc, platform=platform).packages.values())]
 
-        return self._cached(specs, [platform.name, plan.glibc], solve) if specs else []
+        return self._cached(specs, [platform.name, glibc], solve) if specs else []
 
     def standalone_layer(self, plan: Plan, specs: Sequence[str]) -> Layer:
         """Return one layer with these packages, for a job that has none of the optional toolchains."""
@@ -113,3 +125,13 @@ class PackageSolver:
         layers = solve(Solver(settings.conda_channel, settings.cache / "repodata"))
         write_sealed(path, _LAYERS, layers)
         return layers
+
+
+def _is_solvable(solve: Callable[[], object]) -> bool:
+    try:
+        solve()
+    except InputError as error:
+        if error.code != "unsolvable-packages":
+            raise
+        return False
+    return True

@@ -57,7 +57,7 @@ class RepairJob:
     def run(
         self, wheels: Sequence[Path], planned: PlannedSource, report: BuildReport, build_tag: str | None
     ) -> tuple[list[Path], Survey]:
-        setup, newer_runtime = self._setup, self._setup.image.find(LayerRole.NEWER_RUNTIME)
+        setup, newer_runtime = self._setup, self._setup.image.own(LayerRole.NEWER_RUNTIME)
         link_files(self._wheels, {wheel.name: wheel for wheel in wheels})
         arguments = {
             "wheels": WHEELS,

@@ -42,21 +42,24 @@ class BuilderSetup:
 
     @property
     def native(self) -> "BuilderSetup":
-        """The same image, building for its own platform: for requirements that run during a cross build."""
-        return replace(self, target=replace(self.target, platform=NATIVE.name))
+        """The setup for the requirements that run during a cross build."""
+        target, emulation = replace(self.target, platform=NATIVE.name), self.target.spec.emulation
+        glibc = emulation.host_glibc if emulation else self.glibc
+        return replace(self, target=target, image=self.image.without_emulation(), glibc=glibc)
 
 
 def choose_setup(context: BuildContext, target: Target, plan: Plan, *, refresh: bool) -> BuilderSetup:
     base = context.resources.sandbox.own_image(plan.image, context.progress) if plan.image else None
     solver = PackageSolver(context.settings, context.progress, refresh=refresh)
-    layers = [*solver.builder_layers(plan), *solver.cross_library_layers(plan, target.spec)]
+    layers = solver.builder_layers(plan, PLATFORMS[target.platform])
     return BuilderSetup(target, builder_image(target, plan.glibc, layers, base), plan.glibc, detect_toolchains(plan))
 
 
 def default_builder_image(target: Target, added: Sequence[Layer] = ()) -> Image:
     """Return the image of a build that has no recipe."""
     plan = make_plan(Recipe(), target, None)
-    return builder_image(target, plan.glibc, [*toolchain_layers(plan).values(), *added])
+    sides = PLATFORMS[target.platform].sides(plan, lambda _: False)
+    return builder_image(target, plan.glibc, [*toolchain_layers(sides.native).values(), *sides.layers, *added])
 
 
 def default_setup(target: Target) -> BuilderSetup:

@@ -56,7 +56,8 @@ def fit_to_frameworks(
 def _shared_abi(chosen: Sequence[ChosenFramework], target: Target) -> CxxAbi:
     by_abi = {each.abi: each for each in chosen if each.abi is not CxxAbi.NONE}
     if by_abi and target.spec.is_cross_compiled:
-        message = f"{next(iter(by_abi.values()))} has a C++ interface, which needs the compiler that built it."
+        needs = "its libraries while its x86-64 build runs" if target.spec.is_linux else "the compiler that built it"
+        message = f"{next(iter(by_abi.values()))} has a C++ interface, and cross-compiling for that needs {needs}."
         hint = f"For {target.spec.title}, only a framework with a C interface, such as NumPy, can be built against."
         raise SkippedError("framework-abi-mismatch", message, hint)
     if len(by_abi) > 1:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wheelyard.workers.inside import wheelzip
 from wheelyard.workers.inside.forks import in_a_fork
+from wheelyard.workers.inside.native import MACHINE
 
 
 @dataclass(frozen=True)
@@ -49,5 +50,5 @@ class Auditwheel:
 def system_libraries() -> frozenset[str]:
     """Return the libraries that manylinux lets a wheel expect on every system."""
     policy = importlib.import_module("auditwheel.policy")
-    policies = policy.WheelPolicies(libc=policy.Libc.GLIBC, arch=policy.Architecture.x86_64)
-    return frozenset({"ld-linux-x86-64.so.2", *policies.lowest.whitelist})
+    policies = policy.WheelPolicies(libc=policy.Libc.GLIBC, arch=policy.Architecture(MACHINE))
+    return frozenset({"ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1", *policies.lowest.whitelist})

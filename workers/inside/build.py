@@ -86,6 +86,7 @@ def compilers_report(project: Path, sources: dict[Path, int]) -> dict[str, list[
     return {
         "native_flags": list(notes["native"]),
         "feature_flags": list(notes["feature"]),
+        "foreign_flags": list(notes["foreign"]),
         "python_headers": list(notes["headers"]),
         "failed_modules": [str(path.relative_to(project)) for path in failed if is_module(path)],
         "failed_sources": [str(path.relative_to(project)) for path in failed if path in sources],

@@ -27,8 +27,8 @@ for argument; do
             argument=@$notes.$$
         fi
         ;;
-    *:-march=x86-64) ;;
-    *:-march=* | *:-mavx* | *:-mfma | *:-mbmi*) noted+=("feature	$argument") ;;
+    *:-march=x86-64 | *:-march=armv8-a) ;;
+    *:-march=* | *:-mcpu=* | *:-mavx* | *:-mfma | *:-mbmi*) noted+=("feature	$argument") ;;
     -x:c++-header | *:-xc++-header) links= cxx=yes ;;
     -x:c++ | *:-xc++) cxx=yes ;;
     *:-c | *:-S | *:-E | *:-M | *:-MM | *:-fsyntax-only | *:-r | *:*c-header) links= ;;

@@ -19,6 +19,7 @@ from wheelyard.workers.inside import obstacles, retag, survey, wheelzip
 from wheelyard.workers.inside.auditing import Auditwheel
 from wheelyard.workers.inside.changes import Change, ChangeKind
 from wheelyard.workers.inside.licences import add_licences
+from wheelyard.workers.inside.native import MACHINE
 from wheelyard.workers.inside.relabelling import relabelled
 from wheelyard.workers.inside.relinking import relink
 
@@ -75,6 +76,8 @@ class LinuxRepair:
         for file in filter(is_ignored, survey.binaries_in(folder) if self.ignored else ()):
             change = Change(kind=ChangeKind.FILE_IGNORED, path=str(file.relative_to(folder)), detail="")
             facts.setdefault("changes", []).append(change)
+        of_builder = filterfalse(is_ignored, survey.binaries_in(folder, "x86_64") if MACHINE != "x86_64" else ())
+        facts["foreign_binaries"] = [survey.describe_foreign(folder, binary) for binary in of_builder]
         finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag)
         print(f"Wrote {finished.name}")
         bundled = [str(binary.relative_to(folder)) for binary in binaries if binary.name not in own]

@@ -5,9 +5,8 @@ import shutil
 from pathlib import Path
 
 from wheelyard.workers.inside import wheelzip
+from wheelyard.workers.inside.native import MACHINE
 from wheelyard.workers.inside.survey import python_symbols
-
-_PLATFORM = "linux_x86_64"
 
 
 def true_name(filename: str, binaries: list[Path], python_tag: str, abi: str) -> str:
@@ -15,7 +14,7 @@ def true_name(filename: str, binaries: list[Path], python_tag: str, abi: str) ->
     *release, pythons, abis, _ = filename.removesuffix(".whl").split("-")
     if abis == "none" and any(map(python_symbols, binaries)):
         pythons, abis = python_tag, abi
-    return "-".join([*release, pythons, abis, _PLATFORM]) + ".whl"
+    return "-".join([*release, pythons, abis, f"linux_{MACHINE}"]) + ".whl"
 
 
 def library_folders(folder: Path) -> list[Path]:

@@ -13,20 +13,23 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
 from wheelyard.workers.inside import wheelzip
-from wheelyard.workers.inside.native import is_native
+from wheelyard.workers.inside.native import MACHINE, linux_machine
 
 _EXECUTABLE = 1
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LARGEST_LFS_POINTER = 1024
-# crtfastmath.o, which sets the whole process to flush tiny numbers to zero: stmxcsr, or $0x8040, ldmxcsr.
-_SET_FAST_MATH = bytes.fromhex("0fae5c24fc 814c24fc40800000 0fae5424fc")
+# crtfastmath.o, which sets the whole process to flush tiny numbers to zero.
+_SET_FAST_MATH = {
+    "x86_64": bytes.fromhex("0fae5c24fc 814c24fc40800000 0fae5424fc"),  # stmxcsr, or $0x8040, ldmxcsr
+    "aarch64": bytes.fromhex("0020a052 00441bd5"),  # mov w0, #0x1000000, msr fpcr
+}
 _DEVICE_CODE_FILES = (".cubin", ".fatbin", ".ptx")
 
 
-def binaries_in(folder: Path) -> list[Path]:
+def binaries_in(folder: Path, machine: str = MACHINE) -> list[Path]:
     def is_elf(path: Path) -> bool:
         with path.open("rb") as file:
-            return is_native(file, path.stat().st_size)
+            return linux_machine(file, path.stat().st_size) == machine
 
     return [path for path in wheelzip.files_in(folder) if is_elf(path)]
 
@@ -96,8 +99,8 @@ def describe_binary(folder: Path, binary: Path, cuobjdump: str | None) -> dict[s
             "soname": next(iter(dynamic_entries(binary, "soname")), None),
             "run_paths": run_paths(binary),
             # On x86-64, a missing PT_GNU_STACK also means an executable stack.
-            "executable_stack": library and (stack is None or bool(stack["p_flags"] & _EXECUTABLE)),
-            "fast_math": library and content.find(_SET_FAST_MATH) >= 0,
+            "executable_stack": library and (bool(stack["p_flags"] & _EXECUTABLE) if stack else MACHINE == "x86_64"),
+            "fast_math": library and content.find(_SET_FAST_MATH[MACHINE]) >= 0,
             "python_symbols": python_symbols(binary),
             "device_code": device_code,
             "architectures": _architectures(binary, cuobjdump) if device_code and cuobjdump else [],
@@ -109,6 +112,10 @@ def _architectures(binary: Path, cuobjdump: str) -> list[str]:
     listing = subprocess.run([cuobjdump, "--list-elf", "--list-ptx", binary], capture_output=True, text=True).stdout
     found = re.findall(r"^(ELF|PTX) file .*\.sm_([0-9]+[af]?)\.\w+$", listing, re.MULTILINE)
     return sorted({name + ("+PTX" if kind == "PTX" else "") for kind, name in found})
+
+
+def describe_foreign(folder: Path, binary: Path) -> dict[str, Any]:
+    return {"path": str(binary.relative_to(folder)), "is_module": is_readable(binary) and bool(python_symbols(binary))}
 
 
 def describe_wheel(folder: Path, binaries: list[Path]) -> dict[str, Any]:

@@ -1,10 +1,15 @@
-# Usage: test.sh PYTHON. Installs /wheels, then runs the command in /gate/settings, if any, and the import check.
+# Usage: test.sh PYTHON [EMULATED_PYTHON]. Installs /wheels, then runs the command in /gate/settings, if any, and the
+# import check. Only the installing is left to PYTHON if there is an emulated one.
 set -eu
 python=$1
 scripts=${0%/*}/any_python
 
 "$python" "$scripts/make_environment.py" /tmp/venv 0
 /tmp/venv/bin/python "$scripts/install_for_test.py" "${python%/bin/*}"/lib/python[23].*/site-packages
+if [ $# = 2 ]; then
+    ln -sfn "$2" /tmp/venv/bin/python
+    printf 'home = %s\ninclude-system-site-packages = false\n' "${2%/*}" >/tmp/venv/pyvenv.cfg
+fi
 source /gate/settings
 export VIRTUAL_ENV=/tmp/venv PATH=/tmp/venv/bin:$PATH
 

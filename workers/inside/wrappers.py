@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from wheelyard.workers.inside.behaviour import NAMES_INDIRECT_LIBRARY_FOLDERS, WRAPS_CCACHE_WITHOUT_A_CACHE
+from wheelyard.workers.inside.native import MACHINE
 from wheelyard.workers.inside.proxy import ADDRESS
 
 HOME = Path("/tmp/wheelyard")
@@ -19,7 +20,7 @@ CACHE_FUNCTION = HOME / "ccache-function"
 
 _BIN = HOME / "bin"
 _COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++")
-_TRIPLET = "x86_64-conda-linux-gnu"
+_TRIPLET = f"{MACHINE}-conda-linux-gnu"
 _LAYERS = "/opt/wheelyard"
 
 
@@ -27,8 +28,7 @@ class CrossCompiler(TypedDict):
     # Where its tools are, and the prefix of their names.
     folder: str
     triplet: str
-    # The script that rewrites a compiler's arguments for it, and that script's variables.
-    script: str
+    # The variables of `before_compiler`.
     values: dict[str, str]
 
 
@@ -49,6 +49,8 @@ class Wrappers:
     # If there are any, they replace the architectures that the project gives to nvcc.
     forced_architectures: Sequence[str] = ()
     cross: CrossCompiler | None = None
+    # A script that rewrites a compiler's arguments for the wheel's platform.
+    before_compiler: str = ""
 
     def install(self, env: dict[str, str]) -> None:
         """Wrap the tools that `env` finds, and change `env` so that it finds the wrappers instead."""
@@ -109,7 +111,7 @@ class Wrappers:
     def _wrap_compiler(self, wrapper: Path, real: str) -> Path:
         flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
         facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
-        parts = "cached.sh compiler.sh"
+        parts = f"{self.before_compiler} cached.sh compiler.sh"
         program = Path(real).resolve()
         is_conda_for_linux = program.is_relative_to(_LAYERS) and not self.cross
         facts["runtimes"] = (
@@ -117,7 +119,6 @@ class Wrappers:
         )
         if self.cross:
             facts |= self.cross["values"]
-            parts = f"{self.cross['script']} {parts}"
         return self._write(wrapper, parts, {**facts, **flags, "linking": self.ldflags, "prefix_map": self.prefix_map})
 
     def _write(self, wrapper: Path, parts: str, values: Mapping[str, str | Sequence[str]]) -> Path:

@@ -37,6 +37,11 @@ class Binary(BaseModel, frozen=True):
         return AUDITWHEEL_HASH.sub("", self.name)
 
 
+class ForeignBinary(BaseModel, frozen=True):
+    path: str
+    is_module: bool
+
+
 class LinkedPackage(BaseModel, frozen=True):
     name: str
     version: str
@@ -58,6 +63,8 @@ class WheelSurvey(BaseModel, frozen=True):
     bundled: tuple[str, ...]
     lfs_pointers: tuple[str, ...]
     has_kernel_files: bool
+    # In a wheel for an emulated Linux, the binaries that are for the machine that built it.
+    foreign_binaries: tuple[ForeignBinary, ...] = ()
     # File names that Windows forbids, or that differ only in case.
     unfit_names: tuple[str, ...] = ()
     # The toolchain's packages of which a library was bundled or linked in.
@@ -79,6 +86,8 @@ class BuildReport(BaseModel, frozen=True):
 
     native_flags: tuple[str, ...] = ()
     feature_flags: tuple[str, ...] = ()
+    # Flags for another processor than the wheel's, which were left out.
+    foreign_flags: tuple[str, ...] = ()
     python_headers: tuple[str, ...] = ()
     failed_modules: tuple[str, ...] = ()
     failed_sources: tuple[str, ...] = ()

@@ -92,7 +92,7 @@ def _check_toolchain(lock: Lock) -> None:
     # A platform that is newer than the revision needs what its spec names.
     of_platform = revision.platform_layers.get(spec.name, {*spec.cross_layers, spec.python_layer})
     required = {*revision.required_layers, *of_platform, *(() if lock.own_image else revision.system_layers)}
-    optional = {*OPTIONAL_LAYERS, spec.libraries_layer}
+    optional = {*OPTIONAL_LAYERS, spec.libraries_layer, *spec.stand_ins.values()}
     if missing := required - set(roles):
         raise ValueError(f"its toolchain lacks the layers {list_choices(sorted(missing))}")
     if extra := {role for role in roles if role not in required | optional or roles[role] > 1}:

@@ -1,7 +1,7 @@
 """What differs from one platform to the next. Facts that other layers need too are in its `PlatformSpec`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, ClassVar, Protocol
@@ -16,6 +16,17 @@ from wheelyard.workers.runtime.job_runner import JobRunner
 from wheelyard.workers.runtime.job_setup import JobSetup
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.toolchains.interface import Toolchain
+
+
+@dataclass(frozen=True)
+class Sides:
+    """What a plan needs in the builder image, by the platform that it must be for."""
+
+    # The plan as it applies to the programs that run natively.
+    native: Plan
+    # The conda specs to solve for the wheel's platform, and that platform's pinned layers other than Python.
+    libraries: Sequence[str] = ()
+    layers: Sequence[Layer] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,14 @@ class Platform(ABC):
     def library_files(self, name: str) -> Sequence[str]:
         """Return globs of the files that would satisfy -lNAME."""
 
+    def sides(self, plan: Plan, is_available: Callable[[str], bool]) -> Sides:
+        """`is_available` says whether the channel has a conda spec for this platform."""
+        return Sides(plan)
+
+    def job_mounts(self, runner: JobRunner, builder: Image) -> list[Mount]:
+        """Return what each job that installs, builds, repairs or tests for it needs beside its image."""
+        return []
+
     @abstractmethod
     def build_setup(self, target: Target, image: Image) -> JobSetup: ...
 
@@ -98,3 +117,6 @@ class Platform(ABC):
 
     @abstractmethod
     def test_mounts(self, runner: JobRunner, image: Image, requirements: WheelTestRequirements) -> list[Mount]: ...
+
+    def inspect_test(self) -> Iterable[Finding]:
+        return ()

@@ -2,7 +2,7 @@
 
 import time
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -114,7 +114,16 @@ class RequirementSupplier:
         # Build scripts assume that these are installed, and often use them only after hours of compiling.
         usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
         ours = map(Wanted, (*usual, *self._platform.repair_requirements))
-        return replace(listed, wanted=(*own, *listed.wanted, *ours))
+        wanted = [*own, *listed.wanted, *ours]
+        return replace(listed, wanted=tuple(self._for_posing(wanted) if self._platform.spec.emulation else wanted))
+
+    def _for_posing(self, wanted: Iterable[Wanted]) -> Iterator[Wanted]:
+        """The native Python installs them, but their markers are about the machine that the build believes it is on."""
+        for each in wanted:
+            requirement = parse_requirement(each.text)
+            if self.interpreter.needs(requirement):
+                requirement.marker = None
+                yield replace(each, text=str(requirement))
 
     def with_dependencies(self, planned: PlannedSource) -> PlannedSource:
         """Pin what the source's other package managers, such as cargo, would download."""
@@ -199,7 +208,7 @@ class RequirementSupplier:
         return with_answer(ask(self._context, self.environment(pins))), None
 
     def test_environment(self, planned: PlannedSource, pins: Sequence[Pin]) -> list[Mount]:
-        environment = self.environment(pins) if pins else None
+        environment = self._own_environment(pins) if pins else None
         if not planned.plan.against:  # a name would not say which shared packages to mount
             write_sealed(self._last_test(planned), _NAME, environment.folder.name if environment else "")
         return environment.mounts() if environment else []
@@ -216,8 +225,9 @@ class RequirementSupplier:
 
     def environment(self, pins: Sequence[Pin]) -> Environment:
         """Return a cached, read-only virtual environment with exactly these requirements."""
-        if self._native is not self:
-            return self._native.environment(pins)
+        return self._native._own_environment(pins)
+
+    def _own_environment(self, pins: Sequence[Pin]) -> Environment:
         wheels, hashes = {}, {}
         for pin in pins:
             filename, path = self._pinner.wheel_of(pin)

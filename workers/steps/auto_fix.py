@@ -19,6 +19,7 @@ from wheelyard.workers.builder.packages import PackageSolver
 from wheelyard.workers.builder.preparing import PlannedSource
 from wheelyard.workers.diagnosis.failures import diagnose_log, is_for_lack_of_a_download
 from wheelyard.workers.inspection.comparison import Comparison
+from wheelyard.workers.platforms.registry import PLATFORMS
 from wheelyard.workers.steps.fetch import FetchResult, plan_source
 from wheelyard.workers.steps.findings import report_or_fail
 from wheelyard.workers.steps.request import BuildRun
@@ -39,7 +40,7 @@ def complete_plan(run: BuildRun, fetched: FetchResult) -> PlannedSource:
     solver = PackageSolver(context.settings, context.progress, refresh=run.request.refresh)
 
     def can_solve(candidate: Plan) -> bool:
-        return solver.can_solve(candidate, run.request.target.spec)
+        return solver.can_solve(candidate, PLATFORMS[run.request.target.platform])
 
     def report(finding: Finding) -> None:
         report_or_fail(recorder, [finding], plan)
@@ -115,7 +116,7 @@ def fixing_failures(run: BuildRun, fetched: FetchResult) -> Iterator[None]:
 
 def add_to_match_published(run: BuildRun, fetched: FetchResult, comparison: Comparison | None) -> None:
     plan = fetched.planned.plan
-    if comparison and plan.auto_fix and not run.request.target.spec.is_cross_compiled:
+    if comparison and plan.auto_fix and run.request.target.spec.is_linux:
         _add_and_restart(run, fetched, list(additions_to_match(comparison, plan.accept)), are_optional=True)
 
 

@@ -24,7 +24,7 @@ from wheelyard.workers.steps.published import NotComparedError, find_published, 
 # The comparison is only advice, so a build does not wait long for it.
 _PATIENCE_SECONDS = 30.0
 _LARGEST_RATIO = 2
-# A cross compiler links in a runtime that the platform's own compiler finds on the user's machine.
+# MinGW links in a runtime that the platform's own compiler finds on the user's machine.
 _CROSS_RUNTIME_BYTES = 1_000_000
 
 
@@ -65,7 +65,7 @@ def compare_with_published(
 def _size_matters(comparison: Comparison, target: Target) -> bool:
     if target.gpu:  # the index's wheel is seldom one for GPUs
         return False
-    allowance = _CROSS_RUNTIME_BYTES if target.spec.is_cross_compiled else 0
+    allowance = 0 if target.spec.is_linux else _CROSS_RUNTIME_BYTES
     return comparison.size - allowance > _LARGEST_RATIO * comparison.published.size
 
 

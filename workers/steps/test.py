@@ -5,6 +5,7 @@ from wheelyard.wheels.artifacts import read_wheel
 from wheelyard.workers.inside.any_python.import_check import OK
 from wheelyard.workers.inspection.imports import import_findings
 from wheelyard.workers.lock.model import Lock, PassedTest
+from wheelyard.workers.platforms.registry import PLATFORMS
 from wheelyard.workers.runtime.build_cache import CachedBuild
 from wheelyard.workers.steps.ci_test import CiTest
 from wheelyard.workers.steps.fetch import FetchResult
@@ -30,6 +31,7 @@ def run_wheel_test(run: BuildRun, fetched: FetchResult, tester: Tester, lock: Lo
             passed = ci_test.run_or_replace() if may_replace else tester.run(lock, files, left_out)
             resources.build_cache.record_pass(lock, built, python, passed)
     findings = [finding for toolchain in TOOLCHAINS for finding in toolchain.inspect_test(lock.recipe, passed)]
+    findings += PLATFORMS[lock.platform].inspect_test()
     if reason := passed.replaces_ci_test:
         message = f"The test of [tool.cibuildwheel] {reason}, so the wheel was only imported."
         findings.append(Finding.warning("test-replaced", f"{message} To require it, make it a recipe's test.command."))

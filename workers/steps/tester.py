@@ -72,10 +72,10 @@ class Tester:
     def start_early(self) -> None:
         """Start the test's sandbox during the build, if the test is a plain one, with its last requirements."""
         needs_more_mounts = self._wants_gpu or self._plan.image or self._test.packages or self._needs_source
-        if self._standby or needs_more_mounts or self._setup.platform.spec.is_cross_compiled:
+        if self._standby or needs_more_mounts or not self._setup.platform.spec.is_linux:
             return
         if (mounts := self._supplier.last_test_environment(self._planned)) is not None:
-            image = self._bare_image()
+            image, mounts = self._bare_image(), [*self._checked.builder.platform_mounts(), *mounts]
             self._standby = (image, mounts, self._start(image, mounts, {}, early=True))
 
     def run(
@@ -91,6 +91,7 @@ class Tester:
         context.runner.prepare(image)
         mounts, env = self._extra_layers(image, left_out)
         requirements = _Requirements(self._supplier, self._planned, pins)
+        mounts += self._checked.builder.platform_mounts()
         mounts += self._setup.platform.test_mounts(context.runner, image, requirements)
         link_files(self._wheels, wheels)
         output = OutputOfTest(test)
@@ -202,9 +203,10 @@ class Tester:
         )
         layers = [layer for layer in wanted if layer]
         if self._test.packages and image.base is None:
-            layer = PackageSolver(context.settings, context.progress).standalone_layer(self._plan, self._test.packages)
-            layers.append(RuntimeLayer(layer, [f"{layer.prefix}/lib"]))
-            env["PATH"] = f"{image.path}:{layer.prefix}/bin"
+            solver = PackageSolver(context.settings, context.progress)
+            added = solver.test_layers(self._plan, self._setup.platform, self._test.packages)
+            layers += [RuntimeLayer(layer, [f"{layer.prefix}/lib"]) for layer in added]
+            env["PATH"] = ":".join([image.path, *(f"{layer.prefix}/bin" for layer in added)])
         if folders := [folder for each in layers for folder in each.library_folders]:
             own = image.base.env.get("LD_LIBRARY_PATH") if image.base else None
             env["LD_LIBRARY_PATH"] = ":".join(filter(None, [own, *folders]))

@@ -36,7 +36,8 @@ class CToolchain(Toolchain):
             yield Finding.warning(
                 "march-native",
                 f"The project compiles with {' and '.join(flags)}, which would tie the wheel to the builder's "
-                "processor, so that was turned off. To target newer processors, add -march=x86-64-v3 to cflags.",
+                "processor, so that was turned off. To target newer processors, add "
+                f"{facts.lock.target.spec.newer_processors} to cflags.",
             )
         if flags := facts.report.feature_flags:
             yield Finding.info(

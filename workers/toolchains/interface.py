@@ -76,10 +76,10 @@ class Toolchain:
         return None
 
     def owns(self, package: str) -> bool:
-        """Say whether one of the recipe's `packages` is solved apart from the others, for `layer_from`."""
+        """Say whether one of the recipe's `packages` is solved apart from the others, for `own_layer`."""
         return False
 
-    def layer_from(self, solution: "Solution") -> Layer | None:
+    def own_layer(self, specs: Sequence[str], plan: Plan, solve: Callable[[Sequence[str]], "Solution"]) -> Layer | None:
         """Return a layer for the packages that it owns, which projects share whatever else they need."""
         return None
 

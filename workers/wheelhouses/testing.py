@@ -151,6 +151,7 @@ def _install_and_import(
     context.runner.prepare(image)
     context.progress.say(f"Installing the set in the {image.kind} image, and importing its packages")
     mounts = [
+        *setup.platform.job_mounts(context.runner, setup.image),
         *setup.platform.test_mounts(context.runner, image, _NoRequirements()),
         Mount(context.folders.with_files(wheels), WHEELS),
     ]

@@ -1,7 +1,7 @@
 """Usage: make_environment.py FOLDER TIME WHEEL_FOLDER...
 
 Makes a virtual environment with those wheels. Unless TIME is 0, it is byte-compiled for read-only use.
-From a Windows wheel only the headers and import libraries are taken, replacing those of the same Linux wheel.
+From a wheel for another platform only the files for compiling are taken, replacing those of the same native wheel.
 """
 
 import glob
@@ -56,6 +56,15 @@ def compile_library(python, packages, time):
         subprocess.call(command, stdout=nowhere, stderr=nowhere)
 
 
+def files_for_compiling(wheel):
+    # type: (str) -> tuple[str, ...]
+    """Return the endings of the files to take from a wheel for another platform, and none for a native wheel."""
+    tags = wheel.rpartition("-")[2]
+    if tags.startswith("win"):
+        return (".h", ".hpp", ".lib")
+    return (".h", ".hpp", ".a") if "linux" in tags and os.uname()[4] not in tags else ()
+
+
 def main(folder, time, *wheel_folders):
     # type: (str, str, *str) -> int
     python = os.path.join(folder, "bin/python")
@@ -66,11 +75,11 @@ def main(folder, time, *wheel_folders):
 
         venv.create(folder, symlinks=True)
     wheels = sorted(path for place in wheel_folders for path in glob.glob(os.path.join(place, "*.whl")))
-    for_windows = [wheel for wheel in wheels if wheel.endswith("-win_amd64.whl")]
-    status = install(python, [wheel for wheel in wheels if wheel not in for_windows]) if wheels else 0
-    for wheel in for_windows:
+    native = [wheel for wheel in wheels if not files_for_compiling(wheel)]
+    status = install(python, native) if wheels else 0
+    for wheel in filter(files_for_compiling, wheels):
         with zipfile.ZipFile(wheel) as archive:
-            names = [name for name in archive.namelist() if name.endswith((".h", ".hpp", ".lib"))]
+            names = [name for name in archive.namelist() if name.endswith(files_for_compiling(wheel))]
             archive.extractall(os.path.join(folder, "lib", os.path.basename(STANDARD_LIBRARY), "site-packages"), names)
     if int(time) and wheels and not status:
         compile_library(python, glob.glob(os.path.join(folder, "lib/python*/site-packages"))[0], int(time))

@@ -8,7 +8,7 @@ from wheelyard.core.tags import manylinux_platforms
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import BASH, Image, LayerRole
 from wheelyard.recipes.plans import Plan
-from wheelyard.workers.inside.native import is_native
+from wheelyard.workers.inside.native import linux_machine
 from wheelyard.workers.platforms.interface import Platform, RepairRefusal, RepairSetup, WheelTestRequirements
 from wheelyard.workers.platforms.linux.refusals import refusal_in
 from wheelyard.workers.runtime.job_runner import JobRunner
@@ -35,13 +35,13 @@ class Linux(Platform):
     test_python = "/tmp/venv/bin/python"
 
     def wheel_platforms(self, glibc: str) -> Sequence[str]:
-        return manylinux_platforms(int(glibc.split(".")[1]))
+        return manylinux_platforms(int(glibc.split(".")[1]), self.markers["platform_machine"])
 
     def library_files(self, name: str) -> Sequence[str]:
         return [f"lib{name}.so", f"lib{name}.a"]
 
     def build_setup(self, target: Target, image: Image) -> JobSetup:
-        python, added = image.layer(LayerRole.PYTHON).prefix, [layer.prefix for layer in image.added]
+        python, added = image.layer(LayerRole(self.spec.python_layer)).prefix, [layer.prefix for layer in image.added]
         name = f"python{target.python}" + ("m" if (3,) < target.python_version < (3, 8) else "")
         search_paths = {
             "CMAKE_PREFIX_PATH": ":".join(map(str, added)),
@@ -56,10 +56,10 @@ class Linux(Platform):
         )
 
     def is_binary(self, file: IO[bytes], size: int) -> bool:
-        return is_native(file, size)
+        return linux_machine(file, size) == self.markers["platform_machine"]
 
     def repair_setup(self, image: Image, requirement_wheels: Iterable[str]) -> RepairSetup:
-        return RepairSetup("repair", image.layers, [f"{layer.prefix}/lib" for layer in image.added])
+        return RepairSetup("repair", image.own_layers, [f"{layer.prefix}/lib" for layer in image.added])
 
     def excluded_libraries(self, plan: Plan, toolchains: Iterable[Toolchain]) -> dict[str, str | None]:
         excluded = {glob: folder for each in toolchains for glob, folder in each.excluded_libraries(plan).items()}

@@ -44,15 +44,15 @@ def cross_build_setup(target: Target, image: Image) -> JobSetup:
             "CMAKE_SYSTEM_PREFIX_PATH": sysroot,
         },
         wrappers={
+            "before_compiler": "for_windows.sh",
             "cross": {
                 "folder": f"{mingw}/bin",
                 "triplet": WINDOWS_AMD64.triplet,
-                "script": "for_windows.sh",
                 "values": {
                     "linux_python": str(image.layer(LayerRole.PYTHON).prefix),
                     "windows_python": str(python),
                     "libraries": f"{sysroot}/lib",
                 },
-            }
+            },
         },
     )

@@ -1,17 +1,17 @@
 """How a Windows wheel is built, repaired and tested."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, ClassVar
 
 from wheelyard.core.platforms import WINDOWS_AMD64
 from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
-from wheelyard.images.layers import Image, LayerRole
+from wheelyard.images.layers import Image, LayerRole, locked_layer
 from wheelyard.recipes.plans import Plan
-from wheelyard.workers.inside.native import is_native, windows_machine
+from wheelyard.workers.inside.native import linux_machine, windows_machine
 from wheelyard.workers.inspection.facts import BuildFacts
-from wheelyard.workers.platforms.interface import Platform, RepairRefusal, RepairSetup, WheelTestRequirements
+from wheelyard.workers.platforms.interface import Platform, RepairRefusal, RepairSetup, Sides, WheelTestRequirements
 from wheelyard.workers.platforms.linux.platform import Linux
 from wheelyard.workers.platforms.windows import checks
 from wheelyard.workers.platforms.windows.cross_build import cross_build_setup
@@ -50,12 +50,15 @@ class Windows(Platform):
     def library_files(self, name: str) -> Sequence[str]:
         return [*Linux().library_files(name), f"*{name}*.lib", f"lib{name}.dll.a", f"lib{name.lower()}.a"]
 
+    def sides(self, plan: Plan, is_available: Callable[[str], bool]) -> Sides:
+        return Sides(plan, plan.windows_packages, [locked_layer(LayerRole.MINGW)])
+
     def build_setup(self, target: Target, image: Image) -> JobSetup:
         return cross_build_setup(target, image)
 
     def is_binary(self, file: IO[bytes], size: int) -> bool:
         """A Linux binary counts too, so that the inspection reports it."""
-        for_linux = is_native(file, size)
+        for_linux = linux_machine(file, size) == Linux.markers["platform_machine"]
         file.seek(0)
         return for_linux or windows_machine(file) is not None
 

@@ -1,9 +1,10 @@
 """How Rust takes part in a build."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wheelyard.core.platforms import NATIVE, SPECS, Emulation
 from wheelyard.core.records import Addition, Finding
 from wheelyard.images.layers import Image, Layer, LayerRole
 from wheelyard.recipes.plans import Plan, subject_of
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # Build requirements whose only job is to run cargo.
 _RUN_CARGO = ("maturin", "setuptools-rust")
+# As the crate `cc` names them.
+_C_TOOLS = {"CC": "gcc", "CXX": "g++", "AR": "ar", "RANLIB": "ranlib"}
 
 
 class RustToolchain(Toolchain):
@@ -44,9 +47,15 @@ class RustToolchain(Toolchain):
     def owns(self, package: str) -> bool:
         return package in (PACKAGE, "rust-src") or package.startswith("rust-std-")
 
-    def layer_from(self, solution: "Solution") -> Layer:
+    def own_layer(self, specs: Sequence[str], plan: Plan, solve: Callable[[Sequence[str]], "Solution"]) -> Layer:
+        if emulation := SPECS[plan.platform].emulation:
+            # The channel does not tie a target's library to its compiler, and has fewer versions of the library.
+            library = f"rust-std-{emulation.rust_target}"
+            limits = (spec.removeprefix(PACKAGE) for spec in specs if subject_of("packages", spec) == PACKAGE)
+            version = solve([library + limit for limit in limits]).packages[library].version
+            specs = [*specs, f"{PACKAGE}=={version}", f"{library}=={version}"]
         # The rest of the solution is a C compiler and its libraries, which the image has already.
-        own = (package for name, package in solution.packages.items() if self.owns(name))
+        own = (package for name, package in solve(specs).packages.items() if self.owns(name))
         return Layer.of(LayerRole.RUST, LayerRole.RUST, own)
 
     def pin_dependencies(self, source: SourceToPin) -> Dependencies:
@@ -65,8 +74,23 @@ class RustToolchain(Toolchain):
     def build_setup(self, image: Image, plan: Plan) -> JobSetup:
         if (layer := image.find(LayerRole.RUST)) is None:
             return JobSetup()
-        own = JobSetup(path=[f"{layer.prefix}/bin"])
-        return JobSetup(path=[WRAPPERS, *own.path], env={"CARGO_HOME": HOME}) if plan.records_downloads else own
+        emulation = image.poses_as.emulation
+        own = JobSetup(path=[f"{layer.prefix}/bin"], env=_cross_variables(image, emulation) if emulation else {})
+        return JobSetup(path=[WRAPPERS], env={"CARGO_HOME": HOME}) + own if plan.records_downloads else own
 
     def stalls_on_a_shifted_clock(self, lock: Lock) -> bool:
         return any(package.name == PACKAGE for layer in lock.toolchain for package in layer.packages)
+
+
+def _cross_variables(image: Image, emulation: Emulation) -> dict[str, str]:
+    """rustc knows its true machine. It compiles build scripts and macros for that, and `gcc` is the target's."""
+    target, native = emulation.rust_target.upper().replace("-", "_"), f"/usr/bin/{NATIVE.triplet}"
+    return {
+        "CARGO_BUILD_TARGET": emulation.rust_target,
+        f"CARGO_TARGET_{target}_LINKER": "gcc",
+        "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER": f"{native}-gcc",
+        **{f"TARGET_{name}": tool for name, tool in _C_TOOLS.items()},
+        **{f"HOST_{name}": f"{native}-{tool}" for name, tool in _C_TOOLS.items()},
+        "PKG_CONFIG_ALLOW_CROSS": "1",
+        "PYO3_CROSS_LIB_DIR": f"{image.layer(LayerRole(image.poses_as.python_layer)).prefix}/lib",
+    }
