@@ -17,6 +17,7 @@ from wheelyard.workers.platforms.interface import Sides
 from wheelyard.workers.platforms.linux.platform import Linux
 from wheelyard.workers.runtime.job_runner import JobRunner
 from wheelyard.workers.runtime.job_setup import JobSetup
+from wheelyard.workers.runtime.paths import SCRIPT_FOLDER
 from wheelyard.workers.sandbox.interface import Mount
 
 _SYSROOT = f"{LINUX_AARCH64.triplet}/sysroot/usr"
@@ -36,6 +37,7 @@ class Arm(Linux):
 
     def build_setup(self, target: Target, image: Image) -> JobSetup:
         return super().build_setup(target, image) + JobSetup(
+            env={"PYTHONPATH": f"{SCRIPT_FOLDER}/posing", "WHEELYARD_EMULATED_PYTHON": _python_in(image)},
             # A native compiler adds this by itself.
             ldflags=[f"-Wl,-rpath,{image.layer(LayerRole.ARM_COMPILER).prefix}/lib"],
             wrappers={"before_compiler": "for_arm.sh"},
@@ -51,7 +53,11 @@ class Arm(Linux):
             yield from checks.binaries(wheel)
 
     def test_command(self, image: Image) -> list[str]:
-        return [*super().test_command(image), f"{image.layer(LayerRole.ARM_PYTHON).prefix}/bin/python"]
+        return [*super().test_command(image), _python_in(image)]
 
     def inspect_test(self) -> Iterable[Finding]:
         return [Finding.info("emulated", "The wheel was tested under qemu on x86-64, not on an Arm processor.")]
+
+
+def _python_in(image: Image) -> str:
+    return f"{image.layer(LayerRole.ARM_PYTHON).prefix}/bin/python"

@@ -1,0 +1,1 @@
+"""On PYTHONPATH in a build for an emulated Linux."""
