@@ -31,36 +31,39 @@ _SOURCES = {
 _FOUR = ("3.11", "3.12", "3.13", "3.14")
 
 
-class Contest:
-    """One unpacked sdist, which both sides build and import. The first build of each is not timed."""
-
-    def __init__(self, ours: Service, folder: Path, name: str) -> None:
-        self._ours = ours
-        self._name = name
+class UnpackedSource:
+    def __init__(self, folder: Path, name: str) -> None:
         settings = load_settings()
         downloader = Downloader(settings.cache / "downloads", tries=3, ca_bundle=settings.ca_bundle)
         index = PackageIndex(settings.python_index, downloader, Progress(say))
-        self._source = unpack(
-            downloader.store.path(index.download(index.sdist(name, RELEASES[name]))), folder / "source"
-        )
-        files = sorted(self._source.glob(_SOURCES[name]), key=lambda path: path.stat().st_size)
+        self.path = unpack(downloader.store.path(index.download(index.sdist(name, RELEASES[name]))), folder)
+        files = sorted(self.path.glob(_SOURCES[name]), key=lambda path: path.stat().st_size)
         self._typical = files[len(files) // 2]
-        self._test = f"python -c 'import {name}'"
-        ours.add_project(name, self._source, f'test.command = "{self._test}"')
-        [built] = ours.build(name)
-        self.image = built.image
-        self.peer = Peer(folder, read_lock(httpx.get(built.wheels[0].lock_url).content, "The lock"))
 
     def change(self) -> None:
         """With code, since ccache's usual mode would see through a comment."""
         with self._typical.open("a") as file:
             file.write(f"int changed_{uuid.uuid4().hex};\n")
 
+
+class Contest:
+    """One unpacked sdist, which both sides build and import. The first build of each is not timed."""
+
+    def __init__(self, ours: Service, folder: Path, name: str) -> None:
+        self._ours = ours
+        self._name = name
+        self._source = UnpackedSource(folder / "source", name)
+        self._test = f"python -c 'import {name}'"
+        ours.add_project(name, self._source.path, f'test.command = "{self._test}"')
+        [built] = ours.build(name)
+        self.image = built.image
+        self.peer = Peer(folder, read_lock(httpx.get(built.wheels[0].lock_url).content, "The lock"))
+
     def ours(self, *, cold: bool = False, pythons: tuple[str, ...] = ("3.12",), changed: bool = True) -> float:
         if cold:
             shutil.rmtree(self._ours.data / "compiler-caches")
         if changed:
-            self.change()
+            self._source.change()
         builds = []
         seconds = timed(lambda: builds.extend(self._ours.build(self._name, pythons)))
         steps = ", ".join(f"{step.name} {step.seconds}" for step in builds[0].steps if step.seconds)
@@ -68,8 +71,8 @@ class Contest:
         return seconds
 
     def theirs(self, **options: str) -> float:
-        self.change()
-        seconds = timed(lambda: self.peer.build(self._source, {"CIBW_TEST_COMMAND": self._test, **options}))
+        self._source.change()
+        seconds = timed(lambda: self.peer.build(self._source.path, {"CIBW_TEST_COMMAND": self._test, **options}))
         say(f"{self._name}, cibuildwheel: {seconds:.2f} s")
         return seconds
 

@@ -93,8 +93,8 @@ class Service:
         # A verification in the background would share the cores with what is measured next.
         self.client.call("POST", "/projects", {"name": name, "source": str(source), "recipe": recipe, "verify": "none"})
 
-    def queue(self, project: str, pythons: tuple[str, ...] = ("3.12",)) -> list[int]:
-        queued = self.client.call("POST", "/builds", {"project": project, "python": pythons})
+    def queue(self, project: str, pythons: tuple[str, ...] = ("3.12",), **fields: object) -> list[int]:
+        queued = self.client.call("POST", "/builds", {"project": project, "python": pythons, **fields})
         return [build["id"] for build in queued["builds"]]
 
     def wait(self, build_id: int) -> Build:
@@ -105,8 +105,8 @@ class Service:
             raise RuntimeError(f"{self.url}/builds/{build_id} failed: {build.diagnosis}")
         return build
 
-    def build(self, project: str, pythons: tuple[str, ...] = ("3.12",)) -> list[Build]:
-        return [self.wait(build_id) for build_id in self.queue(project, pythons)]
+    def build(self, project: str, pythons: tuple[str, ...] = ("3.12",), **fields: object) -> list[Build]:
+        return [self.wait(build_id) for build_id in self.queue(project, pythons, **fields)]
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from wheelyard.core.files import scratch_folder, write_atomically
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Build, BuildList, Status, Verdict
 from wheelyard.core.settings import load_settings
-from wheelyard.core.targets import Target
+from wheelyard.core.targets import LINUX, PLATFORMS, Target
 from wheelyard.workers.inside.any_python.import_check import NOT_FOR_IMPORT
 from wheelyard.workers.inspection.comparison import compare
 from wheelyard.workers.inspection.contents import compiled_names, read_contents
@@ -51,8 +51,9 @@ class Run:
 
 
 class Benchmark:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, platform: str = LINUX) -> None:
         self._folder = folder
+        self._target = Target(PYTHON, platform=platform)
         settings = load_settings()
         self._progress = Progress(say)
         self._downloader = Downloader(
@@ -107,7 +108,7 @@ class Benchmark:
             wanted = (name for name in modules if name.partition(".")[0] not in NOT_FOR_IMPORT)
             facts["imports"] = {name: outcomes.get(name, "not tried") for name in wanted}
             try:
-                if file := find_published(self._index, release, Target(PYTHON)):
+                if file := find_published(self._index, release, self._target):
                     published = read_published(file, self._downloader, scratch, self._progress, _DOWNLOAD_SECONDS)
                     facts |= {"published_wheel": published.filename, "published_size": published.size}
                     facts["missing_modules"] = compare(published, compiled_names(path), wheel.size).missing_modules
@@ -117,7 +118,8 @@ class Benchmark:
 
     def _run(self, release: IndexRelease, log_suffix: str, *options: str) -> Run:
         command = [sys.executable, "-m", "wheelyard", "build", f"pypi:{release.name}=={release.version}"]
-        command += ["--python", PYTHON, "--json", "--out", str(self._folder / "wheels"), *options]
+        command += ["--python", PYTHON, "--platform", self._target.platform]
+        command += ["--json", "--out", str(self._folder / "wheels"), *options]
         env = {"WHEELYARD_DATA": str(self._folder / "data"), **os.environ}
         log, started = self._path(release, log_suffix), time.monotonic()
         # In a session of its own, it gets one signal from here, and not a second from the terminal.
@@ -211,12 +213,15 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("projects", nargs="*", help="names from the list, or NAME==VERSION; by default, the whole list")
     add("--list", type=Path, default=ROOT / "benchmarks/popular-projects.tsv", help="another list of projects")
-    add("--results", type=Path, default=state / "wheelyard/popular", help="the folder for results, logs and wheels")
+    add("--platform", choices=PLATFORMS, default=LINUX, help="the wheels' platform")
+    add("--results", type=Path, help="the folder for results, logs and wheels")
     add("--only-failed", action="store_true", help="repeat only what did not count or was not reproducible")
     add("--again", action="store_true", help="build the projects even if they have a result")
     add("--no-verify", action="store_true", help="leave the verifications for a later run")
     add("--summary", action="store_true", help="only print the summary of the saved results")
-    return parser.parse_intermixed_args(arguments)
+    options = parser.parse_intermixed_args(arguments)
+    options.results = options.results or state / "wheelyard" / f"popular-{options.platform}".removesuffix(f"-{LINUX}")
+    return options
 
 
 def main(arguments: list[str]) -> int:
@@ -224,7 +229,7 @@ def main(arguments: list[str]) -> int:
     try:
         releases = read_releases(options.list, options.projects)
         options.results.mkdir(parents=True, exist_ok=True)
-        benchmark = Benchmark(options.results.resolve())
+        benchmark = Benchmark(options.results.resolve(), options.platform)
     except (WheelyardError, OSError) as error:
         say(f"{error.message} {error.hint}" if isinstance(error, WheelyardError) else str(error))
         return 2

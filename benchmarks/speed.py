@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import building, downloading, flooding, frameworks, serving
+from benchmarks import arm, building, downloading, flooding, frameworks, serving
 from benchmarks.measuring import Row, service, timed
 from benchmarks.ours import ROOT
 
@@ -29,6 +29,7 @@ def first_start(root: Path, _rounds: int) -> Iterator[Row]:
 CASES = (
     *(building.small, building.lightgbm, building.identical, serving.index, flooding.log),
     *(flooding.memory, first_start, downloading.download, downloading.no_download, frameworks.framework),
+    arm.arm,
 )
 
 

@@ -17,6 +17,7 @@ long = pytest.mark.long
 
 ARM = ("--platform", "linux_aarch64")
 ON_ARM = "import sys; assert sys.implementation._multiarch == 'aarch64-linux-gnu'\n"
+LOAD = "import ctypes, demo; load = lambda name: ctypes.CDLL(demo.__file__.replace('demo.py', name))\n"
 PROGRAM = """
 #include <stdio.h>
 int main(void) {
@@ -33,7 +34,8 @@ def checking(code="import demo; assert demo.answer() == 42"):
 
 
 def backend(name, *requires):
-    return f"[build-system]\nrequires = {list(requires)}\nbuild-backend = '{name}'\n[project]\nname = 'demo'\nversion = '1'\n"
+    system = f"[build-system]\nrequires = {list(requires)}\nbuild-backend = '{name}'\n"
+    return f"{system}[project]\nname = 'demo'\nversion = '1'\n"
 
 
 @pytest.mark.parametrize("sandbox", ["quickest", pytest.param("docker", marks=[long, pytest.mark.docker])])
@@ -95,7 +97,8 @@ MESON = {
         python = import('python').find_installation(pure: false)
         numpy = run_command(python, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
         npymath = meson.get_compiler('c').find_library('npymath', dirs: numpy / '../lib')
-        python.extension_module('demo', 'module.c', 'half.c', c_args: '-I' + numpy, dependencies: npymath, install: true)
+        sources = ['module.c', 'half.c']
+        python.extension_module('demo', sources, c_args: '-I' + numpy, dependencies: npymath, install: true)
     """,
     "half.c": """
         #include <Python.h>
@@ -237,7 +240,7 @@ def test_two_binaries_share_the_systems_cxx_runtime(wheelyard, tmp_path, gcc, gl
         gxx("libmodule.so", "module.cpp", "-L.", "-lcore", "-lstdc++fs")
         tag = "py3-none-linux_aarch64"
     """
-    test = "import ctypes, demo; assert ctypes.CDLL(demo.__file__.replace('demo.py', 'libmodule.so')).count_failures() == 0"
+    test = f"{LOAD}assert load('libmodule.so').count_failures() == 0"
     project = scripted_project(tmp_path / "app", script, recipe=f"gcc = {gcc}\nglibc = '{glibc}'\n{checking(test)}")
     shutil.copytree(ROOT / "tests/support/cxx", project, dirs_exist_ok=True)
     outcome = wheelyard.build(project, *ARM)
@@ -250,16 +253,13 @@ def test_two_binaries_share_the_systems_cxx_runtime(wheelyard, tmp_path, gcc, gl
 def test_a_recipe_s_libraries_are_arm_s_and_its_tools_are_native(wheelyard, tmp_path):
     script = """
         assert open("/usr/bin/bison", "rb").read(20)[18] == 62
-        compile("libversion.so", "#include <zmq.h>\\nint major(void) { int a, b; zmq_version(&a, &b, &b); return a; }", "-lzmq")
+        code = "#include <zmq.h>\\nint major(void) { int a, b; zmq_version(&a, &b, &b); return a; }"
+        compile("libversion.so", code, "-lzmq")
         pathlib.Path("half.f90").write_text("subroutine half() bind(c)\\nprint *, 21\\nend")
         subprocess.run(["gfortran", "-shared", "-fPIC", "half.f90", "-o", "libhalf.so"], check=True)
         files["libhalf.so"] = open("libhalf.so", "rb").read()
     """
-    test = """
-        import ctypes, demo
-        assert ctypes.CDLL(demo.__file__.replace("demo.py", "libversion.so")).major() == 4
-        ctypes.CDLL(demo.__file__.replace("demo.py", "libhalf.so")).half()
-    """
+    test = f"{LOAD}assert load('libversion.so').major() == 4; load('libhalf.so').half()"
     recipe = f"packages = ['bison', 'zeromq', 'gfortran']\n{checking(test)}"
     outcome = wheelyard.build(compiling_project(tmp_path / "app", script, recipe=recipe), *ARM)
     assert outcome.warnings == []
@@ -284,7 +284,7 @@ def test_flags_for_the_builder_are_left_out_but_a_test_of_them_fails(wheelyard, 
 def test_binaries_for_the_builder_are_reported(wheelyard, tmp_path):
     script = """
         x86 = {"compiler": "x86_64-conda-linux-gnu-gcc"}
-        compile("prebuilt.so", "void *PyModule_New(char *); void *PyInit_prebuilt(void) { return PyModule_New(0); }", **x86)
+        compile("prebuilt.so", "void *PyModule_New(); void *PyInit_a() { return PyModule_New(); }", **x86)
         compile("libhelper.so", "int helper;", **x86)
         compile("libsample.so", "int sample;", **x86)
         compile("libfast.so", "int fast;", subprocess.getoutput("gcc -print-file-name=crtfastmath.o"))

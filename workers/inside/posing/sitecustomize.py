@@ -16,7 +16,7 @@ NATIVE_DLOPEN = _ctypes.dlopen
 
 def leave_if_foreign(path: str) -> None:
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb") as file:  # noqa: PTH123 - pathlib is slow to import
             header = file.read(20)
     except OSError:
         return
@@ -25,8 +25,8 @@ def leave_if_foreign(path: str) -> None:
     # The backend would repeat the whole build, and a script from standard input cannot be read twice.
     if sys.argv[0] in ("", "-") or sys.argv[0].endswith("call_backend.py"):
         raise ImportError(f"the build's x86-64 Python cannot load {path}, which is for {os.uname().machine}")
-    with open("/proc/self/cmdline", "rb") as file:
-        arguments = file.read().split(b"\0")[1:-1]
+    with open("/proc/self/cmdline", "rb") as file:  # noqa: PTH123
+        arguments = os.fsdecode(file.read()).split("\0")[1:-1]
     folders = [os.environ.get("PYTHONPATH", ""), *(folder for folder in sys.path if folder.endswith("site-packages"))]
     python = os.environ["WHEELYARD_EMULATED_PYTHON"]
     os.execve(python, [python, *arguments], dict(os.environ, PYTHONPATH=os.pathsep.join(folders)))
@@ -53,4 +53,4 @@ if "x86_64" in NATIVE_SUFFIX:
         (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
     )
     sys.path_importer_cache.clear()
-    _ctypes.dlopen = dlopen
+    _ctypes.dlopen = dlopen  # type: ignore[assignment]
