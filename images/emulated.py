@@ -27,7 +27,7 @@ def arrange(layer: Layer, folder: Path) -> None:
         remove_tree(folder / layer.serves.triplet / "include")
     elif layer.kind is LayerRole.COMPILER:
         # A native compiler has its runtime libraries in lib/ too, which is where run paths lead.
-        for runtime in folder.glob("lib/gcc/*/*/lib*.so.*"):
+        for runtime in (*folder.glob("lib/gcc/*/*/lib*.so.*"), *folder.glob("*/lib/libgfortran.so.*")):
             os.link(runtime, folder / "lib" / runtime.name, follow_symlinks=False)
     elif layer.kind is LayerRole.PYTHON:
         library = folder / "lib" / f"python{layer.name.rpartition('-')[2]}"

@@ -276,6 +276,7 @@ def test_flags_for_the_builder_are_left_out_but_a_test_of_them_fails(wheelyard, 
     flags = "extra_compile_args=['-msse4.2', '-march=native']"
     project = c_project(tmp_path / "app", before=probe, options=flags)
     outcome = wheelyard.build(write(project, {"wheelyard.toml": "cflags = ['-march=x86-64-v3']"}), *ARM)
+    assert outcome.warnings == ["warning x86-flags", "warning march-native"]
     assert "-march=x86-64-v3, -msse4.2" in outcome.findings["warning x86-flags"]
     assert "-march=armv8.2-a" in outcome.findings["warning march-native"]
 
@@ -295,10 +296,10 @@ def test_binaries_for_the_builder_are_reported(wheelyard, tmp_path):
     found = [(each["severity"], each["code"], each["message"].split()[0]) for each in outcome.build["findings"]]
     assert outcome.error["code"] == "wrong-platform"
     assert [each for each in found if each[0] != "info"] == [
-        ("warning", "fast-math", "libfast.so"),
         ("error", "wrong-platform", "prebuilt.so"),
         ("warning", "wrong-platform", "libhelper.so"),
         ("error", "wrong-platform", "misnamed.cpython-312-x86_64-linux-gnu.so"),
+        ("warning", "fast-math", "libfast.so"),
     ]
 
 

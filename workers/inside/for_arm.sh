@@ -9,7 +9,8 @@ for argument; do
     *.c | *.cc | *.cpp | *.cxx)
         [[ $argument == /* ]] || argument=$PWD/$argument
         [[ $argument == /project/* && $argument != */@(CMakeTmp|CMakeScratch|meson-private|conftest)[/.]* ]] || is_a_test=yes
-        [[ $* == *\ -m* && -f $argument && $(<"$argument") =~ [[:space:]]main\ *\( ]] && is_a_test=yes
+        # A test is also known by being a whole program of a few lines.
+        [[ -f $argument ]] && ! read -r -N 2000 text <"$argument" && [[ $text =~ [[:space:]]main\ *\( ]] && is_a_test=yes
         ;;
     /dev/null) is_a_test=yes ;;
     esac
