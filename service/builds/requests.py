@@ -11,7 +11,7 @@ from wheelyard.core.grids import ALL_OPEN, Axes
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Status, Task
 from wheelyard.core.settings import Settings
-from wheelyard.core.targets import PLATFORMS
+from wheelyard.core.targets import ANY_PLATFORM
 from wheelyard.recipes.values import one_or_many
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import find_requested_project
@@ -51,7 +51,7 @@ class BuildRequest(BaseModel, extra="forbid"):
         description="Frameworks to compile against, as in `torch==2.11`. Versions of one name are alternatives, and "
         "different names multiply. `[]` sets the [matrix]'s aside.",
     )
-    platform: str | list[str] | None = Field(default=None, description=f"{' or '.join(PLATFORMS)}, or a list.")
+    platform: str | list[str] | None = Field(default=None, description=f"{ANY_PLATFORM}, or a list.")
     verify: StrictBool | None = Field(
         default=None,
         description="True verifies as a step of the build. False skips verification, whatever the project's `verify`.",

@@ -7,6 +7,7 @@ from sqlmodel import Session, col, select
 from wheelyard.core.addresses import IndexRelease, SdistUrl, parse_source
 from wheelyard.core.channels import RELEASE, RefKind
 from wheelyard.core.records import Status, Task
+from wheelyard.core.targets import LINUX
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.builds.scheduling import Needs
 from wheelyard.service.database.tables import BuildRow, ProjectRow
@@ -29,7 +30,8 @@ def wait_for_project(claim: Claim, project_id: int, channel: str, variants: list
             BuildRow.project_id == project_id,
             col(BuildRow.status).in_((Status.RUNNING, Status.QUEUED)),
             BuildRow.python == build.python,
-            BuildRow.platform == build.platform,
+            # Build requirements run natively, whatever platform the wheel is for.
+            col(BuildRow.platform).in_((build.platform, LINUX)),
             col(BuildRow.variant).in_(variants),
         )
         for other in session.exec(unfinished.order_by(col(BuildRow.id))).all():

@@ -63,6 +63,9 @@ def find_missing_build(
     if best and best.release >= release and (not cuda or 0 < float(cuda_of(best.variant) or 0) <= float(cuda)):
         return None
     try:
+        has_cpu_builds = any(not cuda_of(wheel.variant) for wheel in newest)
+        if cuda and has_cpu_builds and not (best and best.release >= release) and _platform_of(machine).gpu_refusal:
+            cuda = None  # a CPU wheel is better than none
         target = _target_for(model, newest, machine, cuda)
     except _Obstacle as obstacle:
         return MissingBuild(version=str(release), obstacle=str(obstacle))

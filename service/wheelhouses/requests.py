@@ -32,7 +32,7 @@ class WheelhouseRequest(BaseModel, extra="forbid"):
     files: dict[_Name, str] = Field(default={}, description="The text of each file that it includes, by path.")
     # Typed Any, so that a number reaches `parse_python`, whose message is clearer than a type error.
     python: Annotated[Any, WithJsonSchema({"type": "string"})] = targets.DEFAULT_PYTHON
-    platform: str = Field(default=targets.LINUX, description=" or ".join(targets.PLATFORMS) + ".")
+    platform: str = Field(default=targets.LINUX, description=f"{targets.ANY_PLATFORM}.")
     from_source: str | list[str] = Field(
         default=[], description="Packages to build even if they have a wheel, or `all`."
     )

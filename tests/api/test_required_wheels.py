@@ -95,7 +95,16 @@ def test_a_build_waits_for_the_build_that_it_requires(yard, tmp_path):
     assert locked(yard, attempt(yard))["version"] == "1.0"
 
 
-@pytest.mark.parametrize("other", [{"python": "3.11"}, {"ref": "refs/heads/dev"}, {"priority": -1}, {"gpu": True}])
+def test_a_cross_build_waits_for_the_native_build_of_its_requirement(yard):
+    yard.queue(platform="linux_aarch64")
+    claim = yard.claim()
+    yard.queue("library", ref="v1")
+    assert attempt(yard, claim)["status"] == "queued"
+
+
+@pytest.mark.parametrize(
+    "other", [{"python": "3.11"}, {"ref": "refs/heads/dev"}, {"priority": -1}, {"gpu": True}, {"platform": "arm64"}]
+)
 def test_a_build_does_not_wait_for_one_that_cannot_help(yard, tmp_path, other):
     yard.publish(make_wheel(tmp_path, "lib", "1.0"), project="library")
     yard.queue()

@@ -75,3 +75,25 @@ def test_free_threaded_python_builds_only_what_has_no_wheel_and_only_once(wheely
     assert [(each["wheel"], each["reused"]) for each in again if each["origin"] == "built"] == [
         (each["wheel"], True) for each in built
     ]
+
+
+def test_an_arm_set_is_downloaded_or_cross_compiled_and_imported_under_qemu(wheelyard, host_venv, tmp_path):
+    """bottleneck is compiled against NumPy's headers, and crcmod has never had a wheel."""
+    (tmp_path / "wanted.txt").write_text("bottleneck==1.4.2\ncrcmod==1.7\nmarkupsafe")
+    outcome = wheelyard.run(
+        "wheelhouse", "wanted.txt", "--platform=linux_aarch64", "--from-source=bottleneck", "--json"
+    )
+    assert outcome.code == 0, outcome.log
+    record = json.loads(outcome.stdout)
+    installed = {each["name"]: each for each in record["packages"] if each["is_installed"]}
+    origins = {"bottleneck": "built", "crcmod": "built", "markupsafe": "published", "numpy": "published"}
+    assert ({name: each["origin"] for name, each in installed.items()}, record["findings"]) == (origins, [])
+    for each in installed.values():
+        binaries = binaries_of(tmp_path / "wheelhouse" / each["wheel"]["filename"])
+        assert {binary[18] for binary in binaries} == {183}, "ELF's number for Arm"
+    assert "platform_machine" in (tmp_path / "wheelhouse/pylock.toml").read_text()
+
+    target = ["--python-version=3.12", "--only-binary=:all:", "--dry-run", "--target=none", "--no-index"]
+    target += [f"--platform=manylinux_2_{minor}_aarch64" for minor in (17, 28)]
+    folder = tmp_path / "wheelhouse"
+    pip(host_venv, "install", *target, "--find-links", folder, "--require-hashes", "-r", folder / "requirements.txt")

@@ -1,12 +1,16 @@
 """A source's own [matrix], which is known only after the fetch."""
 
+from dataclasses import replace
+
 import pytest
 
-from support.projects import commit
+from support.projects import commit, make_sdist
 from support.scripted_worker import ScriptedWorker
 from wheelyard.cli import one_shot
 from wheelyard.cli.build import request_for
+from wheelyard.cli.output import print_build
 from wheelyard.core.errors import SkippedError
+from wheelyard.core.files import sha256_of
 from wheelyard.core.grids import Axes, GridRequest
 from wheelyard.workers.daemon.attempt import Attempt
 from wheelyard.workers.steps import preflight
@@ -22,6 +26,18 @@ def worker(site, server):
     running.pipeline.write_recipe(THREE)
     site.add_project("app", running.pipeline.project, verify="none")
     return running
+
+
+@pytest.fixture
+def build_all(pipeline, tmp_path, monkeypatch):
+    monkeypatch.setattr(one_shot, "WorkerResources", lambda _: pipeline.resources)
+    monkeypatch.setattr(one_shot, "stop_on_signals", lambda _: None)
+
+    def built(source, reuse=True, **asked):
+        wanted, command = GridRequest(Axes.parse(**asked)), one_shot.OneShot(pipeline.resources.settings, tmp_path)
+        return command.build_all(replace(request_for(str(source), None, wanted, None, None), reuse=reuse), wanted)
+
+    return built
 
 
 def change_project(site, **settings):
@@ -100,7 +116,7 @@ def test_the_command_builds_the_matrix_and_goes_on_after_a_skip(pipeline, tmp_pa
 
     monkeypatch.setattr(preflight, "examine_source", examine)
     monkeypatch.setattr(one_shot, "WorkerResources", lambda _: pipeline.resources)
-    monkeypatch.setattr(one_shot.OneShot, "_catch_signals", lambda _: None)
+    monkeypatch.setattr(one_shot, "stop_on_signals", lambda _: None)
     pipeline.write_recipe(THREE)
     pipeline.sandbox.binary, wanted = None, GridRequest(Axes())
     command = one_shot.OneShot(pipeline.resources.settings, tmp_path / "out")
@@ -109,3 +125,54 @@ def test_the_command_builds_the_matrix_and_goes_on_after_a_skip(pipeline, tmp_pa
         (python, "skipped" if python in impossible else "succeeded") for python in ("3.10", "3.11", "3.13")
     ]
     assert command.exit_code == code
+
+
+def list_both_archs(pipeline):
+    (pipeline.project / "wheelyard.toml").unlink(missing_ok=True)
+    (pipeline.project / "cibuildwheel.toml").write_text('[tool.cibuildwheel.linux]\narchs = "auto aarch64"')
+
+
+def test_cibuildwheels_archs_adds_an_arm_build_of_a_repository(site, worker):
+    list_both_archs(worker.pipeline)
+    commit(worker.pipeline.project)
+    site.queue("app", None)
+    assert [(build["platform"], build["status"]) for build in run_all(site, worker)] == [
+        ("linux_x86_64", "succeeded"),
+        ("linux_aarch64", "succeeded"),
+    ]
+
+
+def test_the_command_follows_the_archs_of_a_folder_and_not_of_a_release(pipeline, build_all, server):
+    list_both_archs(pipeline)
+    pipeline.sandbox.binary = None
+    make_sdist(pipeline.project, server.folder / "simple/demo", "demo", "1.0")
+    assert [(each.platform, each.status) for each in build_all("pypi:demo==1.0")] == [("linux_x86_64", "succeeded")]
+    assert [each.platform for each in build_all(pipeline.project)] == ["linux_x86_64", "linux_aarch64"]
+
+
+def test_a_wheel_is_reused_for_another_python_and_never_for_another_platform(pipeline, build_all):
+    pipeline.sandbox.binary = None
+    builds = build_all(pipeline.project, python="3.12,3.13", platform="linux,arm64")
+    assert [(each.status, each.reused) for each in builds] == [
+        ("succeeded", each) for each in (False, False, True, True)
+    ]
+
+
+def test_pure_wheels_of_one_name_do_not_overwrite_each_other(pipeline, build_all, tmp_path):
+    pipeline.sandbox.binary, pipeline.sandbox.content = None, lambda _: f"# {len(pipeline.sandbox.jobs)}"
+    builds = build_all(pipeline.project, reuse=False, python="3.12,3.13", platform="linux,arm64")
+    written = {sha256_of(path) for path in tmp_path.glob("**/demo-*.whl") if "data" not in path.parts}
+    assert written == {build.wheels[0].sha256 for build in builds}
+    assert len(written) == 4
+
+
+def test_the_command_says_where_an_arm_wheel_installs(pipeline, build_all, tmp_path, capsys):
+    pipeline.sandbox.binary = None
+    [build] = build_all(pipeline.project, platform="arm64")
+    name = "demo-1.0-cp312-cp312-manylinux_2_28_aarch64.whl"
+    wheel = build.wheels[0].model_copy(update={"filename": name})
+    print_build(build.model_copy(update={"wheels": [wheel]}))
+    assert (
+        f"It installs only on Linux on Arm. Copy it there from {tmp_path}, and run:\n"
+        f"  pip install --force-reinstall --no-deps {name} && pip install demo==1.0\n"
+    ) in capsys.readouterr().out

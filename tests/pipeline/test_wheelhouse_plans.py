@@ -84,6 +84,19 @@ def test_only_what_has_no_wheel_for_the_target_is_built(plan, server, add_sdist)
     assert (native.built_with, backend.origin, backend.is_installed) == ([backend.id], "published", False)
 
 
+def test_an_arm_set_takes_arm_wheels_and_builds_the_rest_with_native_tools(plan, server, add_sdist):
+    for name in ("everywhere", "assembler"):
+        for tag in (NATIVE, NATIVE.replace("x86_64", "aarch64")):
+            server.add_wheel(name, "1.0", tag=tag)
+    server.add_wheel("native", "1.0", tag=NATIVE)
+    add_sdist("native", requires=["assembler; platform_machine == 'aarch64'", "nasm; platform_machine == 'x86_64'"])
+    text = "everywhere; platform_machine == 'aarch64'\nnative\nmkl; platform_machine == 'x86_64'"
+    everywhere, native, assembler = plan(text, platform="linux_aarch64")
+    assert (native.origin, native.platform, native.built_with) == ("built", "linux_aarch64", [assembler.id])
+    assert everywhere.wheel.filename.endswith("aarch64.whl")
+    assert assembler.wheel.filename.endswith("x86_64.whl")
+
+
 def test_all_builds_the_build_requirements_first_and_says_which_it_cannot(plan, server, add_sdist):
     add_sdist("app", wheel=True, requires=["backend", "closed"])
     add_sdist("backend", wheel=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from support.projects import make_wheel, scripted_project
+from support.projects import make_wheel, scripted_project, write
 from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import WheelyardError
@@ -59,7 +59,7 @@ class RanJob:
 
 
 class ScriptedSandbox:
-    """Its kinds of job are environment, wine, patch, hook, build, repair and test."""
+    """Its kinds of job are environment, wine, emulation, patch, hook, build, repair and test."""
 
     name, notice, has_gpu, capacity = "scripted", None, False, Share(cores=4, memory=16 << 30)
 
@@ -121,6 +121,7 @@ def _kind_of(job):
     if ".inside.build " in command:
         return "hook" if '"hook": "requires"' in json.loads(job.command[-1])["script"] else "build"
     kinds = {"make_environment.py": "environment", "repair": "repair", "wine.sh prepare": "wine", "/patch ": "patch"}
+    kinds = {"emulation.c": "emulation"} | kinds
     return next((kind for mark, kind in kinds.items() if mark in command), "test")
 
 
@@ -150,6 +151,11 @@ class _EmptyLayers:
         self._folder = folder
 
     def layers(self, layers, progress):
+        # An Arm build mounts these of its Python over the native one's.
+        for name in (f"python{each.name.rpartition('-')[2]}" for each in layers if each.name.startswith("arm_python")):
+            write(
+                self._folder, {f"include/{name}/Python.h": "", f"lib/{name}/_sysconfigdata__linux_a-linux-gnu.py": ""}
+            )
         return [StoredLayer(self._folder, layer.prefix) for layer in layers]
 
 

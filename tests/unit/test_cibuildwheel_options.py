@@ -48,7 +48,7 @@ def read(tmp_path_factory):
     return translated
 
 
-@pytest.mark.parametrize("platform", ["linux_x86_64", "win_amd64"])
+@pytest.mark.parametrize("platform", ["linux_x86_64", "linux_aarch64", "win_amd64"])
 def test_every_option_at_every_level_changes_the_recipe_or_gives_a_finding(read, platform):
     base = {"test-command": "true"}
     plain, silent = read(base, platform=platform), []
@@ -103,7 +103,7 @@ def test_levels_are_merged_as_cibuildwheel_merges_them(read, tmp_path_factory, t
     ("options", "severity", "said"),
     [
         ({"archs": ["aarch64"]}, "warning", "asks for aarch64, but this wheel is for linux_x86_64"),
-        ({"linux": {"archs": "auto,aarch64"}}, "info", "archs aarch64"),
+        ({"linux": {"archs": "auto,aarch64,s390x"}}, "info", "build: archs s390x."),
         ({"macos": {"before-all": "brew install a"}}, "info", "the macos table"),
         ({"build": "cp3* pp*"}, "info", "build pp*"),
         ({"Before_Build": "make"}, "warning", "Did you mean before-build?"),

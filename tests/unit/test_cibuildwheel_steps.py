@@ -225,5 +225,5 @@ PIECES += " curl pip install -r yum rustup ./x python function for do done"
 def test_any_script_is_translated(tmp_path_factory, script):
     pyproject = tomllib.loads(f"[tool.cibuildwheel]\nbefore-all = {json.dumps(script)}")
     assert translate(pyproject, Target("3.12"), tmp_path_factory.getbasetemp(), print).privileges() == set()
-    bounds = [place for statement in statements(script) for place in (statement.start, statement.end)]
+    bounds = [place for statement in statements(script, "x86_64") for place in (statement.start, statement.end)]
     assert bounds == sorted(bounds)

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Mapping
 
+from wheelyard.core.platforms import PlatformSpec
 from wheelyard.core.toolchains import DEFAULT_GLIBC, GLIBCS
 from wheelyard.workers.cibuildwheel.notes import Notes
-
-IMAGE_KEY = "manylinux-x86_64-image"
+from wheelyard.workers.cibuildwheel.options import Options
 
 _LEVEL = re.compile(r"manylinux[_-]?(?:2[_.-](?P<minor>[0-9]{1,2})|(?P<year>2010|2014|1))(?![0-9])", re.IGNORECASE)
-_OF_PYPA = re.compile(r"(?:[\w.]+/pypa/)?manylinux(?:[0-9]+|_2_[0-9]+)(?:_x86_64)?(?:[:@].*)?")
+_OF_PYPA = re.compile(r"(?:[\w.]+/pypa/)?manylinux(?:[0-9]+|_2_[0-9]+)(?:_[a-z]\w+)?(?:[:@].*)?")
 _LEGACY_LEVELS = {"1": 5, "2010": 12, "2014": 17}
 _OURS = {int(glibc.partition(".")[2]): glibc for glibc in GLIBCS}
+
+
+def image_key_of(platform: PlatformSpec) -> str:
+    return f"{platform.cibuildwheel_identifier.replace('_', '-', 1)}-image"
 
 
 def level_in(name: str) -> int | None:
@@ -20,15 +24,16 @@ def level_in(name: str) -> int | None:
     return (_LEGACY_LEVELS[found["year"]] if found["year"] else int(found["minor"])) if found else None
 
 
-def choose_glibc(image: str, tags: Mapping[str, str], notes: Notes) -> str:
+def choose_glibc(options: Options, platform: PlatformSpec, tags: Mapping[str, str], notes: Notes) -> str:
     """`tags` has the platform tag that the repair is told to give, by the option that tells it."""
-    asked = {key: level for key, name in {IMAGE_KEY: image, **tags}.items() if (level := level_in(name)) is not None}
-    key = min(asked, key=asked.__getitem__, default=IMAGE_KEY)
+    image = options.script(image_key := image_key_of(platform))
+    asked = {key: level for key, name in {image_key: image, **tags}.items() if (level := level_in(name)) is not None}
+    key = min(asked, key=asked.__getitem__, default=image_key)
     wanted = asked.get(key, int(DEFAULT_GLIBC.partition(".")[2]))
     minor = max((each for each in _OURS if each <= wanted), default=min(_OURS))
     if image and not _OF_PYPA.fullmatch(image):
         notes.warn(
-            IMAGE_KEY,
+            image_key,
             f"is ignored: only an admin's recipe can name an image, with `image`. The build uses glibc "
             f"{_OURS[minor]}; a recipe's `glibc` can choose {' or '.join(GLIBCS)}.",
         )

@@ -66,10 +66,12 @@ class Examiner:
         files: SourceFiles,
         variables: Mapping[str, str],
         installs: Installs,
+        machine: str,
         *,
         may_have_new_files: bool,
         may_download: bool,
     ) -> None:
+        self.machine = machine
         self._has_hosts = may_download
         # True after a test such as `[ -d third_party ]` of a path that the source has.
         self._has_found_a_file = False
@@ -95,7 +97,8 @@ class Examiner:
         return found
 
     def _script(self, text: str, depth: int, *, is_optional: bool) -> str | None:
-        commands = [command for each in statements(text) for command in each.commands] if depth < _DEEPEST_CALL else []
+        found = statements(text, self.machine) if depth < _DEEPEST_CALL else []
+        commands = [command for each in found for command in each.commands]
         return self._commands(tuple(commands), depth + 1, is_optional=is_optional, is_own=False)
 
     def _commands(self, commands: tuple[Command, ...], depth: int, *, is_optional: bool, is_own: bool) -> str | None:

@@ -84,6 +84,9 @@ class Options:
     def __contains__(self, key: str) -> bool:
         return any(self._values.get(key, ()))
 
+    def would_build(self, identifier: str) -> bool:
+        return selects(self.texts("build") or ["*"], identifier) and not selects(self.texts("skip"), identifier)
+
     def without(self, keys: Container[str]) -> "Options":
         rest = copy(self)
         rest._values = {key: values for key, values in self._values.items() if key not in keys}

@@ -57,7 +57,7 @@ def read_repair(options: Options, variables: Mapping[str, str], platform: Platfo
         notes.warn(KEY, f"is empty, but every wheel is repaired: it gets its tag and the libraries it needs. {advice}")
     if platform.shell == "cmd":  # there, `;` separates the items of a list and not commands
         script = script.replace("\\", "/").replace(";", ",")
-    reader.read(script)
+    reader.read(script, platform.machine)
     return reader.found
 
 
@@ -68,13 +68,13 @@ class _Reader:
         self._notes = notes
         self._not_run: list[str] = []
 
-    def read(self, script: str) -> None:
+    def read(self, script: str, machine: str) -> None:
         for name, value in self._variables.items():
             if name == "AUDITWHEEL_PLAT" and level_in(value) is not None:
                 self.found.tags = {"environment": value}
             elif name.startswith("AUDITWHEEL_") and name != "AUDITWHEEL_ZIP_COMPRESSION_LEVEL":
                 self._notes.warn("environment", f"sets {name}, which the repair does not read. {_SEARCH_ADVICE}")
-        for command in (command for each in statements(script) for command in each.commands):
+        for command in (command for each in statements(script, machine) for command in each.commands):
             self._command([self._expanded(word) for word in command.words])
         if self._not_run:
             self._notes.warn(

@@ -49,7 +49,12 @@ class Scripts:
         if self.platform.shell == "cmd":  # the script was written for cmd.exe, and runs in bash
             script = re.sub(r"\{(?:project|package)\}\S*", lambda path: path[0].replace("\\", "/"), script)
         examiner = Examiner(
-            self.files, variables, installs, may_have_new_files=may_have_new_files, may_download=may_download
+            self.files,
+            variables,
+            installs,
+            self.platform.machine,
+            may_have_new_files=may_have_new_files,
+            may_download=may_download,
         )
         step = offline_step(script, examiner, leave_out=key in self.leave_out)
         for url in installs.secret_urls:

@@ -1,4 +1,4 @@
-"""Splits a shell script into commands, well enough to tell what it would do on x86-64 Linux. Nothing is run."""
+"""Splits a shell script into commands, well enough to tell what it would do on Linux. Nothing is run."""
 
 import re
 from collections import deque
@@ -16,10 +16,15 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _QUOTING = re.compile(rf"""'([^']*)'|({_DOUBLE_QUOTED})|\\(.)""", re.DOTALL)
-_OTHER_PLATFORM = re.compile(
-    r"(?i)(?<![a-z])(darwin|mac_?os|osx|windows|win32|mingw|msys|cygwin|aarch64|arm64|ppc64|s390|i686|musl|emscripten)"
-)
-_THIS_PLATFORM = re.compile(r"(?i)(?<!musl)linux|x86_64")
+_OTHER_SYSTEMS = "darwin|mac_?os|osx|windows|win32|mingw|msys|cygwin|musl|emscripten"
+# By the name that `uname -m` prints. The other spellings are Debian's and macOS's, so they tell only what is ruled out.
+_PROCESSORS = {
+    "x86_64": "x86_64|amd64",
+    "aarch64": "aarch64|arm64",
+    "ppc64le": "ppc64",
+    "s390x": "s390",
+    "i686": "i686",
+}
 _LONGEST_CONDITION = 1000
 _TESTS = {"[", "[[", "test", "command", "which", "type", "hash"}
 
@@ -43,8 +48,9 @@ class Statement:
     commands: tuple[Command, ...]
 
 
-def statements(script: str) -> list[Statement]:
-    return _Parser(script).parse()
+def statements(script: str, machine: str) -> list[Statement]:
+    """`machine` is what `uname -m` prints where the script runs."""
+    return _Parser(script, machine).parse()
 
 
 def words_of(text: str) -> list[str]:
@@ -75,13 +81,15 @@ def _tokens(script: str) -> Iterator[re.Match[str]]:
             yield token
 
 
-def _holds(condition: str) -> bool | None:
+def _holds(condition: str, machine: str) -> bool | None:
     """Decide a condition that asks for an operating system or a processor. Return None for any other."""
     for operator, deciding in ((r"\|+", True), ("&&", False)):
         if len(parts := re.split(operator, condition)) > 1:
-            verdicts = set(map(_holds, parts))
+            verdicts = {_holds(part, machine) for part in parts}
             return deciding if deciding in verdicts else None if None in verdicts else not deciding
-    is_ours, is_other = bool(_THIS_PLATFORM.search(condition)), bool(_OTHER_PLATFORM.search(condition))
+    others = "|".join(spellings for name, spellings in _PROCESSORS.items() if name != machine)
+    is_ours = bool(re.search(rf"(?i)(?<!musl)linux(?![\w-]{{0,10}}(?:{others}))|{machine}", condition))
+    is_other = bool(re.search(rf"(?i)(?<![a-z])(?:{_OTHER_SYSTEMS}|{others})", condition))
     return None if is_ours == is_other else is_ours != bool(re.search(r"!|-z ", condition))
 
 
@@ -104,6 +112,7 @@ class _Block:
 @dataclass
 class _Parser:
     script: str
+    machine: str
     found: list[Statement] = field(default_factory=list)
     blocks: list[_Block] = field(default_factory=list)
     commands: list[Command] = field(default_factory=list)
@@ -164,7 +173,7 @@ class _Parser:
 
     def _verdict(self, block: _Block, end: re.Match[str]) -> bool | None:
         is_short = end.start() - block.condition_start < _LONGEST_CONDITION
-        return _holds(self.script[block.condition_start : end.start()]) if is_short else None
+        return _holds(self.script[block.condition_start : end.start()], self.machine) if is_short else None
 
     def _operator(self, token: re.Match[str]) -> None:
         operator, block = token[0], self.blocks[-1] if self.blocks else None
@@ -182,7 +191,7 @@ class _Parser:
         elif operator == "||":
             self.guard = None
         elif operator == "&&" and test and self.guard is not False:
-            self.guard = _holds(test)
+            self.guard = _holds(test, self.machine)
         elif operator in (";", "\n"):
             self.guard = True
         if operator in ("&&", ";", "\n") and not self.blocks:

@@ -28,6 +28,7 @@ def in_project(path: str | None) -> str | None:
 class SourceFiles:
     def __init__(self, tree: Path) -> None:
         self.tree = tree
+        self.texts_read: dict[str, str] = {}
 
     def has(self, name: str) -> bool:
         try:
@@ -46,6 +47,6 @@ class SourceFiles:
             if not (self.has(name) and (self.tree / name).is_file()):
                 return ""
             with (self.tree / name).open(encoding="utf-8", errors="replace") as file:
-                return file.read(_LARGEST_SCRIPT)
+                return self.texts_read.setdefault(name, file.read(_LARGEST_SCRIPT))
         except OSError:
             return ""

@@ -28,7 +28,7 @@ def offline_step(script: str, examiner: Examiner, *, leave_out: bool = False) ->
     skipped: list[str] = []
     installers: set[str] = set()
     lacks_files = lacks_folder = is_useful = False
-    for statement in statements(script):
+    for statement in statements(script, examiner.machine):
         found = examiner.examine(statement)
         step.obstacles += [found.obstacle] if found.obstacle else []
         only_installs = bool(found.installs) and all(found.installs)

@@ -16,11 +16,12 @@ from wheelyard.recipes.requirement_files import read_requirements
 from wheelyard.recipes.requirements import Requirements
 from wheelyard.workers.cibuildwheel.environment import Environment, values_of
 from wheelyard.workers.cibuildwheel.frontend import Frontend, read_frontend
-from wheelyard.workers.cibuildwheel.glibc import IMAGE_KEY, choose_glibc
+from wheelyard.workers.cibuildwheel.glibc import choose_glibc
+from wheelyard.workers.cibuildwheel.image_variables import with_image_variables
 from wheelyard.workers.cibuildwheel.installs import Installs
 from wheelyard.workers.cibuildwheel.notes import Notes
 from wheelyard.workers.cibuildwheel.obstacles import MAY_NOT_DOWNLOAD
-from wheelyard.workers.cibuildwheel.options import Options, identifier_of, malformed, selects
+from wheelyard.workers.cibuildwheel.options import Options, identifier_of, malformed
 from wheelyard.workers.cibuildwheel.pip_variables import turns_isolation_off
 from wheelyard.workers.cibuildwheel.repair import read_repair
 from wheelyard.workers.cibuildwheel.requirements import beside_the_backend, without_isolation
@@ -50,16 +51,19 @@ def translate(
     """
     identifier, notes = identifier_of(target), Notes(report)
     options = Options(pyproject["tool"]["cibuildwheel"], identifier, target.spec.cibuildwheel_table)
-    if selects(options.texts("skip"), identifier) or not selects(options.texts("build") or ["*"], identifier):
+    if not options.would_build(identifier):
         report(Finding.info("cibuildwheel-skips", f"cibuildwheel would skip {identifier}."))
     report_unused(options, target.spec, notes)
 
     scripts = Scripts(options, target.spec, SourceFiles(tree), notes, leave_out)
     build = _BuildTranslation(scripts, admins or Keys(), allowed)
     variables = {"CIBUILDWHEEL": "1", "CIBUILDWHEEL_BUILD_IDENTIFIER": identifier}
-    table = build.table(pyproject.get("build-system")) | {"env": variables}
+    table: dict[str, Any] = build.table(pyproject.get("build-system")) | {"env": variables}
     testing = WheelTestTranslation(scripts, allowed, is_step_skipped=build.is_step_skipped)
     test = testing.table(identifier, pyproject.get("dependency-groups", {}))
+    for owner, key in ((table, "before-build"), (test, "command")):
+        if target.spec.is_linux and owner.get(key):
+            owner[key] = with_image_variables(owner[key], scripts.files, target.spec, table["glibc"])
     table["test"] = test | ({"env": variables} if "command" in test else {})
     if re.search(r"(?<![\w/])/host\b", f"{table['before-build']} {test.get('command')}"):
         notes.warn("/host", "does not exist here: a build sees nothing of the worker's files.")
@@ -96,7 +100,7 @@ class _BuildTranslation:
         scripts.report_dropped("environment", environment)
         settings = environment.settings(options.settings("config-settings", frontend.settings))
         scripts.report_dropped("config-settings", environment)
-        if not scripts.platform.is_cross_compiled:
+        if scripts.platform.is_linux:
             installs.packages += [*(name for step in steps for name in step.libraries), *environment.libraries]
         lines += [in_own_shell(step.script) for step in steps if step.script]
         return {
@@ -118,7 +122,7 @@ class _BuildTranslation:
             steps.append(step)
             self.is_step_skipped |= bool(step.obstacles) or (key in scripts.leave_out and key in scripts.options)
             if step.obstacles and key not in scripts.leave_out:
-                libraries = [] if scripts.platform.is_cross_compiled else step.libraries
+                libraries = step.libraries if scripts.platform.is_linux else []
                 uses = f"The build gets {list_choices(libraries)} from conda-forge instead. " if libraries else ""
                 advice = "If the build needs more, write `packages` or `requires` in a recipe."
                 if all(obstacle.endswith(MAY_NOT_DOWNLOAD) for obstacle in step.obstacles):
@@ -142,8 +146,8 @@ class _BuildTranslation:
         options, platform, notes = self._scripts.options, self._scripts.platform, self._scripts.notes
         repair = read_repair(options, self._variables, platform, notes)
         table: dict[str, Any] = {"repair": {"exclude": repair.exclude}}
-        if not platform.is_cross_compiled:
-            table["glibc"] = choose_glibc(options.script(IMAGE_KEY), repair.tags, notes)
+        if platform.is_linux:
+            table["glibc"] = choose_glibc(options, platform, repair.tags, notes)
             table["repair"] |= {"strip": True} if repair.strip else {}
         elif repair.strip:
             notes.warn("repair-wheel-command", "has --strip, which is ignored. Add -s to `ldflags` in a recipe.")

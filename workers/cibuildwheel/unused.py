@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from wheelyard.core.errors import list_choices
 from wheelyard.core.platforms import SPECS, PlatformSpec
 from wheelyard.core.records import Finding
-from wheelyard.core.targets import PYTHONS, Target
+from wheelyard.core.targets import ANY_PLATFORM, PYTHONS, Target
+from wheelyard.workers.cibuildwheel.archs import ALL, OF_THE_RUNNER, archs_in, names_of
+from wheelyard.workers.cibuildwheel.glibc import image_key_of
 from wheelyard.workers.cibuildwheel.notes import Notes
 from wheelyard.workers.cibuildwheel.options import (
     ONLY_OUTSIDE_OVERRIDES,
@@ -35,7 +37,6 @@ _SYSTEMS = ("linux", "windows", "macos", "ios", "android", "pyodide")
 _OF_OTHER_SYSTEMS = ("pyodide-version", "test-runtime", "xbuild-files", "xbuild-tools")
 _KNOWN = [*_TRANSLATED.split(), *_NEVER_HONOURED, *_HARMLESS, *_OF_OTHER_SYSTEMS]
 _IMAGE = re.compile(r"(?:many|musl)linux-(?:pypy_)?(?:x86_64|i686|aarch64|ppc64le|s390x|armv7l|riscv64)-image")
-_X86_64 = {"auto", "auto64", "native", "x86_64", "amd64"}
 _MOST_REPORTED = 10
 
 
@@ -51,16 +52,17 @@ def report_unused(options: Options, platform: PlatformSpec, notes: Notes) -> Non
         advice = f"Did you mean {near[0]}?" if near and near[0] != key else "Move it or remove it."
         notes.warn(key, f"is ignored: Wheelyard knows no such option in that table. {advice}")
 
-    archs = re.findall(r"[^\s,]+", " ".join(options.texts("archs")))
-    if archs and not any(arch.lower() in {*_X86_64, "all"} for arch in archs):
-        advice = "Keep cibuildwheel for those, and add x86_64 to `archs` if this wheel is wanted."
+    archs = archs_in(options)
+    if archs and {ALL, *OF_THE_RUNNER, *names_of(platform)}.isdisjoint(map(str.lower, archs)):
+        advice = f"Add {platform.machine} to `archs` if this wheel is wanted. --platform takes {ANY_PLATFORM}."
         notes.warn("archs", f"asks for {list_choices(archs)}, but this wheel is for {platform.name}. {advice}")
         archs = []
-    others = [*(f"archs {arch[:40]}" for arch in archs if arch.lower() not in _X86_64), *_for_others(options, platform)]
+    built = OF_THE_RUNNER.union(*(names_of(each) for each in SPECS.values() if each.is_linux == platform.is_linux))
+    others = [*(f"archs {arch[:40]}" for arch in archs if arch.lower() not in built), *_for_others(options, platform)]
     if parts := ", ".join(dict.fromkeys(others))[:1000]:
         message = (
             f"These parts of [tool.cibuildwheel] do not apply to this build: {parts}. "
-            f"Wheelyard builds CPython wheels for {' and '.join(SPECS)}, as --python and --platform ask. "
+            f"Wheelyard builds CPython wheels for {ANY_PLATFORM}, as --python and --platform ask. "
             "Keep cibuildwheel for other wheels."
         )
         notes.report(Finding.info("cibuildwheel-other-builds", message))
@@ -76,7 +78,7 @@ def _unknown_keys(options: Options) -> Iterator[str]:
 def _for_others(options: Options, platform: PlatformSpec) -> Iterator[str]:
     ours = [identifier_of(Target(python, platform=name)) for python in PYTHONS for name in SPECS]
     yield from (f"the {name} table" for name in _SYSTEMS if name in options.top and name != platform.cibuildwheel_table)
-    own_image = f"{platform.cibuildwheel_identifier.replace('_', '-', 1)}-image"
+    own_image = image_key_of(platform)
     yield from (key for key in options.keys if key in _OF_OTHER_SYSTEMS or (_IMAGE.fullmatch(key) and key != own_image))
     yield from (f"enable {group[:40]}" for text in options.texts("enable") for group in text.split())
     patterns = (pattern for text in options.texts("build") for pattern in text.split())

@@ -3,6 +3,7 @@
 from functools import partial
 
 from wheelyard.core.channels import RELEASE
+from wheelyard.core.platforms import NATIVE
 from wheelyard.core.targets import Target
 from wheelyard.recipes.own_wheels import channel_of
 from wheelyard.recipes.plans import Plan
@@ -50,10 +51,11 @@ class _RequiredWheels:
         owner, channel, target = self._owner_of(name), self._channel_of(name), self._target
         project = f"the project {owner.name!r}" if owner else f"the project that makes {name}"
         what = "a release" if channel == RELEASE else f"the branch {channel.partition('/')[2]}"
+        # A build requirement runs natively, and one of the test on the target.
+        where = " and on ".join(dict.fromkeys([NATIVE.title, target.spec.title]))
         return (
             f"{name} comes only from this service's channel {channel}",
-            f"Build {what} of {project} for Python {target.python} on {target.spec.title}, then retry. "
-            "Or correct the requirement.",
+            f"Build {what} of {project} for Python {target.python} on {where}, then retry. Or correct the requirement.",
         )
 
     def _owner_of(self, name: str) -> ProjectRow | None:

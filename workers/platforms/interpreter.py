@@ -1,6 +1,7 @@
 """The Python of a target, as environment markers and wheel tags see it. The worker's own Python plays no part."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +46,12 @@ class Interpreter:
                 f"The marker of {requirement.name} cannot be evaluated: {error}",
                 "Write it as PEP 508 does, as in python_version >= '3.10'.",
             ) from None
+
+    def settled(self, requirement: Requirement) -> str | None:
+        """Return it with no marker, for another interpreter to install, or None if this one does not need it."""
+        bare = copy(requirement)
+        bare.marker = None
+        return str(bare) if self.needs(requirement) else None
 
     @cached_property
     def _ranks(self) -> dict[tags.Tag, int]:

@@ -120,10 +120,8 @@ class RequirementSupplier:
     def _for_posing(self, wanted: Iterable[Wanted]) -> Iterator[Wanted]:
         """The native Python installs them, but their markers are about the machine that the build believes it is on."""
         for each in wanted:
-            requirement = parse_requirement(each.text)
-            if self.interpreter.needs(requirement):
-                requirement.marker = None
-                yield replace(each, text=str(requirement))
+            if text := self.interpreter.settled(parse_requirement(each.text)):
+                yield replace(each, text=text)
 
     def with_dependencies(self, planned: PlannedSource) -> PlannedSource:
         """Pin what the source's other package managers, such as cargo, would download."""

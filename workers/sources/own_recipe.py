@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.grids import NO_MATRIX, UsualGrid
@@ -9,6 +10,7 @@ from wheelyard.core.records import Finding
 from wheelyard.core.targets import Target
 from wheelyard.recipes.model import Keys, Recipe
 from wheelyard.recipes.reading import parse_recipe, parse_toml, recipe_table_in
+from wheelyard.workers.cibuildwheel.archs import linux_platforms_in
 from wheelyard.workers.cibuildwheel.translation import NOWHERE, translate
 from wheelyard.workers.sources.project_files import read_text, read_toml, value_at
 
@@ -37,18 +39,28 @@ def find_recipe(
             report(Finding.warning("not-honoured", message))
     if written := _written_recipe(tree):
         return written
-    for name in _CIBUILDWHEEL_FILES:
-        if (table := value_at(read_toml(tree, name), "tool", "cibuildwheel")) is not None:
-            settings = read_toml(tree, "pyproject.toml") | {"tool": {"cibuildwheel": table}}
-            recipe = translate(settings, target, tree, report, leave_out=leave_out, admins=admins, allowed=allowed)
-            return recipe, f"[tool.cibuildwheel] in {name}"
+    if found := _cibuildwheel_table(tree):
+        settings = read_toml(tree, "pyproject.toml") | {"tool": {"cibuildwheel": found[0]}}
+        recipe = translate(settings, target, tree, report, leave_out=leave_out, admins=admins, allowed=allowed)
+        return recipe, f"[tool.cibuildwheel] in {found[1]}"
     return Recipe(), None
 
 
-def usual_grid(given: Recipe | None, tree: Path) -> UsualGrid:
-    """Return the [matrix] of an admin's recipe, over that of the source's own if the build follows both."""
-    own = _written_recipe(tree) if given is None or given.inherit else None
-    return (given.matrix.grid if given else NO_MATRIX).over(own[0].matrix.grid if own else NO_MATRIX)
+def usual_grid(given: Recipe | None, tree: Path, *, is_sdist: bool) -> UsualGrid:
+    """Return the [matrix] of an admin's recipe, over the source's own choice if the build follows both."""
+    given = given or Recipe(inherit=True)
+    own = NO_MATRIX
+    if given.inherit and (written := _written_recipe(tree)):
+        own = written[0].matrix.grid
+    # An sdist's CI is somebody else's, and an admin's image is for one processor.
+    elif given.inherit and not (is_sdist or given.image) and (found := _cibuildwheel_table(tree)):
+        own = UsualGrid(linux_platforms=linux_platforms_in(found[0]))
+    return given.matrix.grid.over(own)
+
+
+def _cibuildwheel_table(tree: Path) -> tuple[Any, str] | None:
+    tables = ((value_at(read_toml(tree, name), "tool", "cibuildwheel"), name) for name in _CIBUILDWHEEL_FILES)
+    return next((found for found in tables if found[0] is not None), None)
 
 
 def _written_recipe(tree: Path) -> tuple[Recipe, str] | None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from wheelyard.core.addresses import AllowedAddresses
-from wheelyard.core.channels import RELEASE
+from wheelyard.core.channels import RELEASE, RefKind
 from wheelyard.core.files import remove_tree
 from wheelyard.core.records import Finding, StepName
 from wheelyard.core.targets import Target
@@ -73,7 +73,8 @@ def fetch_source(run: BuildRun) -> FetchResult:
         fetched_at = min(fetched_at, fetched.moved_on_at or fetched_at)
         _record_source(run, fetched)
         tree = SourceTree(context, fetched.source)
-        target = run.host.choose_target(usual_grid(request.recipe, tree.path))
+        usual = usual_grid(request.recipe, tree.path, is_sdist=fetched.ref.kind is RefKind.SDIST)
+        target = run.host.choose_target(usual)
         planning = plan_source(run.with_target(target), fetched, tree)
         plan = planning.planned.plan
         if planning.origin:

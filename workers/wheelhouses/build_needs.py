@@ -9,6 +9,7 @@ from packaging.version import Version
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.recipes.requirements import Search, name_in
 from wheelyard.workers.platforms.registry import PLATFORMS
+from wheelyard.workers.requirements.resolver import parse_requirement
 from wheelyard.workers.wheelhouses.catalogue import Catalogue
 from wheelyard.workers.wheelhouses.history import EarlierBuild
 from wheelyard.workers.wheelhouses.releases import SourceRelease
@@ -32,8 +33,11 @@ class BuildNeeds:
         self._known: dict[tuple[str, ...], dict[str, Selected]] = {}
 
     def of(self, release: SourceRelease, asked: Sequence[str] = ()) -> dict[str, Selected]:
-        ours = PLATFORMS[release.interpreter.target.platform].repair_requirements
-        texts = tuple(sorted({*release.facts.build_requires, *asked, *ours}))
+        interpreter = release.interpreter
+        wanted = {*release.facts.build_requires, *asked, *PLATFORMS[interpreter.target.platform].repair_requirements}
+        if interpreter.target.spec.emulation:  # as the build will judge their markers
+            wanted = {settled for text in wanted if (settled := interpreter.settled(parse_requirement(text)))}
+        texts = tuple(sorted(wanted))
         if any("@" in text for text in texts):  # whether a URL may be followed depends on whose it is
             return self._select(texts, release)
         if texts not in self._known:

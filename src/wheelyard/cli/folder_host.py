@@ -32,14 +32,14 @@ class OutputFolder:
         self._written: dict[Path, str] = {}
 
     def place_for(self, wheel: Artifact, variant: str, target: Target) -> Path:
-        """Use a subfolder if the name is taken: by a wheel of another variant, or an abi3 wheel of another Python."""
+        """Use a subfolder if the name is taken: by a wheel of another variant, Python or platform."""
         folder = self.path
         with suppress(OSError, InputError):
             earlier = read_lock((folder / (wheel.filename + LOCK_SUFFIX)).read_bytes(), wheel.filename)
             if earlier.inputs.variant != variant:
                 folder /= variant
-        taken = self._written.setdefault(folder / wheel.filename, wheel.sha256) != wheel.sha256
-        return (folder / target.abi if taken else folder) / wheel.filename
+        paths = [folder / inner / wheel.filename for inner in ("", target.abi, f"{target.abi}-{target.platform}")]
+        return next((path for path in paths if self._written.setdefault(path, wheel.sha256) == wheel.sha256), paths[-1])
 
 
 class CommandGrid:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from wheelyard.core.grids import split_values
-from wheelyard.core.targets import LINUX, PLATFORMS
+from wheelyard.core.targets import ANY_PLATFORM, LINUX
 
 Gpu = Annotated[bool, typer.Option("--gpu", help="Build with CUDA.")]
 Cpu = Annotated[bool, typer.Option("--cpu", help="Build without CUDA. With --gpu or --cuda, build both.")]
@@ -18,7 +18,7 @@ Against = Annotated[
     typer.Option(metavar="NAME==VERSION", help="A framework to compile against, or `none`; repeat it for several."),
 ]
 Platforms = Annotated[
-    list[str] | None, typer.Option(help=f"{' or '.join(PLATFORMS)}; repeat it for several.", show_default=LINUX)
+    list[str] | None, typer.Option(help=f"{ANY_PLATFORM}; repeat it for several.", show_default=LINUX)
 ]
 
 

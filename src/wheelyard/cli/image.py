@@ -9,7 +9,7 @@ from wheelyard.cli.grid_flags import fields_of
 from wheelyard.cli.output import print_log_line
 from wheelyard.core.grids import Axes, GridRequest
 from wheelyard.core.progress import Progress
-from wheelyard.core.targets import DEFAULT_PYTHON, LINUX, PYTHONS, Target
+from wheelyard.core.targets import ANY_PLATFORM, DEFAULT_PYTHON, LINUX, PYTHONS, Target
 
 app = typer.Typer(no_args_is_help=True, help="List, assemble and refresh builder images.")
 
@@ -34,7 +34,7 @@ def build_images(
     cuda: Annotated[
         list[str] | None, typer.Option(help="Include this CUDA toolkit, as in 12.8; repeat it for several.")
     ] = None,
-    platform: Annotated[str | None, typer.Option(help="The wheels' platform.", show_default=LINUX)] = None,
+    platform: Annotated[str | None, typer.Option(help=f"{ANY_PLATFORM}.", show_default=LINUX)] = None,
 ) -> None:
     """Assemble the builder and test images now, so that the first build does not wait for them."""
     from wheelyard.core.settings import load_settings

@@ -10,8 +10,9 @@ from urllib.parse import unquote
 
 import typer
 
-from wheelyard.core.platforms import SPECS
-from wheelyard.core.records import Build, BuildList, Diagnosis, Problem, Severity, Status, StepStatus, Verdict
+from wheelyard.core.channels import install_command
+from wheelyard.core.platforms import SPECS, spec_of_wheel
+from wheelyard.core.records import Build, BuildList, Diagnosis, Problem, Severity, Status, StepStatus, Verdict, Wheel
 from wheelyard.core.targets import LINUX, Target, cuda_of
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
@@ -65,7 +66,7 @@ def print_build(build: Build, server: str | None = None) -> None:
     reused = ", reused" if build.reused else ""
     typer.echo(f"{build.project} for {target_name(build)}: {status}{reused}" + (f" ({times})" if times else ""))
     for wheel in build.wheels:
-        use = f"not published; it is at {wheel.url}" if wheel.rejected else wheel.install_command
+        use = f"not published; it is at {wheel.url}" if wheel.rejected else _how_to_install(wheel)
         typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {use}")
     if build.download_totals:
         typer.echo(f"  {typer.style('downloads', fg='cyan')} {build.download_totals}")
@@ -89,6 +90,16 @@ def print_build(build: Build, server: str | None = None) -> None:
         places = [file.url.removeprefix("file://") for file in build.files]
         typer.echo(f"  To look into it: wheelyard shell {shlex.quote(unquote(places[0]))}")
         typer.echo("".join(f"  {unquote(place)}\n" for place in places[1:]), nl=False)
+
+
+def _how_to_install(wheel: Wheel) -> str:
+    spec = spec_of_wheel(wheel.filename)
+    if not (spec and spec.is_cross_compiled):
+        return wheel.install_command
+    if not wheel.url.startswith("file:"):
+        return f"It installs only on {spec.title}. There, run:\n  {wheel.install_command}"
+    path, command = unquote(wheel.url.removeprefix("file://")), install_command(wheel.filename, wheel.filename)
+    return f"It installs only on {spec.title}. Copy it there from {path.rpartition('/')[0]}, and run:\n  {command}"
 
 
 def _print_additions(build: Build, server: str | None) -> None:

@@ -32,7 +32,7 @@ def shell(
     cpu: Cpu = False,
     cuda: Annotated[str | None, typer.Option(metavar="VERSION", help="A CUDA version, which implies --gpu.")] = None,
     against: Against = None,
-    platform: Annotated[str, typer.Option(help="The wheel's platform.")] = targets.LINUX,
+    platform: Annotated[str, typer.Option(help=f"{targets.ANY_PLATFORM}.")] = targets.LINUX,
     recipe: RecipeOption = None,
     command: Annotated[
         str | None, typer.Option("--command", "-c", help="Run this command, and exit with its code.")

@@ -14,7 +14,7 @@ from wheelyard.core.wheelhouses import FromSource
 
 File = Annotated[Path, typer.Argument(help="A requirements.txt, a pylock.toml or a pyproject.toml.")]
 Python = Annotated[str, typer.Option(help="The Python version that is to install it.")]
-Platform = Annotated[str, typer.Option(help=" or ".join(targets.PLATFORMS) + ".")]
+Platform = Annotated[str, typer.Option(help=f"{targets.ANY_PLATFORM}.")]
 FromSourceNames = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME|all", help="Build this package even if it has a wheel; repeat it for several."),

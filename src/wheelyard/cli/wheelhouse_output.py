@@ -7,6 +7,7 @@ import typer
 
 from wheelyard.cli.output import print_json, print_problem, safe_text, styled_severity, styled_status
 from wheelyard.core.addresses import local_path_of
+from wheelyard.core.platforms import SPECS
 from wheelyard.core.wheelhouses import Origin, Package, PackageState, Wheelhouse
 from wheelyard.wheels.wheelhouse_report import counts_of, reasons_of, title_of
 
@@ -38,7 +39,9 @@ def _lines(wheelhouse: Wheelhouse) -> Iterator[str]:
             yield f"{label}: {local_path_of(url) or url}"
     if wheelhouse.install_command:
         is_packed = wheelhouse.archive_url and not wheelhouse.requirements_url
-        yield f"To install it{', unpack it and run' if is_packed else ''}:\n  {wheelhouse.install_command}"
+        spec = SPECS.get(wheelhouse.platform)
+        where = f" on {spec.title}" if spec and spec.is_cross_compiled else ""
+        yield f"To install it{where}{', unpack it and run' if is_packed else ''}:\n  {wheelhouse.install_command}"
 
 
 def _package_lines(package: Package) -> Iterator[str]:

@@ -78,9 +78,12 @@ class UsualGrid:
 
     axes: Axes = ALL_OPEN
     exclusions: tuple[Axes, ...] = ()
+    # What the default platform, Linux, stands for where only the defaults ask for it.
+    linux_platforms: tuple[str, ...] = ()
 
     def over(self, lower: "UsualGrid") -> "UsualGrid":
-        return UsualGrid(self.axes.over(lower.axes), lower.exclusions + self.exclusions)
+        linux = self.linux_platforms or lower.linux_platforms
+        return UsualGrid(self.axes.over(lower.axes), lower.exclusions + self.exclusions, linux)
 
 
 NO_MATRIX = UsualGrid()
@@ -103,6 +106,8 @@ class GridRequest:
                 raise
             origin = f"The recipe's [matrix] sets {', '.join(sorted(others))}; a request can replace each list."
             raise InputError(error.code, error.message, f"{error.hint} {origin}") from None
+        if not (self.asked.platform or usual.axes.platform):
+            possible = list(dict.fromkeys(each for cell in possible for each in _on_each(usual.linux_platforms, cell)))
         exclusions = [each for each in usual.exclusions if not each.named.keys() <= self.asked.named.keys()]
         targets = [target for target in possible if not any(each.covers(target) for each in exclusions)]
         if not targets:
@@ -187,6 +192,12 @@ def _covers_frameworks(wanted: Iterable[str], own: Iterable[str]) -> bool:
     """Each name must be among the target's, in one of the series listed for it."""
     matched = {text.partition("==")[0] for text in wanted if any(f"{each}.".startswith(f"{text}.") for each in own)}
     return matched == {text.partition("==")[0] for text in wanted}
+
+
+def _on_each(linux_platforms: Iterable[str], cell: Target) -> list[Target]:
+    """A cell that none of the platforms can build stays as it is."""
+    others = [replace(cell, platform=name) for name in linux_platforms if cell.platform == LINUX]
+    return [each for each in others if not each.refusal] or [cell]
 
 
 def _possible_cells(cells: list[Target], required: Axes) -> list[Target]:

@@ -72,6 +72,11 @@ class PlatformSpec:
     limits: str = ""
 
     @property
+    def machine(self) -> str:
+        """What `uname -m` prints in its builds."""
+        return self.triplet.partition("-")[0]
+
+    @property
     def is_cross_compiled(self) -> bool:
         return bool(self.cross_layers)
 
@@ -182,7 +187,7 @@ WINDOWS_AMD64 = PlatformSpec(
     "Python before 3.10, or with GPU on.",
 )
 
-SPECS = {spec.name: spec for spec in (LINUX_X86_64, WINDOWS_AMD64, LINUX_AARCH64)}
+SPECS = {spec.name: spec for spec in (LINUX_X86_64, LINUX_AARCH64, WINDOWS_AMD64)}
 # The platform that builder images run on, and the default for wheels.
 NATIVE = LINUX_X86_64
 

@@ -15,6 +15,7 @@ DEFAULT_PYTHON = "3.12"
 PYTHONS = NATIVE.pythons
 LINUX = NATIVE.name
 PLATFORMS = tuple(SPECS)
+ANY_PLATFORM = f"{', '.join(PLATFORMS[:-1])} or {PLATFORMS[-1]}"
 CPU = "cpu"
 
 # The oldest NVIDIA driver for each major version of CUDA. Before CUDA 11, it is that of the last minor version.

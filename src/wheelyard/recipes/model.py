@@ -211,7 +211,7 @@ class Override(Keys):
     python: Many[values.PythonSelector] = ()
     """Versions, or ranges such as "<3.8"."""
     platform: Many[values.Platform] = ()
-    """linux_x86_64 or win_amd64."""
+    """linux_x86_64, linux_aarch64 or win_amd64."""
     gpu: Gpu = Gpu()
 
     @model_validator(mode="after")
@@ -233,7 +233,7 @@ class Selection(Table):
     against: Annotated[tuple[str, ...], values.one_or_many({"type": "string"})] | None = None
     """Frameworks, as in "torch==2.11". Versions of one name are alternatives, and different names multiply."""
     platform: Annotated[tuple[str, ...], values.one_or_many({"type": "string"})] | None = None
-    """linux_x86_64 or win_amd64."""
+    """linux_x86_64, linux_aarch64 or win_amd64."""
 
     @field_validator(*vars(ALL_OPEN), mode="before")
     @classmethod

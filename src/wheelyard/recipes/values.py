@@ -16,7 +16,7 @@ from wheelyard.core.frameworks import Framework
 from wheelyard.core.hosts import parse_host
 from wheelyard.core.limits import LARGEST_RECIPE
 from wheelyard.core.requirements import read_requirement
-from wheelyard.core.targets import PLATFORMS, cuda_version_in, parse_platform, parse_python
+from wheelyard.core.targets import ANY_PLATFORM, cuda_version_in, parse_platform, parse_python
 from wheelyard.core.toolchains import GCCS, GLIBCS, USUAL_CUDAS
 from wheelyard.recipes.pip_lines import FILE_OPTIONS, parse_line, render_line, shown
 
@@ -178,7 +178,7 @@ def _platform(text: str) -> str:
     try:
         return parse_platform(text)
     except InputError:
-        raise ValueError(f"{text[:40]!r} is not a supported platform; choose {' or '.join(PLATFORMS)}") from None
+        raise ValueError(f"{text[:40]!r} is not a supported platform; choose {ANY_PLATFORM}") from None
 
 
 def _url(text: str) -> str:

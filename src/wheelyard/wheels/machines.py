@@ -33,7 +33,10 @@ SYSTEMS = {
     "Amazon Linux 2023": "2.34",
     "Amazon Linux 2": "2.26",
 }
-OTHER_SYSTEMS = ("Windows", "macOS", "Alpine Linux")
+OTHER_SYSTEMS = (
+    *("Ubuntu 24.04 on Arm", "Amazon Linux 2023 on Graviton", "Docker on an Apple laptop"),
+    *("Windows", "macOS", "Alpine Linux"),
+)
 # If none is named. It has the oldest glibc on which wheels of the default build work.
 ASSUMED_SYSTEM = f"glibc {DEFAULT_GLIBC}"
 
@@ -47,7 +50,13 @@ _ARCHITECTURES = {
     "s390x": r"s390",
     "riscv64": r"risc-?v",
     "loongarch64": r"loong",
+    "x86_64": r"x86[_-]64|\b(amd64|x64|intel)\b",
 }
+# Processors, and EC2's instance types such as c7g.large.
+_ARM_SERVER = r"\b(graviton ?[0-9]?|grace|g[hb][23]00|altra|axion|cobalt|neoverse|[a-z]{1,2}[0-9]g[dne]{0,2}\.\w+)\b"
+_MAC = r"\b(mac|macos|macosx|macbook|darwin|os x|apple)\b"
+_LINUX_GUEST = r"\b(docker|podman|colima|orbstack|container|linux|ubuntu|debian)\b"
+_SAYS_NO_SYSTEM = r"\b(an?|on|in|aws|ec2|nvidia|desktop|laptop|silicon|pro|air|m[1-9])\b|\W"
 _TAG_LINE = re.compile(r"^[ \t]*((?:cp|py|pp|graalpy)[0-9]+-\w+-\w+)[ \t\r]*$", re.MULTILINE)
 _LONGEST_REPORT = 256 << 10
 _NO_CUDA = ("none", "no", "cpu", "n/a")
@@ -58,7 +67,8 @@ class MachineDescription(BaseModel, extra="forbid"):
     python: _Short = Field(default="", examples=["3.12"])
     system: _Short = Field(
         default="",
-        description=f"An operating system's name, or a glibc version. By default, Linux with {ASSUMED_SYSTEM}.",
+        description="An operating system's name or a glibc version, and the processor unless it is x86-64. "
+        f"By default, Linux with {ASSUMED_SYSTEM}.",
         examples=["Ubuntu 22.04"],
     )
     driver: _Short = Field(default="", description="The NVIDIA driver's version, if any.", examples=["550.54"])
@@ -146,17 +156,23 @@ def _read_pip_debug(text: str) -> tuple[tuple[tags.Tag, ...], str]:
 def _read_system(text: str) -> list[str]:
     text = text if text.strip() else ASSUMED_SYSTEM
     words = " ".join(_RHEL_FAMILY.sub("rhel", _FILLER.sub(" ", " ".join(text.lower().split()))).split())
-    architecture = next((name for name, said in _ARCHITECTURES.items() if re.search(said, words)), "x86_64")
+    usual = "aarch64" if re.search(f"{_ARM_SERVER}|{_MAC}", words) else "x86_64"
+    architecture = next((name for name, said in _ARCHITECTURES.items() if re.search(said, words)), usual)
     known = (glibc for name, glibc in SYSTEMS.items() if re.search(rf"{re.escape(name.lower())}(?![0-9])", words))
     stated = re.search(r"(?:^|libc[^0-9]*)(2\.[0-9]{1,2})\b|\) (2\.[0-9]{1,2})$", words)
     if glibc := (stated[1] or stated[2]) if stated else next(known, None):
         return manylinux_platforms(int(glibc.split(".")[1]), architecture)
     if "windows" in words:
         return [{"aarch64": "win_arm64", "i686": "win32"}.get(architecture, "win_amd64")]
-    if re.search(r"\b(mac|macos|macosx|macbook|darwin|os x)\b", words):
-        return ["macosx_11_0_arm64", "macosx_10_9_x86_64"]
     if re.search(r"alpine|musl", words):
         return [f"musllinux_1_2_{architecture}"]
+    if re.search(_MAC, words) and not re.search(_LINUX_GUEST, words):
+        return ["macosx_11_0_arm64", "macosx_10_9_x86_64"]
+    machine = [*_ARCHITECTURES.values(), _ARM_SERVER, _MAC]
+    if re.search("|".join(machine), words) and not re.sub(
+        "|".join([*machine, _LINUX_GUEST, _SAYS_NO_SYSTEM]), "", words
+    ):
+        return _read_system(f"{ASSUMED_SYSTEM} {architecture}")
     raise InputError(
         "bad-machine",
         f"The system {text!r} is not one that Wheelyard knows.",

@@ -67,10 +67,11 @@ def render_pylock(wheelhouse: Wheelhouse, *, by_url: bool = False) -> str:
         )
         for package, wheel in _wheels(wheelhouse)
     ]
+    linux = f"sys_platform == 'linux' and platform_machine == '{target.spec.machine}'"
     lock = pylock.Pylock(
         lock_version=Version("1.0"),
         # Even pure wheels have other dependencies elsewhere.
-        environments=[Marker(f"sys_platform == '{'win32' if '__win' in target.spec.virtual_packages else 'linux'}'")],
+        environments=[Marker(linux if target.spec.is_linux else "sys_platform == 'win32'")],
         requires_python=SpecifierSet(f"=={target.version}.*"),
         created_by="wheelyard",
         packages=packages,
