@@ -54,7 +54,7 @@ class CompilerCache:
             self._download(packs)
         stored = self._context.resources.layers.layers(image.layers, self._context.progress)
         given = frozenset().union(*(_headers_in(each) for each in (*installed, *(layer.folder for layer in stored))))
-        toolchain = [layer.digest for layer in image.layers if layer.role is not LayerRole.PYTHON]
+        toolchain = [layer.digest for layer in image.layers if layer.kind is not LayerRole.PYTHON]
         # nvcc's host compiler gets its flags from the wrappers, where ccache does not see them.
         flags = [plan.cflags, plan.cxxflags, self._lock.revision]
         arguments: dict[str, object] = {

@@ -5,8 +5,8 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-from wheelyard.core.errors import BuildFailedError, ServiceError
-from wheelyard.core.files import digest_of, sha256_of
+from wheelyard.core.errors import BuildFailedError, InputError, ServiceError
+from wheelyard.core.files import digest_of, is_inside, sha256_of
 from wheelyard.core.kept_folders import kept_folder
 from wheelyard.core.platforms import NATIVE, Emulation
 from wheelyard.images.emulated import GUEST_FILES, PRELOADED
@@ -60,6 +60,14 @@ def python_disguise(runner: JobRunner, builder: Image) -> list[Mount]:
     native, arm = map(runner.mount_of, layers)
     name, mounts = f"python{layers[0].name.rpartition('-')[2]}", []
     for pattern in (f"include/{name}", f"lib/{name}/_sysconfigdata_*_linux_*-linux-gnu.py"):
-        hidden = min(native.source.glob(pattern)).relative_to(native.source)
-        mounts.append(Mount(min(arm.source.glob(pattern)), f"{native.target}/{hidden}"))
+        hidden = _file_in(native.source, pattern).relative_to(native.source)
+        mounts.append(Mount(_file_in(arm.source, pattern), f"{native.target}/{hidden}"))
     return mounts
+
+
+def _file_in(layer: Path, pattern: str) -> Path:
+    """An edited lock can name any package, and a mount would follow its link out of the layer."""
+    if found := [path for path in layer.glob(pattern) if is_inside(layer, path)]:
+        return min(found)
+    message = f"The layer {layer.name} has no {pattern}."
+    raise InputError("image-assembly-failed", message, "Use the unedited lock that came with the wheel.")
