@@ -62,7 +62,7 @@ def report_unused(options: Options, platform: PlatformSpec, notes: Notes) -> Non
     if parts := ", ".join(dict.fromkeys(others))[:1000]:
         message = (
             f"These parts of [tool.cibuildwheel] do not apply to this build: {parts}. "
-            f"Wheelyard builds CPython wheels for {ANY_PLATFORM}, as --python and --platform ask. "
+            f"Wheelyard builds CPython wheels for {ANY_PLATFORM}, as --python, --platform and `archs` ask. "
             "Keep cibuildwheel for other wheels."
         )
         notes.report(Finding.info("cibuildwheel-other-builds", message))

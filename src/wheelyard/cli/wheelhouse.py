@@ -7,7 +7,6 @@ import typer
 
 from wheelyard.cli.connection import AsJson
 from wheelyard.cli.rebuild import parse_hosts
-from wheelyard.cli.wheelhouse_output import print_wheelhouse
 from wheelyard.core import targets
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.wheelhouses import FromSource
@@ -45,6 +44,7 @@ def wheelhouse(
 
     from wheelyard.cli.wheelhouse_destination import destination_for
     from wheelyard.cli.wheelhouse_folder import make_here
+    from wheelyard.cli.wheelhouse_output import print_wheelhouse
     from wheelyard.core.settings import load_settings
     from wheelyard.recipes.requirement_sets.reading import read_local
 
