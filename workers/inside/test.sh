@@ -21,6 +21,8 @@ fi
 site=(/tmp/venv/lib/python*/site-packages)
 cp "$scripts/only_installed.py" "$site/_only_installed.py"
 echo "import _only_installed; _only_installed.guard('$_packages')" >"$site/_only_installed.pth"
-bash -e -c "$_command"
-# A project's own tests often pass on its pure-Python fallback.
-python "$scripts/import_check.py" --report /wheels/*.whl || true
+# A project's own tests often pass on its pure-Python fallback, so a report follows. Its Python is slow to start under
+# qemu, so that starts now and waits.
+set -o pipefail
+exec 3>&1
+{ bash -e -c "$_command" >&3 3>&- && echo; } | { python "$scripts/import_check.py" --wait --report /wheels/*.whl || true; }

@@ -1,7 +1,8 @@
-"""Usage: import_check.py [--report] WHEEL... Imports the wheels' top-level packages and compiled modules.
+"""Usage: import_check.py [--wait] [--report] WHEEL... Imports the wheels' top-level packages and compiled modules.
 
 Each is imported in a process of its own, and gets a line `import NAME: OUTCOME`, which the worker reads.
 --report is for after a project's own test: it tries only the compiled modules, and never fails.
+--wait imports nothing until a line of input has come.
 """
 
 import importlib
@@ -275,8 +276,12 @@ def main(arguments):
     del sys.path[0]
     if arguments[:1] == ["--child"]:
         run_child(*arguments[1:])
-    only_report = arguments[:1] == ["--report"]
-    wheels = [Wheel(filename) for filename in arguments[only_report:]]
+    only_report = "--report" in arguments
+    wheels = [Wheel(filename) for filename in arguments if not filename.startswith("--")]
+    if "--wait" in arguments:
+        if not sys.stdin.readline():
+            return 0
+        sys.path_importer_cache.clear()
     if only_report and any(wheel.extensions or wheel.libraries for wheel in wheels):
         print(REPORT_HEADING)
     elif not only_report and not any(wheel.modules for wheel in wheels):
