@@ -62,9 +62,14 @@ def _times_of(root: Path, name: str, rounds: int) -> list[float]:
     return [*map(median, zip(*runs, strict=True)), compiling.seconds or 0]
 
 
+def _rows(name: str, native: float, cross: float, emulated: float) -> Iterator[Row]:
+    yield Row(f"{name} for Arm, beside x86-64", cross, native, 1.5)
+    yield Row(f"{name} for Arm, beside its compile under qemu", cross, emulated, 0.2)
+
+
 def arm(root: Path, rounds: int) -> Iterator[Row]:
-    times = {name: _times_of(root, name, rounds) for name in SMALL}
-    times["Small projects"] = list(map(geometric_mean, zip(*times.values(), strict=True)))
-    for name, (native, cross, emulated) in times.items():
-        yield Row(f"{name} for Arm, beside x86-64", cross, native, 1.5)
-        yield Row(f"{name} for Arm, beside its compile under qemu", cross, emulated, 0.2)
+    times = []
+    for name in SMALL:
+        times.append(_times_of(root, name, rounds))
+        yield from _rows(name, *times[-1])
+    yield from _rows("Small projects", *map(geometric_mean, zip(*times, strict=True)))
