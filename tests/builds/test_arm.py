@@ -1,5 +1,6 @@
 """Wheels for Arm: cross-compiled in an image that poses as an Arm machine, and tried by Arm's Python under qemu."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -84,7 +85,7 @@ def test_a_real_project_passes_its_own_tests_and_is_reproducible(wheelyard, tmp_
 
     assert (outcome.warnings, outcome.build["verdict"]) == ([], "reproducible")
     assert outcome.wheel.name.endswith("_aarch64.whl")
-    assert (" passed" in outcome.log) == bool(suite)
+    assert bool(re.search(r"^\d+ passed", outcome.log, re.MULTILINE)) == bool(suite)
 
 
 MESON = {
