@@ -189,3 +189,24 @@ def test_no_other_part_of_the_workers_asks_for_it(asking, homes):
     askers = {name for name, text in files.items() if re.search(asking, text)}
     assert askers, "the pattern no longer matches even its own code"
     assert {name for name in askers if not name.startswith(homes)} == set()
+
+
+def test_an_arm_build_for_an_old_glibc_takes_headers_from_a_wheel_for_a_newer_one(pipeline, server):
+    tags = [f"py3-none-manylinux_2_28_{machine}" for machine in ("x86_64", "aarch64")]
+    for tag in tags:
+        server.add_wheel("dep", "1.0", tag=tag, more={"dep/include/dep.h": ""})
+    pipeline.sandbox.binary = None
+    pipeline.write_recipe('requires = "dep"\nglibc = "2.17"')
+    assert pipeline.run(platform="linux_aarch64").error is None
+    assert [pin.filename for pin in pipeline.lock_file.inputs.requirements] == [f"dep-1.0-{tag}.whl" for tag in tags]
+
+
+def test_the_markers_of_an_arm_builds_constraints_see_arm(pipeline, server):
+    for version in ("1.0", "2.0", "3.0"):
+        server.add_wheel("dep", version)
+    pipeline.sandbox.binary = None
+    limits = "dep<3; platform_machine == 'aarch64'\ndep<2; platform_machine == 'x86_64'"
+    (pipeline.project / "limits.txt").write_text(limits)
+    pipeline.write_recipe('requires = ["dep", "-c limits.txt"]')
+    assert pipeline.run(platform="linux_aarch64").error is None
+    assert [pin.version for pin in pipeline.lock_file.inputs.requirements] == ["2.0"]

@@ -2,7 +2,7 @@
 
 import time
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -52,6 +52,7 @@ class RequirementSupplier:
         self._context = context
         self._builder = builder
         self._allowed = allowed
+        self._refresh = refresh
         self._indexes = Indexes(context.index, allowed, context.at_hand)
         self._cache = context.settings.cache
         self._oldest = time.time() - (0 if refresh else context.settings.resolution_hours * 3600)
@@ -115,13 +116,14 @@ class RequirementSupplier:
         usual = ("pip", "setuptools", "wheel") if not plan.uses_backend else ("pip",) if plan.before_build else ()
         ours = map(Wanted, (*usual, *self._platform.repair_requirements))
         wanted = [*own, *listed.wanted, *ours]
-        return replace(listed, wanted=tuple(self._for_posing(wanted) if self._platform.spec.emulation else wanted))
+        return replace(listed, wanted=self._for_posing(wanted), constraints=self._for_posing(listed.constraints))
 
-    def _for_posing(self, wanted: Iterable[Wanted]) -> Iterator[Wanted]:
+    def _for_posing(self, wanted: Iterable[Wanted]) -> tuple[Wanted, ...]:
         """The native Python installs them, but their markers are about the machine that the build believes it is on."""
-        for each in wanted:
-            if text := self.interpreter.settled(parse_requirement(each.text)):
-                yield replace(each, text=text)
+        if not self._platform.spec.emulation:
+            return tuple(wanted)
+        settled = ((each, self.interpreter.settled(parse_requirement(each.text))) for each in wanted)
+        return tuple(replace(each, text=text) for each, text in settled if text)
 
     def with_dependencies(self, planned: PlannedSource) -> PlannedSource:
         """Pin what the source's other package managers, such as cargo, would download."""
@@ -158,9 +160,14 @@ class RequirementSupplier:
                 return None
         spec = self._platform.spec
         search = next((each.search for each in listed.wanted if each.name == pin.name), listed.search)
+        # The native wheel was chosen for the image's glibc, which may be newer than the build's.
+        setup = replace(self._builder.setup, glibc=self._native.interpreter.glibc)
+        of_twins = RequirementSupplier(
+            self._context, Builder(self._context, setup), self._allowed, refresh=self._refresh
+        )
         with suppress(BuildFailedError):
             for twin in (
-                self._resolve_without_building(Requirements((Wanted(f"{pin.name}=={pin.version}", search),))) or ()
+                of_twins._resolve_without_building(Requirements((Wanted(f"{pin.name}=={pin.version}", search),))) or ()
             ):
                 if twin.name == pin.name and isinstance(twin, WheelPin) and spec_of_wheel(twin.filename) is spec:
                     return twin
