@@ -330,3 +330,17 @@ def test_a_test_requirement_with_no_arm_wheel_is_cross_built_and_a_build_require
     project = scripted_project(tmp_path / "app", script, requires=["markupsafe==2.1.1"], recipe=recipe)
     lock = wheelyard.build(project, *ARM).lock
     assert ["source" in part["requirements"][0] for part in (lock["inputs"], lock["tested"])] == [True, True]
+
+
+@long
+def test_a_script_that_imports_the_module_may_have_its_own_pythonpath_and_folder(wheelyard, tmp_path):
+    after = """
+        import os, subprocess, sys
+        if "bdist_wheel" in sys.argv:
+            env = dict(os.environ, PYTHONPATH=os.path.abspath("build/lib.linux-aarch64-cpython-312"))
+            assert subprocess.check_output([sys.executable, "stubs.py"], env=env) == b"42\\n"
+    """
+    project = c_project(tmp_path / "app")
+    write(project, {"stubs.py": "import os\nos.chdir('build')\nimport demo\nprint(demo.answer())"})
+    write(project, {"setup.py": (project / "setup.py").read_text() + textwrap.dedent(after)})
+    assert wheelyard.build(project, *ARM).code == 0

@@ -4,11 +4,12 @@
  * processor. It is compiled for both processors, so the children of emulated programs get the same.
  *
  * The compiler defines MACHINE, ELF_MACHINE, QEMU, PROCESSOR and GUEST_FILES.
- * Nothing here allocates memory, since it may run between vfork and exec.
+ * Only the constructors allocate memory, since the rest may run between vfork and exec.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
@@ -38,6 +39,15 @@ __attribute__((constructor)) static void find_libc(void) {
     libc_spawn = dlsym(RTLD_NEXT, "posix_spawn");
     libc_spawnp = dlsym(RTLD_NEXT, "posix_spawnp");
     libc_execvpe = dlsym(RTLD_NEXT, "execvpe");
+}
+
+/* A build often replaces PYTHONPATH for a script that imports what it has made. That script needs `posing/` most. */
+__attribute__((constructor)) static void keep_python_posing(void) {
+    const char *posing = getenv("WHEELYARD_POSING"), *own = getenv("PYTHONPATH") ?: "";
+    if (!posing || strstr(own, posing) || strncmp(program_invocation_short_name, "python", 6) != 0) return;
+    char both[strlen(own) + strlen(posing) + 2];
+    strcpy(stpcpy(stpcpy(both, own), *own ? ":" : ""), posing);
+    setenv("PYTHONPATH", both, 1);
 }
 
 static int start_natively(const char *path, char *const argv[], const struct start *how) {

@@ -12,6 +12,8 @@ from types import ModuleType
 X86_64 = b"\x3e\x00"
 NATIVE_SUFFIX = machinery.EXTENSION_SUFFIXES[0]
 NATIVE_DLOPEN = _ctypes.dlopen
+# Unlike getcwd, this does not fail in a folder that was removed.
+FIRST_FOLDER = os.readlink("/proc/self/cwd")  # noqa: PTH115
 
 
 def leave_if_foreign(path: str) -> None:
@@ -29,6 +31,7 @@ def leave_if_foreign(path: str) -> None:
         arguments = os.fsdecode(file.read()).split("\0")[1:-1]
     folders = [os.environ.get("PYTHONPATH", ""), *(folder for folder in sys.path if folder.endswith("site-packages"))]
     python = os.environ["WHEELYARD_EMULATED_PYTHON"]
+    os.chdir(FIRST_FOLDER)
     os.execve(python, [python, *arguments], dict(os.environ, PYTHONPATH=os.pathsep.join(folders)))
 
 

@@ -21,6 +21,7 @@ from wheelyard.workers.runtime.paths import SCRIPT_FOLDER
 from wheelyard.workers.sandbox.interface import Mount
 
 _SYSROOT = f"{LINUX_AARCH64.triplet}/sysroot/usr"
+_POSING = f"{SCRIPT_FOLDER}/posing"
 
 
 class Arm(Linux):
@@ -37,7 +38,7 @@ class Arm(Linux):
 
     def build_setup(self, target: Target, image: Image) -> JobSetup:
         return super().build_setup(target, image) + JobSetup(
-            env={"PYTHONPATH": f"{SCRIPT_FOLDER}/posing", "WHEELYARD_EMULATED_PYTHON": _python_in(image)},
+            env={"PYTHONPATH": _POSING, "WHEELYARD_POSING": _POSING, "WHEELYARD_EMULATED_PYTHON": _python_in(image)},
             # A native compiler adds this by itself.
             ldflags=[f"-Wl,-rpath,{image.layer(LayerRole.ARM_COMPILER).prefix}/lib"],
             wrappers={"before_compiler": "for_arm.sh"},
