@@ -310,6 +310,11 @@ def test_binaries_for_the_builder_are_reported(wheelyard, tmp_path):
     [
         ("compile('a.so', ''); import ctypes; ctypes.CDLL('./a.so')", "not-cross-compilable", "own process loads a.so"),
         (
+            "compile('a.so', ''); import ctypes, sys; sys.argv[0] = 'setup.py'; ctypes.CDLL('./a.so')",
+            "not-cross-compilable",
+            "own process loads a.so",
+        ),
+        (
             "compile('libx.so', '', compiler='x86_64-conda-linux-gnu-gcc'); compile('a.so', '', '-L/project', '-lx')",
             "not-cross-compilable",
             "libx.so is for x86-64",

@@ -86,7 +86,7 @@ case $PWD/$source in
 */CMakeTmp/* | */CMakeScratch/* | */CompilerId* | */meson-private/* | */conftest.*) exit $status ;;
 esac
 if ((status)) && [[ $dropped ]]; then
-    echo "Wheelyard dropped $dropped. If this code needs newer instructions, name their level in cflags, as with -march=x86-64-v3." >&2
+    echo "Wheelyard dropped $dropped. If this code needs newer instructions, name their level in cflags, as with -march=x86-64-v3, or -march=armv8.2-a for Arm." >&2
 fi
 subject=${source:-$output}
 [[ $subject ]] || exit $status

@@ -25,4 +25,4 @@ echo "import _only_installed; _only_installed.guard('$_packages')" >"$site/_only
 # qemu, so that starts now and waits.
 set -o pipefail
 exec 3>&1
-{ bash -e -c "$_command" >&3 3>&- && echo; } | { python "$scripts/import_check.py" --wait --report /wheels/*.whl || true; }
+{ bash -e -c "$_command" >&3 3>&- && echo; } | { python "$scripts/import_check.py" --wait --report /wheels/*.whl || cat >/dev/null; }

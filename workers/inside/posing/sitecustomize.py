@@ -25,7 +25,8 @@ def leave_if_foreign(path: str) -> None:
     if not header.startswith(b"\x7fELF") or header[18:] == X86_64:
         return
     # The backend would repeat the whole build, and a script from standard input cannot be read twice.
-    if sys.argv[0] in ("", "-") or sys.argv[0].endswith("call_backend.py"):
+    script = getattr(sys.modules["__main__"], "__file__", "")  # setuptools changes sys.argv
+    if sys.argv[0] in ("", "-") or script.endswith("call_backend.py"):
         raise ImportError(f"the build's x86-64 Python cannot load {path}, which is for {os.uname().machine}")
     with open("/proc/self/cmdline", "rb") as file:  # noqa: PTH123
         arguments = os.fsdecode(file.read()).split("\0")[1:-1]
