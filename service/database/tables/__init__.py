@@ -1,0 +1,43 @@
+"""The tables that Wheelyard writes, a file for each subject. A change needs a migration in `alembic/versions`."""
+
+from wheelyard.service.database.tables.access import ReplyRow, SignInRow, TokenRow
+from wheelyard.service.database.tables.base import now
+from wheelyard.service.database.tables.builds import (
+    BuildRow,
+    DownloadRow,
+    KeptFileRow,
+    LogChunkRow,
+    StepRow,
+    columns_of,
+)
+from wheelyard.service.database.tables.installation import FactRow, SigningKeyRow, WorkerRow
+from wheelyard.service.database.tables.notices import NoticeRow
+from wheelyard.service.database.tables.projects import WHEELHOUSES, DistributionRow, ProjectRow
+from wheelyard.service.database.tables.wheelhouses import PackageJobRow, PackageRow, UploadRow, WheelhouseRow
+from wheelyard.service.database.tables.wheels import ListingRow, WheelRow
+
+__all__ = [
+    "WHEELHOUSES",
+    "BuildRow",
+    "DistributionRow",
+    "DownloadRow",
+    "FactRow",
+    "KeptFileRow",
+    "ListingRow",
+    "LogChunkRow",
+    "NoticeRow",
+    "PackageJobRow",
+    "PackageRow",
+    "ProjectRow",
+    "ReplyRow",
+    "SignInRow",
+    "SigningKeyRow",
+    "StepRow",
+    "TokenRow",
+    "UploadRow",
+    "WheelRow",
+    "WheelhouseRow",
+    "WorkerRow",
+    "columns_of",
+    "now",
+]

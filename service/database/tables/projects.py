@@ -1,0 +1,50 @@
+"""Registered projects, and the distribution names that they own."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON, Text
+from sqlmodel import Field, SQLModel
+
+from wheelyard.core.targets import DEFAULT_PYTHON, LINUX
+from wheelyard.service.database.tables.base import now
+
+# The project of every wheelhouse's builds. It is not a valid name, so no request can find or add it.
+WHEELHOUSES = "(wheelhouses)"
+
+
+class ProjectRow(SQLModel, table=True):
+    __tablename__ = "project"
+
+    id: int = Field(default=None, primary_key=True)
+    name: str = Field(unique=True)
+    source: str
+    recipe: str | None = Field(default=None, sa_type=Text)
+    release_pattern: str = "*"
+    # The default matrix, and the globs of the branches and tags whose pushes queue it.
+    pythons: list[str] = Field(default_factory=lambda: [DEFAULT_PYTHON], sa_type=JSON)
+    gpu: list[bool] = Field(default_factory=lambda: [False], sa_type=JSON)
+    platforms: list[str] = Field(default_factory=lambda: [LINUX], sa_type=JSON)
+    push_branches: list[str] = Field(default_factory=list, sa_type=JSON)
+    push_tags: list[str] = Field(default_factory=list, sa_type=JSON)
+    public_badge: bool = False
+    verify: str = "releases"
+    require_reproducible: bool = False
+    # For `cpu` and `gpu`: the bytes per job with which a build succeeded after running out of memory.
+    learned_memory: dict[str, int] | None = Field(default=None, sa_type=JSON)
+    notify_url: str | None = None
+    # These three secrets are stored unhashed, because the service must use them. No response includes them.
+    notify_secret: str | None = None
+    webhook_secret: str | None = None
+    credential: dict[str, str] | None = Field(default=None, sa_type=JSON)
+    # When a worker last took one of its builds.
+    last_turn_at: datetime | None = None
+    created_at: datetime = Field(default_factory=now)
+
+
+class DistributionRow(SQLModel, table=True):
+    """A distribution name belongs to the first project that publishes it."""
+
+    __tablename__ = "distribution"
+
+    name: str = Field(primary_key=True)
+    project_id: int = Field(foreign_key="project.id", index=True)
