@@ -15,6 +15,7 @@ from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import Throttle
 from wheelyard.service.api import (
     builds,
+    calls,
     logs,
     matrices,
     projects,
@@ -65,6 +66,7 @@ def create_app(service: Service) -> FastAPI:
     api: tuple[ModuleType, ...] = (
         index,
         builds,
+        calls,
         logs,
         matrices,
         reproducing,

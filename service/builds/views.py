@@ -21,6 +21,7 @@ from wheelyard.service.builds.downloads import all_downloads
 from wheelyard.service.builds.follow_ups import has_bundle
 from wheelyard.service.builds.outlook import Outlook
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow
+from wheelyard.service.outbox.calls import calls_of
 
 _STEPS = {
     Task.BUILD: tuple(StepName),
@@ -121,6 +122,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
     for task in session.exec(select(BuildRow).where(col(BuildRow.of_build).in_(current)).order_by(col(BuildRow.id))):
         tasks[task.of_build][task.task] = task
     outlook = Outlook(session, rows)
+    calls = calls_of(session, [row.id for row in rows])
     return [
         Build.model_validate(
             {
@@ -133,6 +135,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
                 if any(map(has_bundle, [row, *tasks[row.id].values()]))
                 else None,
                 "wheels": wheels[row.id],
+                "calls": calls.get(row.id, []),
                 "files": [
                     {"name": name, "url": f"{base_url}/api/v1/builds/{row.id}/files/{name}"} for name in row.files
                 ],

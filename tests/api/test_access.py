@@ -48,6 +48,7 @@ ALLOWED = {
     "build": """
         POST /api/v1/builds, POST /api/v1/builds/{build_id}/cancel, POST /api/v1/builds/{build_id}/retry,
         POST /api/v1/matrices/{matrix}/retry, POST /matrices/{matrix}/retry,
+        POST /api/v1/builds/{build_id}/retry-calls, POST /builds/{build_id}/retry-calls,
         GET /api/v1/projects/{name}/refs, GET /builds/new, POST /builds, POST /builds/{build_id}/cancel,
         POST /builds/{build_id}/retry, POST /builds/{build_id}/follow-up, POST /api/v1/builds/{build_id}/verify,
         POST /api/v1/builds/{build_id}/bundle, GET /api/v1/builds/{build_id}/bundle, POST /builds/{build_id}/refresh,

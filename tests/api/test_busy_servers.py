@@ -17,8 +17,9 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.remotes import Transport
 from wheelyard.core.retry_after import seconds_to_wait
 from wheelyard.core.settings import Settings
-from wheelyard.service.database.tables import NoticeRow, now
-from wheelyard.service.publishing.notices import send_due_notices
+from wheelyard.service.builds.notices import NOTICE
+from wheelyard.service.database.tables import CallRow, now
+from wheelyard.service.outbox.sending import send_due_calls
 from wheelyard.workers.sources.remote import Remote
 
 
@@ -94,6 +95,6 @@ def test_a_notification_is_put_off_as_asked(site, server, asked, minutes):
     site.claim().finish(BuildFailedError("build-failed", "It broke.", "Mend it."))
     server.failures["/hook"], server.retry_after = 1, asked
     with httpx.Client(verify=False) as client:
-        send_due_notices(site.service, client)
+        send_due_calls(site.service, client, NOTICE)
     with site.service.db.reading() as session:
-        assert round((session.exec(select(NoticeRow.due_at)).one() - now()) / timedelta(minutes=1)) == minutes
+        assert round((session.exec(select(CallRow.due_at)).one() - now()) / timedelta(minutes=1)) == minutes

@@ -13,8 +13,9 @@ from sqlmodel import update
 
 from support.service import Site, problem
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.service.database.tables import NoticeRow, ProjectRow, now
-from wheelyard.service.publishing.notices import send_due_notices
+from wheelyard.service.builds.notices import NOTICE
+from wheelyard.service.database.tables import CallRow, ProjectRow, now
+from wheelyard.service.outbox.sending import send_due_calls
 from wheelyard.service.triggers.pushes import Forge, authenticate
 
 KEY = bytes(range(32))
@@ -139,10 +140,10 @@ def test_a_notification_is_signed_and_retried_until_delivered(site, server):
     server.failures["/hook"] = 1
     with httpx.Client() as client:
         for expected_posts in (1, 2, 2):
-            send_due_notices(site.service, client)
+            send_due_calls(site.service, client, NOTICE)
             assert len(server.posts) == expected_posts
             with site.service.db.writing() as session:
-                session.exec(update(NoticeRow).values(due_at=now()))
+                session.exec(update(CallRow).where(CallRow.due_at > now()).values(due_at=now()))
     (first, _), (headers, body) = server.posts
     assert headers["webhook-signature"] == standard(first["webhook-id"], headers["webhook-timestamp"], body)
     assert json.loads(body)["event"] == "build.finished"

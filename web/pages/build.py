@@ -10,6 +10,7 @@ from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Status, Task
 from wheelyard.recipes.additions import change_for_additions
 from wheelyard.recipes.changes import render_change
+from wheelyard.service.access.principals import Role
 from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import requests, views
@@ -17,6 +18,7 @@ from wheelyard.service.builds.downloads import notable_downloads
 from wheelyard.service.builds.fixing import apply_fix, describe_fix, keep_additions, unkept_additions
 from wheelyard.service.catalogue import comparison
 from wheelyard.service.database.tables import BuildRow
+from wheelyard.service.outbox import calls
 from wheelyard.web import log_view
 from wheelyard.web.forms import FormDep
 from wheelyard.web.rendering import fragment, redirect, render
@@ -119,6 +121,13 @@ def retry_build(request: Request, build_id: int, who: Builder, service: ServiceD
         requests.retry_build(session, who, build_id)
     service.broker.wake()
     return redirect(request, f"/builds/{build_id}")
+
+
+@router.post("/retry-calls")
+def retry_calls(request: Request, build_id: int, who: Builder, service: ServiceDep) -> Response:
+    with service.db.writing() as session:
+        calls.retry_calls(session, views.find_build(session, who, build_id, Role.BUILD))
+    return redirect(request, f"/builds/{build_id}#calls")
 
 
 @router.post("/fix")

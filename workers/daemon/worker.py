@@ -18,15 +18,17 @@ from wheelyard.service.builds import claims
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import WorkerRow, now
 from wheelyard.service.fleet import heartbeats
-from wheelyard.service.publishing.notices import send_due_notices
+from wheelyard.service.outbox.kinds import Kind
+from wheelyard.service.outbox.sending import send_due_calls
 from wheelyard.workers.daemon.attempt import Attempt, WorkerStoppingError
+from wheelyard.workers.daemon.call_kinds import CALL_KINDS
 from wheelyard.workers.daemon.local_cleanup import collect_garbage
 from wheelyard.workers.daemon.sweeping import remove_leftovers
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox import machine
 
 _LONGEST_SWEEP_SECONDS = 5
-_NOTICE_SECONDS = 1
+_OUTBOX_SECONDS = 1
 _GC_WHEN_FULL_SECONDS = 300
 _log = logging.getLogger(__name__)
 
@@ -70,7 +72,8 @@ class Worker:
         often = min(self._settings.lease_seconds / 2, _LONGEST_SWEEP_SECONDS)
         for chore in (self._report_in, self._sweep, self._remove_leftovers, self._collect_garbage):
             self._repeat(chore, often)
-        self._repeat(self._send_notices, _NOTICE_SECONDS)
+        for kind in CALL_KINDS:
+            self._keep_sending(kind)
         try:
             celery.Worker(
                 hostname=self._name,
@@ -195,5 +198,8 @@ class Worker:
             size = sum(removal.size for removal in removed)
             _log.info("Retention removed %d things, %.1f MB", len(removed), size / 1e6, extra={"bytes": size})
 
-    def _send_notices(self) -> None:
-        send_due_notices(self._service, self._resources.downloader.client)
+    def _keep_sending(self, kind: Kind) -> None:
+        def send_calls() -> None:
+            send_due_calls(self._service, self._resources.downloader.client, kind)
+
+        self._repeat(send_calls, _OUTBOX_SECONDS)

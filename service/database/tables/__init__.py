@@ -11,7 +11,7 @@ from wheelyard.service.database.tables.builds import (
     columns_of,
 )
 from wheelyard.service.database.tables.installation import FactRow, SigningKeyRow, WorkerRow
-from wheelyard.service.database.tables.notices import NoticeRow
+from wheelyard.service.database.tables.outbox import CallRow
 from wheelyard.service.database.tables.projects import WHEELHOUSES, DistributionRow, ProjectRow
 from wheelyard.service.database.tables.wheelhouses import PackageJobRow, PackageRow, UploadRow, WheelhouseRow
 from wheelyard.service.database.tables.wheels import ListingRow, WheelRow
@@ -19,13 +19,13 @@ from wheelyard.service.database.tables.wheels import ListingRow, WheelRow
 __all__ = [
     "WHEELHOUSES",
     "BuildRow",
+    "CallRow",
     "DistributionRow",
     "DownloadRow",
     "FactRow",
     "KeptFileRow",
     "ListingRow",
     "LogChunkRow",
-    "NoticeRow",
     "PackageJobRow",
     "PackageRow",
     "ProjectRow",

@@ -13,6 +13,7 @@ from wheelyard import __version__
 from wheelyard.cli import (
     administer,
     build,
+    calls,
     doctor,
     explain,
     image,
@@ -42,6 +43,7 @@ for command in (
     provenance.provenance,
     submit.submit,
     explain.explain,
+    calls.calls,
     shell.shell,
     doctor.doctor,
 ):

@@ -224,6 +224,23 @@ class KeptFile(BaseModel, frozen=True):
     url: str
 
 
+class CallStatus(StrEnum):
+    WAITING = auto()
+    SENT = auto()
+    FAILED = auto()  # it is not tried again until someone asks
+
+
+class Call(BaseModel, frozen=True):
+    """A call to an outside service."""
+
+    kind: str
+    title: str
+    status: CallStatus
+    tries: int = 0
+    error: str | None = Field(default=None, description="Why its last try failed.")
+    next_try_at: datetime | None = None
+
+
 class Build(BaseModel, frozen=True):
     id: int
     project: str
@@ -254,6 +271,7 @@ class Build(BaseModel, frozen=True):
     wheelhouse: int | None = Field(default=None, description="The wheelhouse that it works for.")
     follow_ups: list[FollowUp] = Field(default=[], description="The latest task of each kind about this build.")
     bundle_url: str | None = None
+    calls: list[Call] = Field(default=[], description="Its calls to outside services, such as its notification.")
     added: list[Addition] = Field(default=[], description="The packages that Wheelyard added by itself.")
     downloads: list[Download] = Field(
         default=[], description="What the build asked to download. Only `GET /builds/{id}` and the `end` event fill it."

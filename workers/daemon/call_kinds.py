@@ -1,0 +1,5 @@
+"""The kinds of call that workers send from the outbox. Each gets a thread, so a slow one holds up no other."""
+
+from wheelyard.service.builds.notices import NOTICE
+
+CALL_KINDS = (NOTICE,)
