@@ -10,7 +10,7 @@ from sqlmodel import Session, col, delete, select, update
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError
 from wheelyard.core.records import Status, StepStatus, Task, Verdict
 from wheelyard.core.settings import Settings
-from wheelyard.core.tags import is_for_several_pythons
+from wheelyard.core.tags import is_for_several_pythons, is_sdist
 from wheelyard.core.targets import CPU
 from wheelyard.service.builds import follow_ups
 from wheelyard.service.builds.downloads import forget_downloads
@@ -162,7 +162,7 @@ def _builds_one_wheel_for_all(session: Session, build: BuildRow) -> bool:
     earlier = select(BuildRow.id).where(BuildRow.project_id == build.project_id, BuildRow.status == Status.SUCCEEDED)
     last = earlier.where(BuildRow.task == Task.BUILD).order_by(col(BuildRow.id).desc()).limit(1).scalar_subquery()
     names = session.exec(select(WheelRow.filename).where(WheelRow.build_id == last)).all()
-    return bool(names) and all(map(is_for_several_pythons, names))
+    return bool(names) and all(is_sdist(name) or is_for_several_pythons(name) for name in names)
 
 
 def owner_name(build: BuildRow) -> str:

@@ -60,6 +60,7 @@ class WheelFilter:
     channel: str | None = None
     listed_only: bool = False
     before: int | None = None
+    with_sdists: bool = False
 
 
 def readable_wheels(who: Principal) -> SelectOfScalar[WheelRow]:
@@ -79,6 +80,7 @@ def search_wheels(
     """
     query = readable_wheels(who).where(col(WheelRow.rejected) == false(), col(WheelRow.removed_at).is_(None))
     query = query.where(~col(WheelRow.channel).startswith(OF_WHEELHOUSE))
+    query = query if wanted.with_sdists else query.where(col(WheelRow.filename).endswith(".whl"))
     query, position = containing_words(session, query, wanted.words)
     if who.readable_projects is not None and not wanted.distribution:
         names = session.exec(readable_names(who)).all()
@@ -142,7 +144,7 @@ def describe_published(session: Session, rows: Sequence[WheelRow], base_url: str
             row.model_dump()
             | describe_wheel(row, base_url).model_dump()
             | {
-                "tags": sorted(map(str, parse_wheel_filename(row.filename)[3])),
+                "tags": [] if row.is_sdist else sorted(map(str, parse_wheel_filename(row.filename)[3])),
                 "index_url": base_url + index_path(row.channel, row.variant),
                 "listed": not (row.unlisted_reason or row.removed_at)
                 and (row.channel, row.variant, row.filename) in listed,

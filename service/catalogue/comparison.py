@@ -52,7 +52,7 @@ def compare_builds(service: Service, who: Principal, first_id: int, second_id: i
                 f"Builds {first_id} and {second_id} belong to different projects.",
                 "Choose two builds of the same project.",
             )
-        first, second = (stored_wheels_of(session, build) for build in builds)
+        first, second = ([row for row in stored_wheels_of(session, each) if not row.is_sdist] for each in builds)
         project = session.get_one(ProjectRow, builds[0].project_id).name
     store = service.artifacts
     inputs = compare_locks(*(b"".join(store.read(wheels[0].lock_sha256)) for wheels in (first, second)))

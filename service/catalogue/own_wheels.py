@@ -31,8 +31,9 @@ def listed_wheels(session: Session, name: str, channel: str, target: Target) -> 
     """Return what the channel offers of a distribution, in the variant closest to the target's that has any of it."""
     for variant in usable_variants(target):
         place = (ListingRow.channel == channel, ListingRow.variant == variant, ListingRow.distribution == name)
-        if wheels := session.exec(select(WheelRow).join(ListingRow).where(*place).order_by(col(WheelRow.id))).all():
-            return list(wheels)
+        listed = session.exec(select(WheelRow).join(ListingRow).where(*place).order_by(col(WheelRow.id)))
+        if wheels := [row for row in listed if not row.is_sdist]:
+            return wheels
     return []
 
 

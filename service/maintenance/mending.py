@@ -10,6 +10,7 @@ from wheelyard.service.database.tables import BuildRow, WheelRow
 from wheelyard.service.maintenance.ownership import mark_releases
 from wheelyard.storage.interface import Entry
 from wheelyard.wheels.artifacts import read_wheel
+from wheelyard.wheels.sdists import read_sdist
 
 _COLUMNS = {".lock.json": "lock_sha256", ".intoto.json": "provenance_sha256", ".cdx.json": "sbom_sha256"}
 _MOST_CANDIDATES = 20
@@ -20,7 +21,8 @@ def replace_companion(service: Service, wheel: WheelRow, suffix: str) -> Entry |
     store = service.artifacts
     if suffix == ".metadata":
         with suppress(DamagedError):
-            return store.intact(store.add(read_wheel(store.path(wheel.sha256), wheel.filename).content).sha256)
+            read = read_sdist if wheel.is_sdist else read_wheel
+            return store.intact(store.add(read(store.path(wheel.sha256), wheel.filename).content).sha256)
     if (column := _COLUMNS.get(suffix)) is None:
         return None
     with service.db.reading() as session:

@@ -9,12 +9,15 @@ from wheelyard.core.channels import OF_WHEELHOUSE, RELEASE
 from wheelyard.core.damage import DamagedError
 from wheelyard.core.envelopes import sign
 from wheelyard.core.errors import BuildFailedError, CancelledError, ServiceError
+from wheelyard.core.tags import is_sdist
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
 from wheelyard.service.maintenance.ownership import claim_store, database_id, mark_releases
+from wheelyard.service.publishing.sdists import is_outdated_by, require_same_sdist
 from wheelyard.service.publishing.signing import signing_key
 from wheelyard.storage.store import ArtifactStore
 from wheelyard.wheels.artifacts import Delivery, read_wheel
+from wheelyard.wheels.sdists import read_sdist
 
 
 def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[WheelRow]:
@@ -24,8 +27,8 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
     """
     lock_sha256 = store.add(delivery.lock_file).sha256
     rows = []
-    for wheel in delivery.wheels:
-        metadata = read_wheel(store.path(wheel.sha256), wheel.filename)
+    for wheel in delivery.files:
+        metadata = (read_sdist if wheel is delivery.sdist else read_wheel)(store.path(wheel.sha256), wheel.filename)
         rows.append(
             WheelRow(
                 **delivery.facts_of(wheel),
@@ -45,7 +48,7 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
         )
     with claim.writing() as (session, _):
         own_id, key = database_id(session), signing_key(session)
-    for row, wheel in zip(rows, delivery.wheels, strict=True):
+    for row, wheel in zip(rows, delivery.files, strict=True):
         if delivery.describe and not delivery.rejection:
             statement, sbom = delivery.describe(wheel)
             row.provenance_sha256, row.sbom_sha256 = store.add(sign(statement, key)).sha256, store.add(sbom).sha256
@@ -69,6 +72,8 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
                 row.unlisted_reason = delivery.rejection or "It was built for a wheelhouse, which has its own index."
             session.add_all(rows)
             return rows
+        if delivery.sdist:
+            require_same_sdist(session, build, rows[-1])
         build.channel, build.variant = delivery.channel, delivery.variant
         for row in rows:
             _claim_name(session, row.distribution, build.project_id)
@@ -102,7 +107,7 @@ def _add_to_index(session: Session, build: BuildRow, wheel: WheelRow, fetched_at
 
     Outside the release channel, it replaces the older listings for the same target or tags.
     """
-    target = f"{build.python}/{build.platform}"
+    target = "sdist" if wheel.is_sdist else f"{build.python}/{build.platform}"
     query = select(ListingRow).where(
         ListingRow.channel == wheel.channel,
         ListingRow.variant == wheel.variant,
@@ -139,6 +144,10 @@ def _competes(listing: ListingRow, wheel: WheelRow, target: str) -> bool:
 
     Tags can change between commits. If both stayed listed, pip would choose by tag instead of taking the newer.
     """
+    if is_sdist(listing.filename):
+        return wheel.is_sdist or is_outdated_by(listing.filename, wheel)
+    if wheel.is_sdist:
+        return False
     shared_tags = parse_wheel_filename(listing.filename)[3] & parse_wheel_filename(wheel.filename)[3]
     return listing.target == target or bool(shared_tags)
 

@@ -8,6 +8,7 @@ from typing import Any
 from packaging.version import Version
 
 from wheelyard.core.channels import file_path
+from wheelyard.core.tags import is_sdist
 from wheelyard.service.database.tables import WheelRow
 
 JSON = "application/vnd.pypi.simple.v1+json"
@@ -58,7 +59,8 @@ def project_page(name: str, wheels: Sequence[WheelRow], root: str, media_type: s
             "url": root + file_path(wheel.sha256, wheel.filename),
             "hashes": {"sha256": wheel.sha256},
             "requires-python": wheel.requires_python,
-            "core-metadata": {"sha256": wheel.metadata_sha256},
+            # An sdist's PKG-INFO need not list its requirements, and an installer would believe it.
+            "core-metadata": not is_sdist(wheel.filename) and {"sha256": wheel.metadata_sha256},
             "yanked": wheel.yanked or wheel.yanked is not None,
             "size": wheel.size,
             "upload-time": media_type == JSON and wheel.created_at.strftime(TIME_FORMAT),

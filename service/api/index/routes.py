@@ -30,6 +30,7 @@ _PAGE_COLUMNS = [
     getattr(WheelRow, name)
     for name in ("filename", "sha256", "metadata_sha256", "version", "requires_python", "yanked", "size", "created_at")
 ]
+_COMPANIONS = (".metadata", ".lock.json", ".intoto.json", ".cdx.json")
 _WHEELHOUSE = "/index/wheelhouse/{wheelhouse_id}"
 _INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
 
@@ -95,9 +96,10 @@ for _prefix in _INDEXES:
 
 @router.api_route("/files/{sha256}/{filename}", methods=METHODS)
 def download(request: Request, sha256: str, filename: str, who: Reader, service: ServiceDep) -> Response:
-    """Serve a wheel, or its `.metadata` (PEP 658), `.lock.json`, `.intoto.json` or `.cdx.json` companion file."""
-    stem, _, companion = filename.rpartition(".whl")
-    query = catalogue.readable_wheels(who).where(WheelRow.sha256 == sha256, WheelRow.filename == f"{stem}.whl")
+    """Serve a wheel or an sdist, or one of its companion files, such as `.metadata` (PEP 658)."""
+    companion = next((suffix for suffix in _COMPANIONS if filename.endswith(suffix)), "")
+    name = filename.removesuffix(companion)
+    query = catalogue.readable_wheels(who).where(WheelRow.sha256 == sha256, WheelRow.filename == name)
     with service.db.reading() as session:
         present = col(WheelRow.removed_at).is_(None).desc()
         wheel = session.exec(query.order_by(present, col(WheelRow.rejected), col(WheelRow.id))).first()

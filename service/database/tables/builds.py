@@ -55,6 +55,7 @@ class BuildRow(SQLModel, table=True):
     # The request's `verify`. None means that the project's setting applies.
     verify: bool | None = None
     refresh: bool = False
+    with_sdist: bool = False
     # For a verification: the worker and machine that compiled the wheel, and since when it has waited for another.
     built_on: dict[str, str] | None = Field(default=None, sa_type=JSON)
 

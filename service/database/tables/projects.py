@@ -26,6 +26,8 @@ class ProjectRow(SQLModel, table=True):
     platforms: list[str] = Field(default_factory=lambda: [LINUX], sa_type=JSON)
     push_branches: list[str] = Field(default_factory=list, sa_type=JSON)
     push_tags: list[str] = Field(default_factory=list, sa_type=JSON)
+    # Whether the builds of a pushed tag make an sdist.
+    sdist: bool = False
     public_badge: bool = False
     verify: str = "releases"
     require_reproducible: bool = False

@@ -6,13 +6,14 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, Index, UniqueConstraint, text
 from sqlmodel import Field, SQLModel
 
+from wheelyard.core.tags import is_sdist
 from wheelyard.service.database.tables.base import now
 
 _STORED = text("removed_at IS NULL")
 
 
 class WheelRow(SQLModel, table=True):
-    """A wheel that a build made. Its bytes, its METADATA and its lock are in the artifact store."""
+    """A wheel or an sdist that a build made. Its bytes, its metadata and its lock are in the artifact store."""
 
     __tablename__ = "wheel"
     __table_args__ = (
@@ -55,6 +56,10 @@ class WheelRow(SQLModel, table=True):
     inputs: list[str] = Field(default_factory=list, sa_type=JSON)
     created_at: datetime = Field(default_factory=now)
     removed_at: datetime | None = None
+
+    @property
+    def is_sdist(self) -> bool:
+        return is_sdist(self.filename)
 
     @property
     def files(self) -> list[str]:

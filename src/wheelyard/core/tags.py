@@ -7,6 +7,11 @@ from packaging import tags
 _LEGACY_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
+def is_sdist(filename: str) -> bool:
+    """A build's files are its wheels, and at most one sdist."""
+    return not filename.endswith(".whl")
+
+
 def is_for_several_pythons(wheel_name: str) -> bool:
     python, abi = wheel_name.split("-")[-3:-1]
     return abi.startswith("abi3") or (abi == "none" and python.startswith("py"))

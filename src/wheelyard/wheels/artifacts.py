@@ -52,6 +52,12 @@ class Delivery:
     # The permission flags that `wheelyard rebuild` needs for this lock.
     rebuild_flags: Sequence[str] = ()
     against: Sequence[str] = ()
+    # What the wheels were built from, if the request asked for one.
+    sdist: Artifact | None = None
+
+    @property
+    def files(self) -> list[Artifact]:
+        return [*self.wheels, *filter(None, [self.sdist])]
 
     def facts_of(self, wheel: Artifact) -> dict[str, Any]:
         verdict = {"rejected": self.rejection is not None, "unlisted_reason": self.rejection}
