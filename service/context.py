@@ -6,6 +6,7 @@ from wheelyard.core.installation import installation_id
 from wheelyard.core.settings import Settings
 from wheelyard.service.broker import Broker
 from wheelyard.service.database.connection import Database
+from wheelyard.service.database.encryption.lifecycle import prepare_encryption
 from wheelyard.service.database.migrate import migrate
 from wheelyard.service.database.space import keep_spare_room
 from wheelyard.service.database.tables import FactRow
@@ -28,6 +29,13 @@ class Service:
 
 
 def open_service(settings: Settings) -> Service:
+    service = open_service_without_key(settings)
+    prepare_encryption(service.db)
+    return service
+
+
+def open_service_without_key(settings: Settings) -> Service:
+    """For the commands that must work when the secret key is missing."""
     migrate(settings)
     keep_spare_room(settings)
     return Service(settings, Database(settings), ArtifactStore(settings), Broker(settings))

@@ -10,6 +10,8 @@ from sqlalchemy.exc import InternalError, OperationalError
 from sqlmodel import Session
 
 from wheelyard.core.settings import Settings
+from wheelyard.service.database.encryption.key_ring import KeyPlace, KeyRing
+from wheelyard.service.database.encryption.state import use_ring
 
 DATABASE_FILE = "wheelyard.db"
 
@@ -93,8 +95,10 @@ def _writes(connection: Connection) -> bool:
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, keys: KeyRing | None = None) -> None:
         self.engine = open_engine(settings)
+        self.keys = keys or KeyRing(KeyPlace(settings))
+        use_ring(self.engine, self.keys)
         self._writer = self.engine.execution_options(writes=True)
 
     @contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from sqlalchemy import Table, literal, select
 from sqlalchemy.exc import DatabaseError
 from sqlmodel import Session
 
@@ -96,6 +97,40 @@ def shrink(db: Database) -> None:
             # A database of an earlier version can shrink only by a rewrite, after which it is like a new one.
             connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
         connection.executescript("PRAGMA busy_timeout=200; PRAGMA wal_checkpoint(TRUNCATE)")  # a backup may be reading
+
+
+def erase_old_values(db: Database, tables: list[Table], *, however_long: bool) -> bool:
+    """Rewrite the database, so that replaced values are in neither its free space nor SQLite's journal.
+
+    Return False if that cannot be done now: the disk lacks room, or another process keeps a transaction open.
+    """
+    with db.reading() as session:
+        used = [table.name for table in tables if session.scalar(select(literal(1)).select_from(table).limit(1))]
+    if not used:
+        return True
+    if db.engine.name != "sqlite":
+        return _rewrite_tables(db, used)
+    with suppress(sqlite3.OperationalError), _connected(db) as connection:
+        size = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
+        if (however_long or size[0] < _LARGEST_REWRITE) and 2 * size[0] < shutil.disk_usage(_folder_of(db)).free:
+            connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM; PRAGMA busy_timeout=5000")
+            is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            return not is_busy
+    return False
+
+
+def _rewrite_tables(db: Database, names: list[str]) -> bool:
+    quote = db.engine.dialect.identifier_preparer.quote
+    with closing(db.engine.raw_connection()) as pooled, suppress(db.engine.dialect.loaded_dbapi.OperationalError):
+        connection = pooled.driver_connection
+        pooled.detach()
+        assert connection is not None
+        connection.autocommit = True
+        connection.execute("SET lock_timeout = '5s'")
+        # ANALYZE replaces the sample values in PostgreSQL's statistics.
+        connection.execute(f"VACUUM (FULL, ANALYZE) {', '.join(map(quote, names))}")
+        return True
+    return False
 
 
 def _folder_of(db: Database) -> Path:

@@ -1,7 +1,7 @@
 """Backup and restore.
 
 A backup is one tar file with a manifest, the stored files, the projects' records of their downloads, and the database
-as an SQLite file, even if it came from PostgreSQL.
+as an SQLite file, even if it came from PostgreSQL. From format 2 on, the secrets in it are encrypted.
 """
 
 import hashlib
@@ -27,8 +27,12 @@ from wheelyard.core.limits import LARGEST_TEXT_FILE
 from wheelyard.core.records import Status
 from wheelyard.core.settings import Settings
 from wheelyard.core.usage import running_build
-from wheelyard.service.context import Service, open_service
+from wheelyard.service.context import Service, open_service_without_key
 from wheelyard.service.database.connection import DATABASE_FILE, Database
+from wheelyard.service.database.encryption.key_ring import KEY_FILE, KeyPlace, KeyRing
+from wheelyard.service.database.encryption.keys import Key, SecretKeyError
+from wheelyard.service.database.encryption.lifecycle import discard_unreadable_secrets, first_key, mark_fully_encrypted
+from wheelyard.service.database.encryption.state import keys_in_use, record_keys
 from wheelyard.service.database.migrate import migrate
 from wheelyard.service.database.summaries import SUMMARY_TABLES
 from wheelyard.service.database.tables import (
@@ -50,12 +54,15 @@ from wheelyard.storage.interface import Storage
 from wheelyard.storage.kept_records import read_record
 from wheelyard.storage.store import key_of
 
-FORMAT = 1
+FORMAT = 2
 
 _MANIFEST = "manifest.json"
-_SMALL_FILES = ("admin-token", "known_hosts")
+_ADMIN_TOKEN = "admin-token"
+_DATA_FILES = (_ADMIN_TOKEN, "known_hosts")
+_SMALL_FILES = (*_DATA_FILES, KEY_FILE)
 # These tables identify a running installation. A restored copy must get its own workers and ids.
 _LEFT_OUT = {WorkerRow.__tablename__, FactRow.__tablename__}
+_OWN_KEY = {"secret_key": None, "secret_key_file": None}
 _ROWS_AT_ONCE = 200
 
 
@@ -65,17 +72,30 @@ class Contents:
     files: int = 0
     # Files that the database refers to, but that were missing or damaged.
     lacking: list[str] = field(default_factory=list)
+    # The id of the key that the secrets are encrypted with, and whether the backup holds that key.
+    key: str | None = field(default=None, compare=False)
+    has_key: bool = field(default=False, compare=False)
+    # Secrets that a restore had to leave out, for lack of their key.
+    discarded: list[str] = field(default_factory=list)
 
 
-def back_up(service: Service, target: Path) -> Contents:
-    """Write a backup to `target`: a snapshot of the database, and the stored files that it refers to."""
+def back_up(service: Service, target: Path, *, without_key: bool = False) -> Contents:
+    """Write a backup to `target`: a snapshot of the database, and the stored files that it refers to.
+
+    It holds the key only if Wheelyard made that by itself: an admin who never saw the key must be able to restore.
+    """
+    keys = service.db.keys
+    has_key = not (without_key or keys.place.is_given)
+    with service.db.reading() as session:
+        key = keys.find(keys_in_use(session.connection())[0])
     with (
         _working_copy(service.settings, target.parent) as (folder, settings),
-        _opened(settings) as copy,
+        _opened(settings, KeyRing(keys.place, [key])) as copy,
         atomic_file(target, 0o600) as output,
         tarfile.open(fileobj=output, mode="w") as archive,
     ):
         with service.db.reading() as source, copy.writing() as session:
+            record_keys(session.connection(), [key.id])
             _copy_tables(source.connection(), session.connection())
             builds, names = _count_builds(session), needed_files(session)
         manifest = {"format": FORMAT, "version": __version__, "made_at": now().isoformat()}
@@ -85,17 +105,20 @@ def back_up(service: Service, target: Path) -> Contents:
             _follow_retention(live, session)
             lacking = _lacking(service, session, added)
         _add_download_records(archive, service.artifacts.storage)
-        for name in _SMALL_FILES:
+        for name in _DATA_FILES:
             with suppress(FileNotFoundError):
-                add_to_tar(archive, name, (service.settings.data / name).read_bytes())
+                content = (service.settings.data / name).read_bytes()
+                add_to_tar(archive, name, key.encrypt(content.decode()).encode() if name == _ADMIN_TOKEN else content)
+        if has_key:
+            add_to_tar(archive, KEY_FILE, f"{key.text}\n".encode())
         copy.engine.dispose()  # closing it merges the WAL into the database file
         add_to_tar(archive, f"{sha256_of(folder / DATABASE_FILE)}.db", folder / DATABASE_FILE)
         output.flush()
         os.fsync(output.fileno())
-    return Contents(builds, len(added), lacking)
+    return Contents(builds, len(added), lacking, key.id, has_key)
 
 
-def restore(settings: Settings, source: Path) -> Contents:
+def restore(settings: Settings, source: Path, *, without_secrets: bool = False) -> Contents:
     """Restore a backup into an empty installation.
 
     The rows are inserted last, in one transaction, so a failed restore can be run again.
@@ -104,27 +127,66 @@ def restore(settings: Settings, source: Path) -> Contents:
         _working_copy(settings, settings.data, migrated=False) as (folder, copy_settings),
         running_build(settings.data),
     ):
-        service = open_service(settings)
+        service = open_service_without_key(settings)
         with service.db.reading() as session:
             _require_empty(session)
         restored = _unpack(source, service, folder)
         migrate(copy_settings)
-        with _opened(copy_settings) as copy, copy.reading() as old:
+        has_key, keys = (folder / KEY_FILE).exists(), KeyRing(KeyPlace(copy_settings), service.db.keys.place.read())
+        with _opened(copy_settings, keys) as copy:
+            old_key, discarded = _unlock(copy, service.db.keys.place, without_secrets)
+        files = _data_files(folder, keys, without_secrets)
+        with _opened(copy_settings, keys) as copy, copy.reading() as old:
             mark_releases(service.artifacts.storage, live_wheels(old))
             contents = Contents(_count_builds(old), len(restored), _lacking(service, old, restored))
+        contents.has_key, contents.discarded = has_key, discarded
         with service.db.writing() as session:
             own_id = database_id(session)
         claim_store(service.artifacts.storage, own_id)
-        with _opened(copy_settings) as copy, copy.reading() as old, service.db.writing() as session:
+        with _opened(copy_settings, keys) as copy, copy.reading() as old, service.db.writing() as session:
             _require_empty(session)
+            contents.key = first_key(service.db.keys.place, otherwise=old_key).id
+            record_keys(session.connection(), [contents.key])
             _copy_tables(old.connection(), session.connection())
             # The workers of running builds belong to the old installation. Expire their leases, so the builds are
             # requeued.
             session.exec(update(BuildRow).where(col(BuildRow.status) == Status.RUNNING).values(lease_expires_at=now()))
-        for name in _SMALL_FILES:
-            if (folder / name).exists():
-                write_atomically(settings.data / name, (folder / name).read_text(), 0o600)
+        mark_fully_encrypted(service.db)
+        for name, text in files.items():
+            write_atomically(settings.data / name, text, 0o600)
     return contents
+
+
+def _unlock(copy: Database, own_place: KeyPlace, without_secrets: bool) -> tuple[Key | None, list[str]]:
+    """Return the backup's key, if it has one and that is at hand, and the secrets that were given up."""
+    with copy.reading() as session:
+        key_ids = keys_in_use(session.connection())
+    try:
+        return next(map(copy.keys.find, key_ids), None), []
+    except SecretKeyError:
+        if without_secrets:
+            return None, discard_unreadable_secrets(copy)
+        raise SecretKeyError(
+            "no-secret-key",
+            f"The backup's secrets are encrypted with the key {key_ids[0]}. Neither the backup nor {own_place} has it.",
+            "Put that key there, or set WHEELYARD_SECRET_KEY to it, and restore again. If it is lost for good, "
+            "add --without-secrets. The database is still empty.",
+        ) from None
+
+
+def _data_files(folder: Path, keys: KeyRing, without_secrets: bool) -> dict[str, str]:
+    files = {}
+    for name in (name for name in _DATA_FILES if (folder / name).exists()):
+        try:
+            files[name] = keys.decrypt((folder / name).read_text())
+        except SecretKeyError as error:
+            if not without_secrets:
+                raise InputError(
+                    "bad-backup",
+                    f"{name} in the backup is damaged.",
+                    "Give another backup, or add --without-secrets. The database is still empty.",
+                ) from error
+    return files
 
 
 def _unpack(source: Path, service: Service, folder: Path) -> set[str]:
@@ -191,15 +253,15 @@ def _require_empty(session: Session) -> None:
 @contextmanager
 def _working_copy(settings: Settings, parent: Path, *, migrated: bool = True) -> Iterator[tuple[Path, Settings]]:
     with scratch_folder(parent) as folder:
-        copy = settings.model_copy(update={"data": folder, "database_url": None})
+        copy = settings.model_copy(update={"data": folder, "database_url": None, **_OWN_KEY})
         if migrated:
             migrate(copy)
         yield folder, copy
 
 
 @contextmanager
-def _opened(settings: Settings) -> Iterator[Database]:
-    database = Database(settings)
+def _opened(settings: Settings, keys: KeyRing) -> Iterator[Database]:
+    database = Database(settings, keys)
     try:
         yield database
     finally:

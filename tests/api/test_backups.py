@@ -60,9 +60,9 @@ def test_a_damaged_backup_is_refused_and_an_intact_one_still_restores(tmp_path, 
     content[last.offset_data + 5000] ^= damage == "flipped"
     bad.write_bytes({"cut": content[: last.offset], "other": b"text"}.get(damage, content))
     if damage in ("newer", "escaping"):
-        make_tar(bad, {"manifest.json": f'{{"format": {1 + (damage == "newer")}}}', "../escaped": "x"})
+        make_tar(bad, {"manifest.json": f'{{"format": {2 + (damage == "newer")}}}', "../escaped": "x"})
     settings = Settings(data=tmp_path / "new/data")
-    with pytest.raises(InputError, match="format 2" if damage == "newer" else "not a complete backup"):
+    with pytest.raises(InputError, match="format 3" if damage == "newer" else "not a complete backup"):
         backups.restore(settings, bad)
     assert backups.restore(settings, backup).builds == 1
     assert list(tmp_path.rglob("escaped")) == []

@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from sqlalchemy import JSON, Text
+from sqlalchemy import JSON
 from sqlmodel import Field, SQLModel
 
+from wheelyard.service.database.encryption.columns import EncryptedText
 from wheelyard.service.database.tables.base import now
 
 
@@ -40,5 +41,5 @@ class ReplyRow(SQLModel, table=True):
 
     key: str = Field(primary_key=True)
     request_digest: str
-    body: str = Field(sa_type=Text)
+    body: str = Field(sa_type=EncryptedText)
     created_at: datetime = Field(default_factory=now, index=True)

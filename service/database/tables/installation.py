@@ -6,6 +6,8 @@ from datetime import datetime
 from sqlalchemy import BigInteger
 from sqlmodel import Field, Session, SQLModel
 
+from wheelyard.service.database.encryption.columns import EncryptedString
+
 
 class WorkerRow(SQLModel, table=True):
     __tablename__ = "worker"
@@ -34,7 +36,7 @@ class SigningKeyRow(SQLModel, table=True):
     __tablename__ = "signing_key"
 
     id: int = Field(default=None, primary_key=True)
-    private_key: str
+    private_key: str = Field(sa_type=EncryptedString)
 
 
 class FactRow(SQLModel, table=True):

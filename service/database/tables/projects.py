@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from sqlalchemy import JSON, Text
+from sqlalchemy import JSON
 from sqlmodel import Field, SQLModel
 
 from wheelyard.core.targets import DEFAULT_PYTHON, LINUX
+from wheelyard.service.database.encryption.columns import EncryptedJSON, EncryptedString, TextWithUrls
 from wheelyard.service.database.tables.base import now
 
 # The project of every wheelhouse's builds. It is not a valid name, so no request can find or add it.
@@ -18,7 +19,7 @@ class ProjectRow(SQLModel, table=True):
     id: int = Field(default=None, primary_key=True)
     name: str = Field(unique=True)
     source: str
-    recipe: str | None = Field(default=None, sa_type=Text)
+    recipe: str | None = Field(default=None, sa_type=TextWithUrls)
     release_pattern: str = "*"
     # The default matrix, and the globs of the branches and tags whose pushes queue it.
     pythons: list[str] = Field(default_factory=lambda: [DEFAULT_PYTHON], sa_type=JSON)
@@ -33,11 +34,11 @@ class ProjectRow(SQLModel, table=True):
     require_reproducible: bool = False
     # For `cpu` and `gpu`: the bytes per job with which a build succeeded after running out of memory.
     learned_memory: dict[str, int] | None = Field(default=None, sa_type=JSON)
-    notify_url: str | None = None
-    # These three secrets are stored unhashed, because the service must use them. No response includes them.
-    notify_secret: str | None = None
-    webhook_secret: str | None = None
-    credential: dict[str, str] | None = Field(default=None, sa_type=JSON)
+    # These secrets are encrypted and not hashed, because the service must use them. No response includes them.
+    notify_url: str | None = Field(default=None, sa_type=EncryptedString)
+    notify_secret: str | None = Field(default=None, sa_type=EncryptedString)
+    webhook_secret: str | None = Field(default=None, sa_type=EncryptedString)
+    credential: dict[str, str] | None = Field(default=None, sa_type=EncryptedJSON)
     # When a worker last took one of its builds.
     last_turn_at: datetime | None = None
     created_at: datetime = Field(default_factory=now)

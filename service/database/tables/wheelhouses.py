@@ -8,6 +8,7 @@ from sqlmodel import Field, SQLModel
 
 from wheelyard.core.records import Status
 from wheelyard.core.targets import Target
+from wheelyard.service.database.encryption.columns import JSONWithUrls
 from wheelyard.service.database.tables.base import now
 
 
@@ -42,7 +43,7 @@ class UploadRow(SQLModel, table=True):
     __tablename__ = "wheelhouse_upload"
 
     wheelhouse_id: int = Field(default=None, foreign_key="wheelhouse.id", primary_key=True)
-    files: dict[str, str] = Field(sa_type=JSON)
+    files: dict[str, str] = Field(sa_type=JSONWithUrls)
     extras: list[str] = Field(sa_type=JSON)
     groups: list[str] = Field(sa_type=JSON)
 
@@ -57,7 +58,7 @@ class PackageRow(SQLModel, table=True):
     position: int = Field(primary_key=True)
     name: str
     # The PlannedPackage.
-    facts: dict[str, Any] = Field(sa_type=JSON)
+    facts: dict[str, Any] = Field(sa_type=JSONWithUrls)
     # The build that it is waiting for.
     awaits: int | None = Field(default=None, index=True)
     # The hashes of the stored files that it needs: its source until it is built, then its wheel and its lock.
@@ -76,6 +77,6 @@ class PackageJobRow(SQLModel, table=True):
     build_id: int = Field(foreign_key="build.id", primary_key=True)
     job_key: str = Field(index=True)
     # The PlannedPackage and then its tools, as they were when it was queued. Emptied when the build ends.
-    packages: list[dict[str, Any]] = Field(sa_type=JSON)
+    packages: list[dict[str, Any]] = Field(sa_type=JSONWithUrls)
     # The fields that change in a package when it has been built.
     outcome: dict[str, Any] | None = Field(default=None, sa_type=JSON)

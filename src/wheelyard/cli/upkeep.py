@@ -56,9 +56,12 @@ def gc(
 
 def backup(
     file: Annotated[Path, typer.Argument(help="The file to write, or a folder in which to write a timestamped file.")],
+    without_key: Annotated[
+        bool, typer.Option("--without-key", help="Leave out the secret key, which you then keep elsewhere.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Back up the database and the wheels to one file. The service can keep running. The file contains secrets."""
+    """Back up the database and the wheels to one file. The service can keep running."""
     from wheelyard.service.maintenance.backups import back_up
 
     service = _existing_service()
@@ -68,16 +71,30 @@ def backup(
             "backup-exists", f"{file} already exists, and a backup never overwrites a file.", "Choose another name."
         )
     check_out_folder(file.parent)
-    _report(back_up(service, file.absolute()), f"Wrote {file}", file, as_json)
+    contents = back_up(service, file.absolute(), without_key=without_key)
+    note = (
+        "It holds the key to its secrets, so keep it private. --without-key leaves the key out."
+        if contents.has_key
+        else f"To restore its secrets you also need the key {contents.key}, which is in {service.db.keys.place}."
+    )
+    _report(contents, f"Wrote {file}", file, as_json, [note])
 
 
-def restore(file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")], as_json: AsJson = False) -> None:
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")],
+    without_secrets: Annotated[
+        bool, typer.Option("--without-secrets", help="If the backup's key is lost, restore all but its secrets.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Fill an empty installation from a backup."""
     from wheelyard.core.settings import load_settings
     from wheelyard.service.maintenance import backups
 
     settings = load_settings()
-    _report(backups.restore(settings, file), f"Restored into {settings.data}", file, as_json)
+    contents = backups.restore(settings, file, without_secrets=without_secrets)
+    notes = [f"Left out: {name}" for name in contents.discarded]
+    _report(contents, f"Restored into {settings.data}", file, as_json, notes)
 
 
 def check(
@@ -101,7 +118,7 @@ def check(
 def migrate(wait: Annotated[float, typer.Option(help="Seconds to wait for a database that is starting.")] = 0) -> None:
     """Bring the database to this version's schema. Every other command does so too."""
     from wheelyard.core.settings import load_settings
-    from wheelyard.service.database import migrate as migration
+    from wheelyard.service.context import open_service
 
     def is_unreachable(error: BaseException) -> bool:
         return isinstance(error, ServiceError) and error.code == "bad-database"
@@ -112,7 +129,7 @@ def migrate(wait: Annotated[float, typer.Option(help="Seconds to wait for a data
         wait=tenacity.wait_fixed(1),
         reraise=True,
     )
-    retrying(migration.migrate, load_settings())
+    retrying(open_service, load_settings())
     typer.echo("The database is up to date.")
 
 
@@ -133,11 +150,13 @@ def _existing_service() -> "Service":
     return open_service(settings)
 
 
-def _report(contents: "Contents", done: str, file: Path, as_json: bool) -> None:
+def _report(contents: "Contents", done: str, file: Path, as_json: bool, notes: list[str]) -> None:
     if as_json:
         print_json({"file": str(file), **asdict(contents)})
     else:
         typer.echo(f"{done}: {contents.builds} builds, {contents.files} files.")
+        for note in notes:
+            typer.echo(note)
     if contents.lacking:
         typer.echo(f"Missing or damaged, so not in the backup: {list_choices(contents.lacking)}", err=True)
         raise typer.Exit(3)

@@ -79,6 +79,8 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=1, le=65535)
     admin_token: SecretStr | None = None
+    secret_key: SecretStr | None = None
+    secret_key_file: Path | None = None
     open_reads: bool = False
     wheelhouse_role: Literal["admin", "build"] = "admin"
     writes_per_minute: PositiveInt = 20_000
