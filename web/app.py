@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from wheelyard.core.errors import WheelyardError
 from wheelyard.service.access.throttle import Throttle
 from wheelyard.service.api import (
+    audit,
     builds,
     calls,
     logs,
@@ -28,12 +29,14 @@ from wheelyard.service.api import (
     wheels,
     workers,
 )
+from wheelyard.service.api.auditing import Auditing
 from wheelyard.service.api.description import describe_api
 from wheelyard.service.api.feeds import Feeds
 from wheelyard.service.api.front_door import FrontDoor
 from wheelyard.service.api.index import routes as index
 from wheelyard.service.api.index.memo import IndexMemo
 from wheelyard.service.api.problems import problem_of
+from wheelyard.service.audit.drafts import note
 from wheelyard.service.context import Service
 from wheelyard.service.monitoring.build_counts import BuildCounts
 from wheelyard.web.pages import (
@@ -49,6 +52,7 @@ from wheelyard.web.pages import (
     reference,
     wheelhouse_form,
 )
+from wheelyard.web.pages import audit as audit_page
 from wheelyard.web.pages import wheelhouses as wheelhouse_pages
 from wheelyard.web.rendering import redirect, render, site_path
 
@@ -75,15 +79,19 @@ def create_app(service: Service) -> FastAPI:
         webhooks,
         wheels,
         tokens,
+        audit,
         workers,
         state,
     )
     api += (wheelhouses,)
+    pages: tuple[ModuleType, ...]
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
+    pages += (audit_page,)
     for module in (*api, *pages, wheelhouse_form, wheelhouse_pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}
+    app.add_middleware(Auditing, db=service.db)
     app.add_middleware(FrontDoor, settings=service.settings, sections=sections | {"static"})
     app.add_middleware(IndexMemo, settings=service.settings)
     for kind in (WheelyardError, RequestValidationError, HTTPException, DataError, Exception):
@@ -93,6 +101,7 @@ def create_app(service: Service) -> FastAPI:
 
 def _error_response(request: Request, error: Exception) -> Response:
     problem, path = problem_of(error), site_path(request)
+    note(code=problem.code)
     if path.startswith(_API_PATHS):
         return problem.response()
     if "text/html" not in request.headers.get("accept", ""):

@@ -13,6 +13,7 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.limits import LARGEST_WHEELHOUSE_BODY
 from wheelyard.service.access.principals import ForbiddenError, UnauthorisedError
 from wheelyard.service.api.problems import describe_validation_errors
+from wheelyard.service.audit.drafts import note
 
 
 class Form:
@@ -68,3 +69,5 @@ def catching_refusal() -> Iterator[Refusal]:
         refusal.error = InputError(
             "malformed-request", describe_validation_errors(error.errors()), "Correct that field."
         )
+    if refusal.error:
+        note(code=refusal.error.code)

@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement, false, true
+from sqlalchemy import ColumnElement, true
 from sqlmodel import Session, col, select
 
 from wheelyard.core.errors import InputError, NotFoundError
 from wheelyard.service.access.names import is_valid_name
 from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.audit.drafts import note
 from wheelyard.service.database.queries import list_names_near
 from wheelyard.service.database.tables import WHEELHOUSES, ProjectRow
 
 
 def allowed_to(who: Principal, project_id: Any, role: Role = Role.READ) -> ColumnElement[bool]:
     """Return the condition that the caller has `role` on the project whose id is in this column."""
-    if not who.has(role):
-        return false()
-    own = who.readable_projects if role is Role.READ else who.project_ids
+    own = who.projects_with(role)
     return true() if own is None else col(project_id).in_(own)
 
 
@@ -33,6 +32,8 @@ def look_up_project(session: Session, name: str) -> ProjectRow | None:
 def find_project(session: Session, who: Principal, name: str, role: Role = Role.READ) -> ProjectRow:
     """Return the project if the caller has `role` on it. One that the caller may not read is reported as unknown."""
     row = look_up_project(session, name)
+    if row is not None and not who.may(role, row.id):
+        note(project=name)
     if row is None or not who.may(Role.READ, row.id):
         names = list_names_near(session, select(ProjectRow.name).where(listed_for(who)), name)
         raise NotFoundError(

@@ -14,6 +14,9 @@ from wheelyard.service.access.principals import ForbiddenError, Principal, Role,
 from wheelyard.service.access.sign_ins import principal_for_session
 from wheelyard.service.access.throttle import Throttle, ThrottledError
 from wheelyard.service.access.tokens import hash_secret, principal_for_token
+from wheelyard.service.audit.drafts import note, want_entry
+from wheelyard.service.audit.entries import Actor
+from wheelyard.service.audit.subjects import named_in_path
 from wheelyard.service.context import Service
 
 _SAFE_METHODS = ("GET", "HEAD")
@@ -28,11 +31,15 @@ class AccessRule:
     async def __call__(self, request: Request) -> Principal:
         # A read may use POST to send a long query. Only writes need CSRF protection.
         writes = request.method not in _SAFE_METHODS and self.role is not Role.READ
+        _begin_audit_entry(request, writes)
         needs_database = "authorization" in request.headers or "cookie" in request.headers
         principal = (
             await run_in_threadpool(_identify, request, writes) if needs_database else _identify(request, writes)
         )
         request.state.principal = principal
+        # A command that opens the data folder itself sends the admin token, which says nothing of who ran it.
+        local_user: Actor | None = getattr(request.app.state, "local_user", None)
+        note(actor=local_user or principal.actor, address=None if local_user else client_address(request))
         if self.role and not (principal.may(self.role, None) if self.whole_service else principal.has(self.role)):
             raise principal.refusal(self.role)
         if writes and not _is_bearer(request):
@@ -76,6 +83,14 @@ def may_still_read(request: Request) -> bool:
         return False
     except ThrottledError:
         return True  # wrong tokens from the same address must not end a stream whose token was valid
+
+
+def _begin_audit_entry(request: Request, writes: bool) -> None:
+    """The action is the name of the route's function, so give a form's function the name of the API's."""
+    route = request.scope["route"]
+    project, subject = named_in_path(route.path_format, request.path_params)
+    note(action=route.name.replace("_", "-"), project=project, subject=subject, address=client_address(request))
+    want_entry(writes)
 
 
 def _identify(request: Request, writes: bool) -> Principal:

@@ -169,6 +169,14 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
     "Token": _TOKEN,
     "IssuedToken": _TOKEN | {"token": "wy_…"},
     "TokenList": {"tokens": [_TOKEN], "next_after": None},
+    "AuditPage": {
+        "entries": [
+            {"id": 31, "at": _TIME, "actor_kind": "token", "actor": "ci", "address": "192.0.2.7"}
+            | {"action": "change-project", "project": "mylib", "subject": None, "fields": ["pythons"], "detail": None}
+            | {"outcome": "done", "code": None}
+        ],
+        "next_before": None,
+    },
     "WorkerState": _WORKER,
     "WorkerList": {"workers": [_WORKER]},
     "Health": {"status": "ok", "version": "0.1.0"},

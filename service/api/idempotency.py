@@ -12,6 +12,7 @@ from sqlmodel import Session, col, delete
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import digest_of
 from wheelyard.service.api.dependencies import ServiceDep
+from wheelyard.service.audit.drafts import note
 from wheelyard.service.database.connection import Database
 from wheelyard.service.database.tables import ReplyRow, now
 
@@ -48,6 +49,7 @@ class Once:
                     "This Idempotency-Key was already used for a different request.",
                     "Use a new key for each new request.",
                 )
+            note(detail="A repeat of an earlier request, which changed nothing.")
             return kind.model_validate_json(earlier.body)
 
 

@@ -27,6 +27,7 @@ from wheelyard.core.limits import LARGEST_TEXT_FILE
 from wheelyard.core.records import Status
 from wheelyard.core.settings import Settings
 from wheelyard.core.usage import running_build
+from wheelyard.service.audit.entries import entries_set_aside
 from wheelyard.service.context import Service, open_service_without_key
 from wheelyard.service.database.connection import DATABASE_FILE, Database
 from wheelyard.service.database.encryption.key_ring import KEY_FILE, KeyPlace, KeyRing
@@ -147,7 +148,8 @@ def restore(settings: Settings, source: Path, *, without_secrets: bool = False) 
             _require_empty(session)
             contents.key = first_key(service.db.keys.place, otherwise=old_key).id
             record_keys(session.connection(), [contents.key])
-            _copy_tables(old.connection(), session.connection())
+            with entries_set_aside(session):
+                _copy_tables(old.connection(), session.connection())
             # The workers of running builds belong to the old installation. Expire their leases, so the builds are
             # requeued.
             session.exec(update(BuildRow).where(col(BuildRow.status) == Status.RUNNING).values(lease_expires_at=now()))

@@ -16,6 +16,8 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.nesting import TooDeepError, check_json_nesting
 from wheelyard.core.signatures import standard_signature
 from wheelyard.service.access.principals import UnauthorisedError
+from wheelyard.service.audit.drafts import note
+from wheelyard.service.audit.entries import Actor, ActorKind
 from wheelyard.service.database.tables import ProjectRow
 
 _SEND_UNCHANGED = "Send the forge's payload unchanged."
@@ -56,6 +58,7 @@ def authenticate(forge: Forge, project: ProjectRow | None, headers: Mapping[str,
     An unknown project gets the same error as a wrong secret, so that outsiders cannot discover project names.
     """
     if project and project.webhook_secret and _is_signed(forge, project.webhook_secret, headers, body):
+        note(actor=Actor(ActorKind.WEBHOOK, forge.value), subject=None)
         return project
     raise UnauthorisedError(
         "bad-webhook-secret",

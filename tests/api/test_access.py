@@ -64,6 +64,7 @@ ALLOWED = {
     """,
     "admin": """
         POST /api/v1/projects, GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name},
+        GET /api/v1/audit, GET /audit,
         POST /projects, GET /tokens, POST /tokens, POST /tokens/{name}/revoke,
         POST /api/v1/workers/{worker}/drain, POST /api/v1/workers/{worker}/resume,
         GET /wheelhouses/new, POST /wheelhouses, POST /wheelhouses/{wheelhouse_id}/pin,

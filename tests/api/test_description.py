@@ -13,7 +13,8 @@ from support.stack import TOKEN
 
 def test_every_request_and_answer_has_an_example_that_fits_its_schema(site):
     document = site.anonymous.get("/openapi.json").json()
-    used = set(re.findall(r"schemas/(\w+)", str(document["paths"]))) - {"Status", "Forge", "Task"}
+    used = set(re.findall(r"schemas/(\w+)", str(document["paths"])))
+    used = {name for name in used if "enum" not in document["components"]["schemas"][name]}
     assert {"BuildRequest", "Build", "ProblemDocument"} <= used
     for name in used:
         [example] = document["components"]["schemas"][name]["examples"]

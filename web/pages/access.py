@@ -9,9 +9,11 @@ from sqlmodel import Session
 
 from wheelyard.core.errors import InputError
 from wheelyard.service.access import sign_ins, tokens
+from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Anyone, Owner, client_address, cookie_name
 from wheelyard.service.access.throttle import Throttle
 from wheelyard.service.api.dependencies import ServiceDep
+from wheelyard.service.audit.drafts import note, want_entry
 from wheelyard.service.context import Service
 from wheelyard.service.database.queries import NamePage
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
@@ -43,6 +45,8 @@ def sign_in(request: Request, who: Anyone, form: FormDep, service: ServiceDep) -
 
 @router.get("/sign-in/link")
 def sign_in_by_link(request: Request, who: Anyone, service: ServiceDep, code: str = "") -> Response:
+    want_entry()
+    note(action="sign-in", detail="By the one-time link.")
     # Not throttled: a code cannot be guessed, and another site could lock a user out by making their browser try many.
     refusal = InputError(
         "bad-link", "That link was used already, or is over an hour old.", "Sign in with a token instead."
@@ -64,7 +68,9 @@ def _start_session(
 ) -> Response:
     with service.db.writing() as session:
         token_sha256 = find_token(session)
-        if token_sha256 is None or tokens.principal_for_token(session, service.settings, token_sha256) is None:
+        holder = tokens.principal_for_token(session, service.settings, token_sha256) if token_sha256 else None
+        note(actor=(holder or Principal()).actor, code=None if holder else refusal.code)
+        if token_sha256 is None or holder is None:
             return render(request, "sign_in.html", status=401, error=refusal, next=back)
         cookie = sign_ins.start_session(session, token_sha256)
     response = redirect(request, back if _OWN_PATH.fullmatch(back) else "/")

@@ -13,6 +13,7 @@ from wheelyard.recipes.changes import render_change
 from wheelyard.service.access.principals import Role
 from wheelyard.service.access.rules import Admin, Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.audit.drafts import note
 from wheelyard.service.builds import requests, views
 from wheelyard.service.builds.downloads import notable_downloads
 from wheelyard.service.builds.fixing import apply_fix, describe_fix, keep_additions, unkept_additions
@@ -154,6 +155,7 @@ def keep_added(request: Request, build_id: int, who: Admin, form: FormDep, servi
 @router.post("/follow-up")
 def ask_for_follow_up(request: Request, build_id: int, who: Builder, form: FormDep, service: ServiceDep) -> Response:
     task = Task.BUNDLE if form.text("task") == Task.BUNDLE else Task.VERIFY
+    note(action=f"{task}-build")
     with service.db.writing() as session:
         requests.ask_for_follow_up(session, who, build_id, task)
     service.broker.wake()
@@ -174,6 +176,7 @@ def compare_builds(
 
 @router.post("/pin")
 def pin_build(request: Request, build_id: int, who: Admin, form: FormDep, service: ServiceDep) -> Response:
+    note(action="pin-build" if form.text("pinned") else "unpin-build")
     with service.db.writing() as session:
         requests.pin_build(session, who, build_id, bool(form.text("pinned")))
     return redirect(request, f"/builds/{build_id}")

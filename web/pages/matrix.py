@@ -34,7 +34,7 @@ def show_matrix(request: Request, matrix: int, who: Reader, service: ServiceDep,
 
 
 @router.post("/retry")
-def retry_failed(request: Request, matrix: int, who: Builder, service: ServiceDep) -> Response:
+def retry_matrix(request: Request, matrix: int, who: Builder, service: ServiceDep) -> Response:
     with suppress(ConflictError):  # after a double click, nothing is left to retry
         with service.db.writing() as session:
             retried = requests.retry_failed(session, who, matrix)

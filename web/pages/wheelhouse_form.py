@@ -44,7 +44,7 @@ def show_form(request: Request, who: Operator, service: ServiceDep) -> Response:
 
 
 @router.post("")
-def ask_for_wheelhouse(
+def create_wheelhouse(
     request: Request, who: Operator, form: FormDep, service: ServiceDep, base_url: BaseUrl
 ) -> Response:
     who.require(Role(service.settings.wheelhouse_role), None)

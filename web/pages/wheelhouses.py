@@ -11,6 +11,7 @@ from wheelyard.core.limits import MOST_DRAWN_EDGES, MOST_DRAWN_PACKAGES
 from wheelyard.core.wheelhouses import PackageState
 from wheelyard.service.access.rules import Monitor, Operator, Owner
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
+from wheelyard.service.audit.drafts import note
 from wheelyard.service.wheelhouses import requests, views
 from wheelyard.web.forms import FormDep
 from wheelyard.web.package_graph import lay_out
@@ -67,7 +68,7 @@ def cancel_wheelhouse(request: Request, wheelhouse_id: int, who: Operator, servi
 
 
 @router.post("/{wheelhouse_id}/retry")
-def ask_again(request: Request, wheelhouse_id: int, who: Operator, service: ServiceDep) -> Response:
+def retry_wheelhouse(request: Request, wheelhouse_id: int, who: Operator, service: ServiceDep) -> Response:
     with suppress(ConflictError):  # after a double click, it has started already
         with service.db.writing() as session:
             wheelhouse_id = requests.repeat_wheelhouse(session, who, wheelhouse_id).id
@@ -77,6 +78,7 @@ def ask_again(request: Request, wheelhouse_id: int, who: Operator, service: Serv
 
 @router.post("/{wheelhouse_id}/pin")
 def pin_wheelhouse(request: Request, wheelhouse_id: int, who: Owner, form: FormDep, service: ServiceDep) -> Response:
+    note(action="pin-wheelhouse" if form.text("pinned") else "unpin-wheelhouse")
     with service.db.writing() as session:
         requests.pin_wheelhouse(session, who, wheelhouse_id, bool(form.text("pinned")))
     return redirect(request, f"/wheelhouses/{wheelhouse_id}")

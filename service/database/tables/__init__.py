@@ -1,6 +1,7 @@
 """The tables that Wheelyard writes, a file for each subject. A change needs a migration in `alembic/versions`."""
 
 from wheelyard.service.database.tables.access import ReplyRow, SignInRow, TokenRow
+from wheelyard.service.database.tables.audit import AuditRow
 from wheelyard.service.database.tables.base import now
 from wheelyard.service.database.tables.builds import (
     BuildRow,
@@ -18,6 +19,7 @@ from wheelyard.service.database.tables.wheels import ListingRow, WheelRow
 
 __all__ = [
     "WHEELHOUSES",
+    "AuditRow",
     "BuildRow",
     "CallRow",
     "DistributionRow",

@@ -100,7 +100,7 @@ def change_project(
 def list_projects(as_json: AsJson = False, url: Url = None, token: Token = None) -> None:
     """Print each project and its source."""
     answer = administer(url, token).call("GET", "/projects")
-    _show(answer, as_json, _table(answer["projects"], ("name", "source")))
+    _show(answer, as_json, table(answer["projects"], ("name", "source")))
 
 
 @token.command("create")
@@ -131,7 +131,7 @@ def list_tokens(as_json: AsJson = False, url: Url = None, token: Token = None) -
     """Print each token's name, role, projects and expiry."""
     answer = administer(url, token).call("GET", "/tokens")
     shown = [each | {"project": ",".join(each.get("projects") or []) or each["project"]} for each in answer["tokens"]]
-    _show(answer, as_json, _table(shown, ("name", "role", "project", "active", "expires_at")))
+    _show(answer, as_json, table(shown, ("name", "role", "project", "active", "expires_at")))
 
 
 @token.command("revoke")
@@ -147,7 +147,7 @@ def list_workers(as_json: AsJson = False, url: Url = None, token: Token = None) 
     sizes = ("memory", "disk_free")
     shown = [worker | {name: f"{worker[name] / 2**30:.0f} GiB" for name in sizes} for worker in answer["workers"]]
     columns = ("name", "sandbox", "running", "slots", "cores", *sizes, "gpu", "draining", "trouble")
-    _show(answer, as_json, _table(shown, columns))
+    _show(answer, as_json, table(shown, columns))
 
 
 @fleet.command()
@@ -187,7 +187,7 @@ def _show(answer: object, as_json: bool, text: str) -> None:
         typer.echo(text)
 
 
-def _table(records: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
+def table(records: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> str:
     rows = [[column.upper() for column in columns]]
     rows += [["-" if record[column] is None else str(record[column]) for column in columns] for record in records]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -8,6 +8,7 @@ from wheelyard.cli.output import print_log_line
 from wheelyard.client.api import Client
 from wheelyard.core.installation import admin_token
 from wheelyard.core.settings import load_settings
+from wheelyard.service.audit.entries import Actor
 from wheelyard.service.context import open_service
 from wheelyard.web.app import create_app
 
@@ -26,7 +27,9 @@ class _InProcessTransport(httpx.BaseTransport):
 
 def connect_in_process() -> Client:
     settings = load_settings()
-    transport = _InProcessTransport(httpx.ASGITransport(create_app(open_service(settings))))
+    app = create_app(open_service(settings))
+    app.state.local_user = Actor.at_this_terminal()
+    transport = _InProcessTransport(httpx.ASGITransport(app))
     return Client(
         "http://localhost", admin_token(settings), patience_seconds=0, warn=print_log_line, transport=transport
     )

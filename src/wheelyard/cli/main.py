@@ -12,6 +12,7 @@ import typer
 from wheelyard import __version__
 from wheelyard.cli import (
     administer,
+    audit,
     build,
     calls,
     doctor,
@@ -46,6 +47,7 @@ for command in (
     calls.calls,
     shell.shell,
     doctor.doctor,
+    audit.audit,
 ):
     app.command()(command)
 for upkeep_command in (upkeep.gc, upkeep.backup, upkeep.restore, upkeep.check, upkeep.migrate):

@@ -96,6 +96,7 @@ class Settings(BaseSettings):
     heartbeat_file: Path | None = None
 
     gc_hours: float = Field(default=6, ge=0)
+    audit_days: float = Field(default=400, ge=1, le=36_500)
     keep_wheels: _Keep = Retention.parse("90d")
     keep_wheelhouses: _Keep = Retention.parse("90d")
     keep_logs: _Keep = Retention.parse("180d, 20GiB")
