@@ -36,6 +36,8 @@ def serve(host: Host = None, port: Port = None) -> None:
     from wheelyard.core.installation import admin_token
     from wheelyard.core.settings import load_settings
     from wheelyard.service.builds.address import record_port
+    from wheelyard.service.chores.registry import CHORES
+    from wheelyard.service.chores.running import repeating
     from wheelyard.service.context import open_service
     from wheelyard.web.app import create_app
 
@@ -50,7 +52,8 @@ def serve(host: Host = None, port: Port = None) -> None:
     # Event streams never end by themselves, so a shutdown cannot wait for them.
     config = uvicorn.Config(app, log_config=None, access_log=False, proxy_headers=False, timeout_graceful_shutdown=2)
     config.h11_max_incomplete_event_size = 4 * LARGEST_HEADERS  # so that our own refusal comes first
-    uvicorn.Server(config).run([listener])
+    with repeating(service, CHORES):
+        uvicorn.Server(config).run([listener])
 
 
 def worker() -> None:

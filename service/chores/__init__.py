@@ -1,0 +1,1 @@
+"""What API processes do by themselves, again and again."""
