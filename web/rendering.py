@@ -15,6 +15,7 @@ from wheelyard.core.channels import OF_WHEELHOUSE
 from wheelyard.core.nvidia import where_to_get
 from wheelyard.core.platforms import SPECS, spec_of_wheel
 from wheelyard.core.records import DownloadStatus
+from wheelyard.core.tags import is_sdist
 from wheelyard.core.targets import cuda_of, minimum_driver
 from wheelyard.core.toolchains import CudaArchitecture
 from wheelyard.service.access.principals import Principal, Role
@@ -43,6 +44,10 @@ def age(moment: datetime) -> str:
             amount = f"{count} {unit}{'s' * (count != 1)}"
             return f"{amount} ago" if seconds > 0 else f"in {amount}"
     return "just now"
+
+
+def pythons_or_sdist(filename: str) -> str:
+    return "sdist" if is_sdist(filename) else pythons_of(parse_wheel_filename(filename)[3])
 
 
 def with_code(text: str) -> Markup:
@@ -78,12 +83,12 @@ _templates.filters |= {
     "minimum_driver": minimum_driver,
     "where_to_get": lambda library, variant: where_to_get(library, cuda_of(variant)),
     "compute_capability": compute_capability,
-    "wheel_pythons": lambda filename: pythons_of(parse_wheel_filename(filename)[3]),
+    "wheel_pythons": pythons_or_sdist,
     "wheel_system": lambda filename: system_of(
         [tag.platform for tag in parse_wheel_filename(filename)[3]], needed=True
     ),
 }
-_templates.tests["for_wheelhouse"] = is_for_wheelhouse
+_templates.tests |= {"for_wheelhouse": is_for_wheelhouse, "sdist": is_sdist}
 _templates.globals |= {"Role": Role, "DownloadStatus": DownloadStatus, "now": now, "version": __version__}
 _templates.globals |= {"platform_specs": list(SPECS.values()), "OF_WHEELHOUSE": OF_WHEELHOUSE}
 

@@ -15,6 +15,7 @@ from wheelyard.workers.steps.auto_fix import (
     remember_additions,
     run_until_mended,
 )
+from wheelyard.workers.steps.blaming_sdist import blaming_the_sdist
 from wheelyard.workers.steps.build import build_wheels
 from wheelyard.workers.steps.fetch import FetchResult, fetch_source
 from wheelyard.workers.steps.inspect import inspect_wheels
@@ -46,7 +47,7 @@ def run_build(
 
 
 def _check_build_and_publish(run: BuildRun, fetched: FetchResult) -> None:
-    with fixing_failures(run, fetched):
+    with fixing_failures(run, fetched), blaming_the_sdist(run):
         source = check_source(run, fetched)
         if run.request.dry_run:
             return
@@ -57,7 +58,7 @@ def _check_build_and_publish(run: BuildRun, fetched: FetchResult) -> None:
             run.recorder.say("The backend's requirements changed since the last build. Restarting with the new ones")
             source.reset_tree(run.context)
             lock, built = _lock_build_and_repair(run, source, tester, may_guess=False)
-    with keeping_rejected_wheels(run, fetched, lock, built), fixing_failures(run, fetched):
+    with keeping_rejected_wheels(run, fetched, lock, built), fixing_failures(run, fetched), blaming_the_sdist(run):
         comparison = inspect_wheels(run, lock, built)
         add_to_match_published(run, fetched, comparison)
         remember_additions(run, fetched)
@@ -74,5 +75,5 @@ def _lock_build_and_repair(
     if locked.reused:
         return locked.lock, locked.reused
     start_test_sandbox = (lambda: None) if run.request.is_tested_later else tester.start_early
-    lock, wheels = build_wheels(run, source, locked, start_test_sandbox)
+    lock, wheels = build_wheels(run, locked.source, locked, start_test_sandbox)
     return lock, wheels if isinstance(wheels, CachedBuild) else repair_wheels(run, lock, wheels)

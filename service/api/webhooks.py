@@ -46,7 +46,8 @@ def receive_push(
         response.status_code = 200
         return PushAnswer(builds=[], ignored=push.reason)
     sender = Principal(f"{forge} push", Role.BUILD, frozenset({project.id}))
-    wanted = requests.BuildRequest(project=name, ref=push.ref, commit=push.commit)
+    sdist = project.sdist and push.ref.startswith("refs/tags/")
+    wanted = requests.BuildRequest(project=name, ref=push.ref, commit=push.commit, sdist=sdist)
     defaults = Axes.parse(gpu=project.gpu, platform=project.platforms)
 
     def queue(session: Session) -> PushAnswer:

@@ -33,9 +33,10 @@ def search_wheels(
     channel: str | None = None,
     before: Annotated[int | None, Query(ge=1, le=LARGEST_ID, description="The previous page's `next_before`.")] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    sdists: Annotated[bool, Query(description="List sdists too. They have no `tags`.")] = False,
 ) -> WheelPage:
     """List wheels, the newest first."""
-    wanted = catalogue.WheelFilter(q, distribution, channel, before=before)
+    wanted = catalogue.WheelFilter(q, distribution, channel, before=before, with_sdists=sdists)
     with service.db.reading() as session:
         rows, next_before = catalogue.search_wheels(session, who, wanted, limit)
         return WheelPage(wheels=catalogue.describe_published(session, rows, base_url), next_before=next_before)

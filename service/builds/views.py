@@ -13,7 +13,7 @@ from wheelyard.core.addresses import split_ref
 from wheelyard.core.channels import file_path, index_path, install_command
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.limits import LARGEST_ID
-from wheelyard.core.records import Build, FollowUp, Status, Step, StepName, StepStatus, Task, Wheel
+from wheelyard.core.records import Build, FollowUp, Status, Step, StepName, StepStatus, Task, Wheel, wheels_and_sdist
 from wheelyard.core.targets import cuda_of
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import allowed_to
@@ -134,7 +134,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
                 "bundle_url": f"{base_url}/api/v1/builds/{row.of_build or row.id}/bundle"
                 if any(map(has_bundle, [row, *tasks[row.id].values()]))
                 else None,
-                "wheels": wheels[row.id],
+                **wheels_and_sdist(wheels[row.id]),
                 "calls": calls.get(row.id, []),
                 "files": [
                     {"name": name, "url": f"{base_url}/api/v1/builds/{row.id}/files/{name}"} for name in row.files

@@ -12,15 +12,17 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from support.projects import make_wheel, scripted_project, write
+from support.projects import make_sdist, make_wheel, scripted_project, write
 from wheelyard.cli.terminal import TerminalRecorder
 from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import WheelyardError
+from wheelyard.core.files import remove_tree
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
 from wheelyard.core.targets import Target
 from wheelyard.images.store import StoredLayer
 from wheelyard.workers.inside.build import BEFORE_BUILD_MARK
+from wheelyard.workers.inside.sdist_tar import normalise
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.pipeline import run_build
 from wheelyard.workers.runtime.resources import WorkerResources
@@ -59,7 +61,7 @@ class RanJob:
 
 
 class ScriptedSandbox:
-    """Its kinds of job are environment, wine, emulation, patch, hook, build, repair and test."""
+    """Its kinds of job are environment, wine, emulation, patch, hook, sdist, build, repair and test."""
 
     name, notice, has_gpu, capacity = "scripted", None, False, Share(cores=4, memory=16 << 30)
 
@@ -68,6 +70,9 @@ class ScriptedSandbox:
         # For each kind, how its next jobs end. After those, they succeed.
         self.endings = defaultdict(list)
         self.backend_asks = []
+        self.asks_for_sdist = []
+        # Called with each sdist job, and gives the files to add to the source's, or with None to leave out.
+        self.sdist_files = lambda ran: {}
         self.tag = "cp312-cp312-manylinux_2_28_x86_64"
         # What the repair reports of the wheel's one binary. None makes a wheel with no binary.
         self.binary = dict(BINARY)
@@ -86,7 +91,7 @@ class ScriptedSandbox:
             _wait_at_the_gate(ran.folder("/gate"), progress)
         if ran.kind == "repair":
             ran.arguments = json.loads((ran.folder("/gate") / "arguments").read_text())
-        elif ran.kind in ("hook", "build"):
+        elif ran.kind in ("hook", "build", "sdist", "sdist_hook", "sdist_tar"):
             ran.arguments = json.loads(job.command[-1])
         self.jobs.append(ran)
         ending = self.endings[ran.kind].pop(0) if self.endings[ran.kind] else Ending(0)
@@ -104,6 +109,19 @@ class ScriptedSandbox:
     def _hook(self, ran):
         (ran.folder("/out") / "requires.json").write_text(json.dumps(self.backend_asks))
 
+    def _sdist_hook(self, ran):
+        (ran.folder("/out") / "requires.json").write_text(json.dumps(self.asks_for_sdist))
+
+    def _sdist(self, ran):
+        tree = ran.folder("/project")
+        files = {"PKG-INFO": "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n", ".git": None} | self.sdist_files(ran)
+        for name, text in files.items():
+            remove_tree(tree / name) if text is None else write(tree, {name: text})
+        make_sdist(tree, ran.folder("/out"))
+
+    def _sdist_tar(self, ran):
+        normalise(**ran.arguments | {"raw": ran.folder("/sdist") / "raw.tar.gz", "output": ran.folder("/out")})
+
     def _build(self, ran):
         tag, files = (self.tag, {"demo.so": ELF}) if self.binary else ("py3-none-any", {})
         make_wheel(ran.folder("/out"), "demo", "1.0", tag=tag, code=self.content(ran), more=files)
@@ -119,9 +137,11 @@ class ScriptedSandbox:
 def _kind_of(job):
     command = shlex.join(job.command)
     if ".inside.build " in command:
-        return "hook" if '"hook": "requires"' in json.loads(job.command[-1])["script"] else "build"
+        script = json.loads(job.command[-1])["script"]
+        hooks = {"requires": "hook", "sdist-requires": "sdist_hook", "sdist": "sdist"}
+        return next((kind for hook, kind in hooks.items() if f'"hook": "{hook}"' in script), "build")
     kinds = {"make_environment.py": "environment", "repair": "repair", "wine.sh prepare": "wine", "/patch ": "patch"}
-    kinds = {"emulation.c": "emulation"} | kinds
+    kinds = {"emulation.c": "emulation", ".inside.sdist_tar ": "sdist_tar"} | kinds
     return next((kind for mark, kind in kinds.items() if mark in command), "test")
 
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from wheelyard.core.errors import NotFoundError
@@ -18,12 +17,11 @@ from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import views
 from wheelyard.service.catalogue import catalogue, distributions, fit
 from wheelyard.service.catalogue.catalogue import PublishedWheel, WheelFilter
-from wheelyard.service.catalogue.misfits import pythons_of
 from wheelyard.service.context import Service
 from wheelyard.service.database.queries import NamePage
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.paging import FIRST_PAGE
-from wheelyard.web.rendering import redirect, render
+from wheelyard.web.rendering import pythons_or_sdist, redirect, render
 from wheelyard.web.target_names import variant_name, variant_order
 from wheelyard.wheels.machines import OTHER_SYSTEMS, SYSTEMS
 
@@ -46,7 +44,8 @@ def search_wheels(
     before: Before = None,
 ) -> Response:
     with service.db.reading() as session:
-        rows, next_before = catalogue.search_wheels(session, who, WheelFilter(q, before=before), _PAGE_SIZE)
+        wanted = WheelFilter(q, before=before, with_sdists=True)
+        rows, next_before = catalogue.search_wheels(session, who, wanted, _PAGE_SIZE)
         # A reused wheel has a row for each build that returned it.
         distinct = {(row.sha256, row.channel, row.variant): row for row in rows}
         wheels = catalogue.describe_published(session, list(distinct.values()), base_url)
@@ -73,16 +72,17 @@ def show_distribution(
         if not channels:
             raise NotFoundError("unknown-distribution", f"No index offers {name[:80]!r}.", "Search the artifacts.")
         channel = channel if channel in channels else channels[0]
-        wanted = WheelFilter(distribution=name, channel=channel, listed_only=True, before=before)
+        wanted = WheelFilter(distribution=name, channel=channel, listed_only=True, before=before, with_sdists=True)
         rows, next_before = catalogue.search_wheels(session, who, wanted, _TABLE_SIZE)
         wheels = catalogue.describe_published(session, rows, base_url)
     table: defaultdict[tuple[str, str], defaultdict[str, list[PublishedWheel]]] = defaultdict(lambda: defaultdict(list))
     wheels.sort(key=variant_order)
     for wheel in sorted(wheels, key=lambda wheel: Version(wheel.own_version), reverse=True):
         cells = table[wheel.own_version, variant_name(wheel)]
-        cells[pythons_of(parse_wheel_filename(wheel.filename)[3])].append(wheel)
+        cells[pythons_or_sdist(wheel.filename)].append(wheel)
     columns = sorted(
-        {column for cells in table.values() for column in cells}, key=lambda text: (len(text.rstrip("+t")), text)
+        {column for cells in table.values() for column in cells},
+        key=lambda text: (text == "sdist", len(text.rstrip("+t")), text),
     )
     return render(
         request,

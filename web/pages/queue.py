@@ -47,6 +47,7 @@ def queue_builds(request: Request, who: Builder, form: FormDep, service: Service
             ref=form.text("commit").strip() or form.text("ref"),
             verify=bool(form.text("verify")) or None,
             refresh=bool(form.text("refresh")),
+            sdist=bool(form.text("sdist")),
             dry_run=bool(form.text("dry_run")),
             **({} if form.text("usual") else _chosen_axes(form)),
         )

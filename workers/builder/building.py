@@ -89,13 +89,14 @@ class Builder:
         )
 
     def ask_backend(
-        self, tree: Path, planned: PlannedSource, system: BuildSystem, environment: Environment
+        self, tree: Path, planned: PlannedSource, system: BuildSystem, environment: Environment, product: str = "wheel"
     ) -> list[str]:
-        """Return the result of the backend's get_requires_for_build_wheel."""
+        """Return the result of the backend's get_requires_for_build_wheel, or of its hook for another `product`."""
         started = time.time() - 1  # file times are coarser than the clock
+        hook = "requires" if product == "wheel" else f"{product}-requires"
         ran = self._run_project(
             planned,
-            self.instructions(planned.plan).hook_script("requires", system),
+            self.instructions(planned.plan).hook_script(hook, system),
             self._project_mounts(tree, planned, environment),
             self._folders.new("tmp"),
             _failure("backend-failed", f"{system.backend} failed when asked for its requirements"),
@@ -105,7 +106,7 @@ class Builder:
             raise BuildFailedError(
                 "backend-failed",
                 f"{system.backend} did not answer with a list of requirements.",
-                "get_requires_for_build_wheel must return a list of strings.",
+                f"get_requires_for_build_{product} must return a list of strings.",
             )
         if name := name_from_setup_script(tree, planned.plan, system, started):
             self._context.on_name(name)
@@ -148,6 +149,19 @@ class Builder:
         return RawWheels(
             planned, wheels, has_binaries, report, repair_job, downloads, ran.network.has_failed_download()
         )
+
+    def build_sdist(
+        self, tree: Path, planned: PlannedSource, system: BuildSystem, environment: Environment
+    ) -> tuple[Path, tuple[Recorded, ...]]:
+        """Return the folder in which the backend left its sdist, and what it downloaded."""
+        ran = self._run_project(
+            planned,
+            self.instructions(planned.plan).hook_script("sdist", system),
+            self._project_mounts(tree, planned, environment),
+            self._folders.new("tmp"),
+            _failure("backend-failed", f"{system.backend} did not build an sdist"),
+        )
+        return ran.output, ran.network.recorded(ran.output)
 
     def run_script(
         self, tree: Path, planned: PlannedSource, environment: Environment, script: str, extra: Mount, failure: Failure

@@ -46,11 +46,13 @@ class PlannedSource:
     test_requirements: Requirements = field(default_factory=Requirements)
     # Answers what the build asks to download.
     downloads: Downloads = field(default_factory=Replay)
+    # The sdist that was made of the source. If it is set, its files take the place of the source's.
+    sdist: Path | None = None
 
 
 @contextmanager
 def prepared_tree(context: BuildContext, image: Image, planned: PlannedSource) -> Iterator[Path]:
-    with context.tree_of(planned.source) as tree:
+    with context.tree_of(None if planned.sdist else planned.source) as tree:
         prepare_tree(context, image, planned, tree)
         if context.variation:
             create_backwards(tree)
@@ -58,6 +60,11 @@ def prepared_tree(context: BuildContext, image: Image, planned: PlannedSource) -
 
 
 def prepare_tree(context: BuildContext, image: Image, planned: PlannedSource, tree: Path) -> None:
+    """With an sdist, `tree` is empty. The sdist was made after the downloads and patches, so it needs neither."""
+    if planned.sdist:
+        archives.unpack(planned.sdist, "The sdist", tree / planned.plan.package_dir, context.progress, strip_top=True)
+        normalise_tree(tree, file_time(planned.source))
+        return
     for download in planned.plan.downloads:
         target = tree / download.path
         blocked = any(parent.is_file() for parent in target.parents)

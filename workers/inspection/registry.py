@@ -3,7 +3,7 @@
 Each finding says what was found and what to change. The docs list their codes.
 """
 
-from wheelyard.workers.inspection import build_checks, changes, file_checks, python_checks
+from wheelyard.workers.inspection import build_checks, changes, file_checks, python_checks, sdist_checks
 from wheelyard.workers.inspection.facts import Check
 
 # Is this the wheel that was asked for? These run first, because the first error becomes the build's error.
@@ -11,6 +11,7 @@ IDENTITY_CHECKS: tuple[Check, ...] = (
     build_checks.compiled_parts,
     python_checks.headers,
     python_checks.tags,
+    sdist_checks.version,
 )
 # Will it work on its users' machines?
 CONTENT_CHECKS: tuple[Check, ...] = (

@@ -61,7 +61,12 @@ def hashed_inputs(inputs: Json) -> dict[str, Any]:
         "toolchain": [layer_digest(layer) for layer in inputs["toolchain"]],
         "own_image": inputs["own_image"] and inputs["own_image"]["id"],
         **({"downloads": list(map(hashed_download, inputs["downloads"]))} if "downloads" in inputs else {}),
+        **({"sdist": _hashed_sdist(inputs["sdist"])} if "sdist" in inputs else {}),
     }
+
+
+def _hashed_sdist(sdist: Json) -> dict[str, Any]:
+    return {**sdist, "made_by": sdist["made_by"] and hashed_inputs(sdist["made_by"])}
 
 
 def hashed_download(download: Json) -> dict[str, Any]:

@@ -213,6 +213,14 @@ def _with_their_requirements(pins: Iterable[Pin]) -> Iterator[Pin]:
         yield from _with_their_requirements(pin.built_with if isinstance(pin, SourcePin) else ())
 
 
+class Sdist(_Part, frozen=True):
+    """The sdist that a lock's wheels are built from."""
+
+    file: Artifact
+    # The inputs that make it, which may be those of another Python or platform. None if it is the source itself.
+    made_by: "Lock | None"
+
+
 class Lock(_Part, frozen=True):
     revision: StrictInt
     source: Source
@@ -230,6 +238,7 @@ class Lock(_Part, frozen=True):
     dependencies: Dependencies = Field(default=Dependencies(), exclude_if=lambda found: not found)
     # What the build downloaded by itself. The lock step does not know these yet; the build step adds them.
     downloads: tuple[Recorded, ...] = Field(default=(), exclude_if=lambda downloads: not downloads)
+    sdist: Sdist | None = Field(default=None, exclude_if=lambda sdist: sdist is None)
 
     # The JSON that a stored lock was read from. Its digest comes from this, and never from today's models.
     _stored: format1.Json | None = None
@@ -252,6 +261,15 @@ class Lock(_Part, frozen=True):
     def with_downloads(self, downloads: tuple[Recorded, ...]) -> "Lock":
         """Not `model_copy`, which would keep the digest."""
         return Lock(**{name: getattr(self, name) for name in Lock.model_fields} | {"downloads": downloads})
+
+    @property
+    def parts(self) -> "list[Lock]":
+        """This lock, and the one that makes its sdist. A rebuild needs the inputs of both."""
+        return [self, self.sdist.made_by] if self.sdist and self.sdist.made_by else [self]
+
+    def files_with(self, wheels: Iterable[Artifact]) -> list[Artifact]:
+        """Return what a rebuild makes: these wheels, and the sdist unless that is the source."""
+        return [*wheels, self.sdist.file] if self.sdist and self.sdist.made_by else list(wheels)
 
     @property
     def downloaded_files(self) -> list[RecordedFile]:

@@ -13,6 +13,7 @@ from wheelyard.images.layers import PYTHON_ROLES, RUN_ON_THE_HOST, Layer, platfo
 from wheelyard.images.shipped import shipped_names
 from wheelyard.recipes.plans import Plan
 from wheelyard.recipes.values import inner_path
+from wheelyard.wheels.sdists import SDIST_NAME
 from wheelyard.workers.lock.model import (
     LFS_LIMITS,
     ArchiveSource,
@@ -36,8 +37,13 @@ class Permissions:
 
 
 def validate_lock(lock_file: LockFile, origin: str, granted: Permissions) -> None:
-    lock = lock_file.inputs
+    for lock in lock_file.inputs.parts:
+        _validate_part(lock, lock_file, origin, granted)
+
+
+def _validate_part(lock: Lock, lock_file: LockFile, origin: str, granted: Permissions) -> None:
     try:
+        _check_sdist(lock)
         _check_target(lock)
         _check_toolchain(lock)
         for name in (*(wheel.filename for wheel in lock_file.wheels), *(pin.filename for pin in lock.wheel_pins)):
@@ -61,11 +67,26 @@ def validate_lock(lock_file: LockFile, origin: str, granted: Permissions) -> Non
 
 def flags_to_rebuild(lock: Lock) -> list[str]:
     """Return the flags that `wheelyard rebuild` needs for this lock."""
+    return list(dict.fromkeys(flag for part in lock.parts for flag in _flags_of_part(part)))
+
+
+def _flags_of_part(lock: Lock) -> list[str]:
     urls = [*lock.addresses, *(url for download in lock.recipe.downloads for url in download.url)]
     hosts = {host for url in urls if (host := host_of(url))} - {host_of(lock.source.url)}
     hosts |= set(lock.recipe.download_hosts if lock.downloads else ())
     flags = ["--allow-network"] * lock.recipe.network + ["--allow-image"] * bool(lock.own_image)
     return flags + [f"--allow-host={host}" for host in sorted(hosts)]
+
+
+def _check_sdist(lock: Lock) -> None:
+    if lock.sdist is None:
+        return
+    if not SDIST_NAME.fullmatch(name := lock.sdist.file.filename):
+        raise ValueError(f"{name[:80]!r} is not an sdist's file name")
+    if (maker := lock.sdist.made_by) and (maker.sdist or maker.revision not in REVISIONS):
+        raise ValueError("`inputs.sdist.made_by` must have a known revision, and no `sdist` of its own")
+    if maker and (maker.source != lock.source or not maker.recipe.uses_backend):
+        raise ValueError("`inputs.sdist.made_by` must have the same source as `inputs`, and build it with a backend")
 
 
 def _check_target(lock: Lock) -> None:

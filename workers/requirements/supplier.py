@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from wheelyard.core.addresses import AllowedAddresses
 from wheelyard.core.errors import BuildFailedError
-from wheelyard.core.files import digest_of
+from wheelyard.core.files import digest_of, sha256_of
 from wheelyard.core.kept_folders import has_intact_folder
 from wheelyard.core.platforms import NATIVE, spec_of_wheel
 from wheelyard.core.seals import read_sealed, write_sealed
@@ -147,6 +147,14 @@ class RequirementSupplier:
         twins = (self._wheel_with_target_headers(pin, planned.requirements) for pin in pins)
         return (*pins, *(filter(None, twins) if self._native is not self else ())), guess
 
+    def for_sdist(self, planned: PlannedSource, system: BuildSystem) -> tuple[Pin, ...]:
+        """Resolve what the project declares, and what its backend asks for to make an sdist."""
+        pins = self._native.resolve(self._declared(planned, system))
+        self._context.progress.say(f"Asking {system.backend} what it needs for an sdist")
+        with prepared_tree(self._context, self._builder.setup.image, planned) as tree:
+            asked = self._builder.ask_backend(tree, planned, system, self.environment(pins), "sdist")
+        return self._native.resolve(self._declared(planned, system, asked)) if asked else pins
+
     def _wheel_with_target_headers(self, pin: Pin, listed: Requirements) -> Pin | None:
         """A cross build needs the target's copy of headers that describe a platform, such as NumPy's size of `long`."""
         if (
@@ -184,7 +192,8 @@ class RequirementSupplier:
         pins = resolve(self._declared(planned, system))
         if not plan.uses_backend:
             return pins, None
-        key = self._pinner.key([source_identity(planned.source), plan_identity(plan)], pins)
+        from_sdist = [sha256_of(planned.sdist)] if planned.sdist else []
+        key = self._pinner.key([source_identity(planned.source), plan_identity(plan), *from_sdist], pins)
         # The answer comes from project code, so it goes in the data folder: others may share the cache folder.
         answer = self._context.settings.data / "backend-answers" / f"{key}.json"
         last = answer.with_stem(

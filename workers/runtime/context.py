@@ -94,11 +94,12 @@ class BuildContext:
             yield replace(parts, variation=variation)
 
     @contextmanager
-    def tree_of(self, source: Source) -> Iterator[Path]:
-        """Yield a temporary copy of the source's files."""
+    def tree_of(self, source: Source | None) -> Iterator[Path]:
+        """Yield a temporary copy of the source's files, or an empty folder."""
         tree = self.folders.new("source")
         try:
-            self.sources.lay_out(source, tree)
+            if source:
+                self.sources.lay_out(source, tree)
             yield tree
         finally:
             remove_tree(tree)

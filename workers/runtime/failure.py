@@ -8,6 +8,15 @@ from wheelyard.core.records import Addition, Diagnosis
 from wheelyard.workers.lock.model import Lock
 
 
+@dataclass(frozen=True)
+class Omissions:
+    """The paths that the source has and its sdist has not. A folder's ends with a slash."""
+
+    paths: frozenset[str]
+    package_dir: str
+    backend: str
+
+
 @dataclass
 class FailureContext:
     # Until the lock step has ended, this has only the requirements that the project declares.
@@ -17,6 +26,7 @@ class FailureContext:
     problems: list[Diagnosis] = field(default_factory=list)
     in_before_build: bool = False
     tree: Path | None = None
+    omissions: Omissions | None = None
     # The hosts that the failed job was refused, and that an admin could allow.
     hosts_to_allow: list[str] = field(default_factory=list)
     # For each address that the build asked for, whether it got what another build had recorded.

@@ -92,9 +92,8 @@ class Folder:
 
         Including such files would change the source's hash with every build.
         """
-        earlier_output = path.name.endswith(f".whl{LOCK_SUFFIX}") or (
-            path.suffix == ".whl" and path.with_name(path.name + LOCK_SUFFIX).exists()
-        )
+        name = path.name.removesuffix(LOCK_SUFFIX)
+        earlier_output = name.endswith((".whl", ".tar.gz")) and path.with_name(name + LOCK_SUFFIX).exists()
         return earlier_output or any(path.is_relative_to(folder) for folder in self._ours)
 
     def _git_or_empty(self, folder: Path, *arguments: str) -> str:

@@ -28,13 +28,14 @@ class SourceTree:
         self._source = source
         self.path = self._lay_out()
 
-    def replace_with_fresh_copy(self) -> None:
+    def replace_with_fresh_copy(self, *, empty: bool = False) -> None:
         remove_tree(self.path)
-        self.path = self._lay_out()
+        self.path = self._lay_out(empty=empty)
 
-    def _lay_out(self) -> Path:
+    def _lay_out(self, *, empty: bool = False) -> Path:
         folder = self._context.folders.new("source")
-        self._context.sources.lay_out(self._source, folder)
+        if not empty:
+            self._context.sources.lay_out(self._source, folder)
         self._context.failure.tree = folder
         return folder
 

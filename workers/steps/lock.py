@@ -11,12 +11,15 @@ from wheelyard.workers.steps.downloading import adopt_downloads, lock_of_last_bu
 from wheelyard.workers.steps.preflight import CheckedSource
 from wheelyard.workers.steps.request import BuildRun
 from wheelyard.workers.steps.retries import retry_network_errors
+from wheelyard.workers.steps.sdist import with_sdist
 from wheelyard.workers.steps.sharing import family_of, find_shared
 
 
 @dataclass(frozen=True)
 class LockResult:
     lock: Lock
+    # With its sdist, if the request asked for one.
+    source: CheckedSource
     # Set if the lock assumes that the backend asks for the same requirements as last time.
     guess: Guess | None = None
     # Set if nothing has to be built.
@@ -25,12 +28,13 @@ class LockResult:
 
 def lock_inputs(run: BuildRun, source: CheckedSource, *, may_guess: bool) -> LockResult:
     with run.recorder.step(StepName.LOCK):
+        source = with_sdist(run, source) if run.request.sdist else source
         locked = resolve_lock(run, source, may_guess=may_guess)
         may_reuse = run.request.reuse and not run.fixes.must_compile
         if may_reuse and (earlier := _find_earlier_build(run, source, locked.lock)):
             if locked.guess:
                 locked.guess.confirm()
-            return _reuse(run, locked.lock, *earlier)
+            return _reuse(run, locked, *earlier)
         run.host.before_building(family_of(locked.lock), locked.lock.digest)
         return locked
 
@@ -51,7 +55,7 @@ def resolve_lock(run: BuildRun, source: CheckedSource, *, may_guess: bool = Fals
     recorder.say(f"Image: {image.tag}")
     recorder.say("Build requirements: " + (", ".join(dict.fromkeys(f"{p.name} {p.version}" for p in pins)) or "none"))
     recorder.say(f"Lock: {lock.digest}")
-    return LockResult(lock, guess)
+    return LockResult(lock, source, guess)
 
 
 def _find_earlier_build(run: BuildRun, source: CheckedSource, lock: Lock) -> tuple[Lock, CachedBuild] | None:
@@ -75,14 +79,14 @@ def _built_here(lock: Lock) -> set[str]:
     return {pin.sha256 for pin in lock.wheel_pins if pin.built_here}
 
 
-def _reuse(run: BuildRun, wanted: Lock, earlier: Lock, cached: CachedBuild) -> LockResult:
+def _reuse(run: BuildRun, locked: LockResult, earlier: Lock, cached: CachedBuild) -> LockResult:
     run.recorder.say(
         "This lock was built before, so its wheel is reused"
-        if earlier.python == wanted.python
+        if earlier.python == locked.lock.python
         else f"The wheel that was built for Python {earlier.python} fits, so it is reused"
     )
     run.recorder.note(reused=True, lock_digest=earlier.digest)
     adopt_downloads(run, earlier)
     run.recorder.skip(StepName.BUILD, StepName.REPAIR)
     # Take this request's recipe, which can differ in its test and in other keys that the digest ignores.
-    return LockResult(earlier.model_copy(update={"recipe": wanted.recipe}), reused=cached)
+    return LockResult(earlier.model_copy(update={"recipe": locked.lock.recipe}), locked.source, reused=cached)

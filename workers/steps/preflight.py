@@ -7,9 +7,10 @@ from wheelyard.core.records import Finding, StepName
 from wheelyard.recipes.changes import combine_changes
 from wheelyard.recipes.plans import Plan
 from wheelyard.workers.builder.preparing import prepare_tree
-from wheelyard.workers.lock.model import Dependencies, Lock, Pin
+from wheelyard.workers.lock.model import Dependencies, Lock, Pin, Sdist
 from wheelyard.workers.lock.revisions import CURRENT_REVISION
 from wheelyard.workers.preflight.checking import PreflightResult, preflight
+from wheelyard.workers.preflight.sdist_checks import sdist_problems
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.sources.distribution_name import declared_name
 from wheelyard.workers.steps.auto_fix import complete_plan
@@ -25,6 +26,7 @@ class CheckedSource:
 
     fetched: FetchResult
     preflight: PreflightResult
+    sdist: Sdist | None = None
 
     @property
     def plan(self) -> Plan:
@@ -46,11 +48,12 @@ class CheckedSource:
             requirements=requirements,
             added_toolchains=setup.added_toolchains,
             dependencies=dependencies,
+            sdist=self.sdist,
         )
 
     def reset_tree(self, context: BuildContext) -> None:
         """Replace the tree with a fresh one that has the recipe's downloads and patches."""
-        self.fetched.tree.replace_with_fresh_copy()
+        self.fetched.tree.replace_with_fresh_copy(empty=self.preflight.planned.sdist is not None)
         prepare_tree(context, self.preflight.builder.setup.image, self.preflight.planned, self.fetched.tree.path)
 
 
@@ -73,6 +76,8 @@ def examine_source(run: BuildRun, fetched: FetchResult) -> CheckedSource:
     target = replace(run.request.target, variant=plan.variant)
     planned = replace(complete_plan(run, fetched), downloads=start_recording(run, plan))
     found = preflight(context, planned, fetched.tree.path, target, fetched.allowed, refresh=run.request.refresh)
+    if run.request.sdist:
+        found = replace(found, problems=[*sdist_problems(found.planned, found.system), *found.problems])
     source = CheckedSource(fetched, found)
     context.failure.lock = source.lock_with(found.declared, Dependencies())
     return source

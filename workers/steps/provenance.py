@@ -1,11 +1,11 @@
 """What is published about a wheel: where it came from (SLSA v1), and what is in it (CycloneDX 1.6)."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from packaging.utils import parse_wheel_filename
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
 
 from wheelyard import __version__
 from wheelyard.wheels.artifacts import Artifact
@@ -25,7 +25,7 @@ def make_statement(wheel: Artifact, lock: Lock, builder: str, invocation: str) -
             "buildType": BUILD_TYPE,
             "externalParameters": {**asked, **names, "release": lock.release, "recipe": plan_identity(lock.recipe)},
             "internalParameters": {"lock": lock.digest, "revision": lock.revision, "hermetic": lock.recipe.hermetic},
-            "resolvedDependencies": list(_dependencies(lock)),
+            "resolvedDependencies": _distinct(each for part in lock.parts for each in _dependencies(part)),
         },
         "runDetails": {
             "builder": {"id": builder, "version": {"wheelyard": __version__}},
@@ -36,6 +36,10 @@ def make_statement(wheel: Artifact, lock: Lock, builder: str, invocation: str) -
     return _render(
         {"_type": STATEMENT_TYPE, "subject": subject, "predicateType": PREDICATE_TYPE, "predicate": predicate}
     )
+
+
+def _distinct(items: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({json.dumps(each): each for each in items}.values())
 
 
 def _dependencies(lock: Lock) -> Iterator[dict[str, Any]]:
@@ -76,26 +80,13 @@ def _of_source(name: str, source: Source) -> Iterator[dict[str, Any]]:
         yield {"name": f"{name}, as it stood", "digest": {"sha256": source.snapshot}}
 
 
-def make_sbom(wheel: Artifact, survey: WheelSurvey, lock: Lock) -> bytes:
-    """List the libraries that Wheelyard bundled or linked in, the crates and the downloads, but not vendored code."""
-    name, version, _, _ = parse_wheel_filename(wheel.filename)
-    components: list[dict[str, Any]] = [
-        {
-            "name": package.name,
-            "version": package.version,
-            "purl": _purl("conda", package.name, package.version),
-            # conda-forge's field is not always an SPDX expression.
-            "licenses": [{"license": {"name": package.licence}}] if package.licence else [],
-            "properties": [{"name": "wheelyard:library", "value": library} for library in package.libraries],
-        }
-        for package in survey.packages
-    ]
-    known = {library for package in survey.packages for library in package.libraries}
-    bundled = (binary for binary in survey.binaries if binary.path in survey.bundled)
-    components += [
-        {"name": each.name, "hashes": _hashes(each.sha256)} for each in bundled if each.original_name not in known
-    ]
-    components += [*_crates_in(lock.dependencies), *_downloads_in(lock)]
+def make_sbom(wheel: Artifact, survey: WheelSurvey | None, lock: Lock) -> bytes:
+    """List the libraries that Wheelyard bundled or linked in, the crates and the downloads, but not vendored code.
+
+    An sdist has no survey, and no libraries.
+    """
+    name, version = (parse_wheel_filename if survey else parse_sdist_filename)(wheel.filename)[:2]
+    components = [*(_libraries_in(survey) if survey else ()), *_crates_in(lock.dependencies), *_downloads_in(lock)]
     components = [{"type": "library", "bom-ref": f"library-{n}", **each} for n, each in enumerate(components, start=1)]
     itself = {
         "name": name,
@@ -113,6 +104,25 @@ def make_sbom(wheel: Artifact, survey: WheelSurvey, lock: Lock) -> bytes:
             "dependencies": [{"ref": "wheel", "dependsOn": [component["bom-ref"] for component in components]}],
         }
     )
+
+
+def _libraries_in(survey: WheelSurvey) -> list[dict[str, Any]]:
+    components: list[dict[str, Any]] = [
+        {
+            "name": package.name,
+            "version": package.version,
+            "purl": _purl("conda", package.name, package.version),
+            # conda-forge's field is not always an SPDX expression.
+            "licenses": [{"license": {"name": package.licence}}] if package.licence else [],
+            "properties": [{"name": "wheelyard:library", "value": library} for library in package.libraries],
+        }
+        for package in survey.packages
+    ]
+    known = {library for package in survey.packages for library in package.libraries}
+    bundled = (binary for binary in survey.binaries if binary.path in survey.bundled)
+    return components + [
+        {"name": each.name, "hashes": _hashes(each.sha256)} for each in bundled if each.original_name not in known
+    ]
 
 
 def _crates_in(dependencies: Dependencies) -> Iterator[dict[str, Any]]:

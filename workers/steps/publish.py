@@ -47,7 +47,7 @@ def _delivery(
 
     def describe(wheel: Artifact) -> tuple[bytes, bytes]:
         statement = make_statement(wheel, lock, run.context.settings.own_url, run.request.owner)
-        return statement, make_sbom(wheel, surveys[wheel.filename], lock)
+        return statement, make_sbom(wheel, surveys.get(wheel.filename), lock)
 
     return Delivery(
         wheels=built.wheels,
@@ -61,4 +61,5 @@ def _delivery(
         inputs=sorted(run.context.sources.copied),
         describe=describe,
         rebuild_flags=flags_to_rebuild(lock),
+        sdist=lock.sdist.file if lock.sdist else None,
     )

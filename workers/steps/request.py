@@ -42,6 +42,8 @@ class Request:
     reuse: bool = True
     refresh: bool = False
     verify: bool = False
+    # Make an sdist, and build the wheels from it.
+    sdist: bool = False
     share: Share | None = None
     # Builds with the same value share a compiler cache.
     project: str = ""

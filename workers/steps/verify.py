@@ -25,6 +25,8 @@ from wheelyard.workers.steps.rebuilding import build_again, compare
 from wheelyard.workers.steps.request import BuildRun
 from wheelyard.workers.toolchains.registry import TOOLCHAINS
 
+_MAY_COME_FROM_THE_CLOCK = ("build-failed", "before-build-failed", "backend-failed")
+
 
 @dataclass(frozen=True)
 class Verification:
@@ -47,7 +49,7 @@ def verify_wheels(
 ) -> None:
     other_machines = run.host.before_verifying()
     with run.recorder.step(StepName.VERIFY):
-        wheels = {wheel: run.context.resources.artifacts.path(wheel.sha256) for wheel in built.wheels}
+        wheels = {wheel: run.context.resources.artifacts.path(wheel.sha256) for wheel in lock.files_with(built.wheels)}
         remove_tree(source.fetched.tree.path)
         allowed = (source.fetched.allowed, source.preflight.planned.allowed)
         found = SecondBuild(run.context, lock, wheels, built.origin, other_machines, *allowed).verify()
@@ -72,7 +74,7 @@ class SecondBuild:
         """Shift the clock where that is safe: it makes certificates look expired, and stalls some compilers."""
         if not (self.lock.recipe.network or any(each.stalls_on_a_shifted_clock(self.lock) for each in TOOLCHAINS)):
             found = self._build_and_compare(self._variation(shifts_clock=True))
-            if found.error is None or found.error.code not in ("build-failed", "before-build-failed"):
+            if found.error is None or found.error.code not in _MAY_COME_FROM_THE_CLOCK:
                 return found
             self.context.progress.say(
                 "The second build failed with its clock shifted, and runs again with the real one"

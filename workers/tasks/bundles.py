@@ -37,17 +37,18 @@ def write_bundle(
     gather_inputs(context.sources, lock, allowed)
     with tarfile.open(fileobj=output, mode="w") as archive:
         add_to_tar(archive, LOCK_NAME, lock_file.render())
-        for sha256, path in dict(_files(context, lock, downloads, for_redistribution)).items():
+        files = dict(each for part in lock.parts for each in _files(context, part, downloads, for_redistribution))
+        for sha256, path in files.items():
             add_to_tar(archive, f"files/{sha256}", path)
         for repository in {each.commit: each for each in _repositories(lock)}.values():
             folder = context.folders.new("pack")
             context.sources.mirror(repository.url).pack([repository.commit, *repository.tags.values()], folder)
             for path in sorted([*folder.glob("*.pack"), *folder.glob("*.shallow")]):
                 add_to_tar(archive, f"git/{repository.commit}{path.suffix}", path)
-        replay = replay_of(context, lock, allowed)
-        for sha256, path in {each.record.sha256: each.path for each in replay.files}.items():
+        replays = [replay_of(context, part, allowed) for part in lock.parts]
+        for sha256, path in {each.record.sha256: each.path for replay in replays for each in replay.files}.items():
             add_to_tar(archive, f"files/{sha256}", path)
-        for key, each in {each.record.key: each for each in replay.repositories}.items():
+        for key, each in {each.record.key: each for replay in replays for each in replay.repositories}.items():
             add_to_tar(
                 archive, f"git/{key}.pack", each.snapshot.write_pack(each.record.objects, context.folders.new("pack"))
             )
@@ -105,7 +106,8 @@ def _not_redistributable(lock: Lock) -> set[str]:
 
 
 def _repositories(lock: Lock) -> list[GitSource | Submodule]:
-    return [each for source in lock.sources if isinstance(source, GitSource) for each in source.repositories]
+    sources = (source for part in lock.parts for source in part.sources)
+    return [each for source in sources if isinstance(source, GitSource) for each in source.repositories]
 
 
 def _files(

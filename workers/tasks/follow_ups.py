@@ -32,9 +32,10 @@ class FollowUpRun:
         """All of the lock's addresses, since each was checked when the lock was made."""
         lock = self.lock_file.inputs
         own = self.context.sources.allowed_for(lock.source)
-        hosts = own.hosts | {host for url in lock.addresses if (host := host_of(url))}
-        hosts |= set(lock.recipe.download_hosts)
-        return AllowedAddresses(hosts, local_paths=own.local_paths or any(map(local_path_of, lock.addresses)))
+        addresses = [url for part in lock.parts for url in part.addresses]
+        hosts = own.hosts | {host for url in addresses if (host := host_of(url))}
+        hosts |= {host for part in lock.parts for host in part.recipe.download_hosts}
+        return AllowedAddresses(hosts, local_paths=own.local_paths or any(map(local_path_of, addresses)))
 
     @property
     def allowed_downloads(self) -> AllowedAddresses | None:
@@ -50,7 +51,7 @@ def verify_lock(run: FollowUpRun) -> None:
         choose_job_count(context, lock.recipe)
         cached = resources.build_cache.of(lock)
         origin = cached.origin if cached and cached.wheels == run.lock_file.wheels else None
-        wheels = {wheel: resources.artifacts.path(wheel.sha256) for wheel in run.lock_file.wheels}
+        wheels = {wheel: resources.artifacts.path(wheel.sha256) for wheel in lock.files_with(run.lock_file.wheels)}
         found = SecondBuild(
             context, lock, wheels, origin, run.other_machines, run.allowed, run.allowed_downloads
         ).verify()

@@ -12,8 +12,10 @@ from wheelyard.core.files import sha256_of
 from wheelyard.core.limits import LARGEST_LOCK
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import StepName, Verdict
+from wheelyard.core.tags import is_sdist
 from wheelyard.wheels.artifacts import Artifact, read_wheel
 from wheelyard.wheels.causes import Circumstances
+from wheelyard.wheels.sdists import read_sdist
 from wheelyard.workers.builder.setup import choose_job_count
 from wheelyard.workers.downloads.listing import replayed_rows
 from wheelyard.workers.lock.model import GitSource, LockFile
@@ -73,7 +75,7 @@ def run_rebuild(
                 same = {sha256_of(path) for path in made}
                 originals = {
                     wheel: None if wheel.sha256 in same else _original(wheel, address, resources, progress)
-                    for wheel in lock_file.wheels
+                    for wheel in lock.files_with(lock_file.wheels)
                 }
                 differences = compare(context.folders, originals, made, Circumstances(clocks=(time.time(),)))
                 recorder.note(verdict=Verdict.DIFFERS if differences else Verdict.REPRODUCIBLE, differences=differences)
@@ -87,7 +89,7 @@ def _original(wheel: Artifact, address: str, resources: WorkerResources, progres
     with suppress(WheelyardError, OSError):
         beside = f"{address.rpartition('/')[0] or '.'}/{wheel.filename}"
         if sha256_of(path := _as_local_file(beside, wheel.sha256, resources, progress)) == wheel.sha256:
-            read_wheel(path, wheel.filename)
+            (read_sdist if is_sdist(wheel.filename) else read_wheel)(path, wheel.filename)
             return path
     return None
 

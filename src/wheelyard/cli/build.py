@@ -30,6 +30,7 @@ RecipeOption = Annotated[
 Refresh = Annotated[
     bool, typer.Option("--refresh", help="Resolve the Python requirements again, and take what downloads hold now.")
 ]
+WithSdist = Annotated[bool, typer.Option("--sdist", help="Also make an sdist, and build the wheels from it.")]
 AllowHost = Annotated[
     list[str] | None,
     typer.Option(
@@ -52,6 +53,7 @@ def build(
     platform: Platforms = None,
     recipe: RecipeOption = None,
     allow_host: AllowHost = None,
+    sdist: WithSdist = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report what preflight finds.")] = False,
     verify: Annotated[
         bool, typer.Option("--verify", help="Build again as another machine would, and compare.")
@@ -66,7 +68,7 @@ def build(
     wanted = GridRequest(Axes.parse(**fields))
     check_out_folder(out)
     request = request_for(source, ref, wanted, recipe, allow_host)
-    request = replace(request, reuse=not no_cache, refresh=refresh, verify=verify, dry_run=dry_run)
+    request = replace(request, reuse=not no_cache, refresh=refresh, verify=verify, dry_run=dry_run, sdist=sdist)
 
     from wheelyard.workers.sources.choice import FirstSeen
 

@@ -17,6 +17,7 @@ from wheelyard.core.targets import Target
 from wheelyard.core.usage import use
 from wheelyard.recipes.plans import Plan
 from wheelyard.wheels.artifacts import Artifact, Delivery
+from wheelyard.wheels.sdists import other_sdist
 from wheelyard.wheels.written_wheelhouses import LOCK_SUFFIX
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.runtime.resources import WorkerResources
@@ -30,6 +31,14 @@ class OutputFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self._written: dict[Path, str] = {}
+        self._sdist: Artifact | None = None
+
+    def place_for_sdist(self, sdist: Artifact) -> Path:
+        """Raise if another build of the command has written another sdist."""
+        self._sdist = self._sdist or sdist
+        if sdist != self._sdist:
+            raise other_sdist("An earlier build")
+        return self.path / sdist.filename
 
     def place_for(self, wheel: Artifact, variant: str, target: Target) -> Path:
         """Use a subfolder if the name is taken: by a wheel of another variant, Python or platform."""
@@ -104,9 +113,12 @@ class FolderHost:
         """The wheel is written whatever the verdict."""
 
     def deliver(self, delivery: Delivery) -> None:
-        for wheel in delivery.wheels:
+        sdist_path = self._out.place_for_sdist(delivery.sdist) if delivery.sdist and not delivery.rejection else None
+        for wheel in delivery.files:
             if delivery.rejection:
                 path = self._resources.settings.data / "rejected" / wheel.sha256[:16] / wheel.filename
+            elif sdist_path and wheel is delivery.sdist:
+                path = sdist_path
             else:
                 path = self._out.place_for(wheel, delivery.variant, self._grid.target)
             lock_path = path.with_name(path.name + LOCK_SUFFIX)

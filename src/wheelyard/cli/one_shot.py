@@ -20,7 +20,7 @@ from wheelyard.core.errors import InputError, WheelyardError, as_wheelyard_error
 from wheelyard.core.files import atomic_file, sha256_of
 from wheelyard.core.grids import GridRequest
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import Build, DownloadTotals, Status, StepName, StepStatus, Task, Wheel
+from wheelyard.core.records import Build, DownloadTotals, Status, StepName, StepStatus, Task, Wheel, wheels_and_sdist
 from wheelyard.core.settings import Settings
 from wheelyard.core.targets import Target, cuda_of
 from wheelyard.workers.lock.model import LockFile
@@ -120,7 +120,8 @@ class OneShot:
             run_build(request, host, self._resources, recorder, self._progress)
 
         build = self._record(grid.position + 1, _project_name(address), recorder, lambda: grid.target, run)
-        return build.model_copy(update={"task": Task.PREFLIGHT}) if request.dry_run else build
+        task = Task.PREFLIGHT if request.dry_run else Task.BUILD
+        return build.model_copy(update={"task": task, "with_sdist": request.sdist})
 
     def _record(
         self,
@@ -154,7 +155,7 @@ class OneShot:
             attempt=1,
             status=error.outcome if error else Status.SUCCEEDED,
             steps=list(recorder.steps.values()),
-            wheels=recorder.wheels,
+            **wheels_and_sdist(recorder.wheels),
             files=recorder.files,
             download_totals=DownloadTotals.of(recorder.facts.get("downloads", [])),
             error=error.problem if error else None,
@@ -167,7 +168,7 @@ class OneShot:
     def _write_rebuilt(self, made: Path, lock_file: LockFile, address: str) -> Wheel:
         """Write a rebuilt wheel. One that differs goes into `differs/`, so that it never replaces the original."""
         sha256 = sha256_of(made)
-        same = any(wheel.sha256 == sha256 for wheel in lock_file.wheels)
+        same = any(wheel.sha256 == sha256 for wheel in lock_file.inputs.files_with(lock_file.wheels))
         path = (self._out.path if same else self._out.path / "differs") / made.name
         with made.open("rb") as source, atomic_file(path) as file:
             shutil.copyfileobj(source, file)

@@ -65,7 +65,7 @@ def print_build(build: Build, server: str | None = None) -> None:
     )
     reused = ", reused" if build.reused else ""
     typer.echo(f"{build.project} for {target_name(build)}: {status}{reused}" + (f" ({times})" if times else ""))
-    for wheel in build.wheels:
+    for wheel in build.distributions:
         use = f"not published; it is at {wheel.url}" if wheel.rejected else _how_to_install(wheel)
         typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {use}")
     if build.download_totals:

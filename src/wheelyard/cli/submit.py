@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from wheelyard.cli.build import Refresh
+from wheelyard.cli.build import Refresh, WithSdist
 from wheelyard.cli.connection import DEFAULT_URL, AsJson, Token, Url
 from wheelyard.cli.grid_flags import Against, Cpu, Cudas, Gpu, Platforms, fields_of
 from wheelyard.cli.output import hosts_allowed, print_log_line
@@ -43,6 +43,7 @@ def submit(
             "It needs an admin of the whole service.",
         ),
     ] = None,
+    sdist: WithSdist = False,
     refresh: Refresh = False,
     verify: Annotated[bool, typer.Option("--verify", help="Build twice and compare before publishing.")] = False,
     dry_run: Annotated[
@@ -70,7 +71,8 @@ def submit(
 
         given = {"A project": project, "--ref": ref, "--commit": commit, "--gpu": gpu, "--cuda": cuda}
         given |= {"--against": against, "--allow-host": allow_host, "--refresh": refresh, "--verify": verify}
-        _refuse(given | {"--dry-run": dry_run, "--priority": priority}, "does not go with --wheelhouse")
+        given |= {"--sdist": sdist, "--dry-run": dry_run, "--priority": priority}
+        _refuse(given, "does not go with --wheelhouse")
         names = {"from_source": from_source or [], "extras": extra or [], "groups": group or []}
         target = {"python": python, "platform": platform}
         submit_wheelhouse(client, wheelhouse, target, names, out or (DEFAULT_OUT if wait else None), as_json=as_json)
@@ -91,6 +93,7 @@ def submit(
         # Earlier servers refuse these fields, even as null.
         **({} if commit is None else {"commit": commit}),
         **({"refresh": True} if refresh else {}),
+        **({"sdist": True} if sdist else {}),
     }
     if hosts:
         client.call("PATCH", project_path, {"allow_hosts": hosts})

@@ -128,7 +128,8 @@ class Client:
 
         `root` is the path of the wheelhouse that offers it, if one does.
         """
-        if Path(wheel.filename).name != wheel.filename or "\\" in wheel.filename or not wheel.filename.endswith(".whl"):
+        is_distribution = wheel.filename.endswith((".whl", ".tar.gz", ".zip"))
+        if Path(wheel.filename).name != wheel.filename or "\\" in wheel.filename or not is_distribution:
             raise ServiceError(
                 "bad-answer", f"The server sent a bad wheel name: {wheel.filename!r}.", "Check WHEELYARD_URL."
             )

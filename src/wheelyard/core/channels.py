@@ -66,7 +66,7 @@ def install_command(filename: str, location: str) -> str:
     It has two parts: pip keeps an installed build of the same version unless forced, and one forced install would
     reinstall the dependencies too.
     """
-    name, version = filename.split("-")[:2]
+    name, version = filename.removesuffix(".tar.gz").removesuffix(".zip").split("-")[:2]
     spec = spec_of_wheel(filename)
     # cmd.exe understands only double quotes.
     plain = spec and spec.shell == "cmd" and re.fullmatch(r"[\w .:/#=+%~\[\]-]+", location + version, re.ASCII)

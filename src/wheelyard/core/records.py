@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum, auto
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ByteSize, Field
+
+from wheelyard.core.tags import is_sdist
 
 
 class Status(StrEnum):
@@ -103,6 +105,12 @@ class Wheel(BaseModel, frozen=True):
     needs: list[str] = Field(default=[], description="Libraries that were left out, which the user must have.")
     architectures: list[str] = Field(default=[], description="The GPU architectures that it has code for.")
     against: list[str] = Field(default=[], description="The frameworks that it is compiled against.")
+
+
+def wheels_and_sdist(files: Sequence[Wheel]) -> dict[str, Any]:
+    """Return the two fields of a Build that has these files."""
+    sdist = next((file for file in files if is_sdist(file.filename)), None)
+    return {"wheels": [file for file in files if file is not sdist], "sdist": sdist}
 
 
 class Severity(StrEnum):
@@ -258,6 +266,8 @@ class Build(BaseModel, frozen=True):
     image: str | None = None
     lock_digest: str | None = None
     wheels: list[Wheel] = []
+    with_sdist: bool = Field(default=False, description="The request asked for an sdist.")
+    sdist: Wheel | None = Field(default=None, description="The sdist that its wheels were built from.")
     index_url: str | None = None
     reused: bool = False
     compiler_cache: CacheUse | None = Field(default=None, description="The compiler cache's hits and misses.")
@@ -294,6 +304,11 @@ class Build(BaseModel, frozen=True):
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    @property
+    def distributions(self) -> list[Wheel]:
+        """Its wheels, and then its sdist."""
+        return [*self.wheels, *filter(None, [self.sdist])]
 
     @property
     def other_findings(self) -> list[Finding]:

@@ -114,15 +114,15 @@ def call_hook(hook, backend, backend_path, config_settings, output):
     jobs = os.environ.get("MAX_JOBS", "")
     if hook == "wheel" and backend.startswith("setuptools.") and jobs.isdigit() and int(jobs) > 1:
         compile_in_parallel(int(jobs))
-    if hook == "requires":
-        ask = getattr(hooks, "get_requires_for_build_wheel", None)
+    if hook in ("requires", "sdist-requires"):
+        ask = getattr(hooks, "get_requires_for_build_" + ("wheel" if hook == "requires" else "sdist"), None)
         asked = ask(config_settings) if ask else []
         with open(os.path.join(output, "requires.json"), "w") as answer:
             json.dump(asked, answer)
-    elif hasattr(hooks, "build_wheel"):
-        hooks.build_wheel(output, config_settings)
+    elif hasattr(hooks, "build_" + hook):
+        getattr(hooks, "build_" + hook)(output, config_settings)
     else:
-        sys.exit("The backend %s has no build_wheel." % backend)
+        sys.exit("The backend %s has no build_%s." % (backend, hook))
 
 
 if __name__ == "__main__":
