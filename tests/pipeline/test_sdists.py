@@ -53,7 +53,7 @@ def test_a_build_without_an_sdist_has_none_in_its_lock(pipeline):
 
 
 def test_what_the_backend_needs_for_an_sdist_is_pinned_for_that_alone(pipeline, server):
-    server.publish(make_wheel(server.folder, "packer", "2.0"))
+    server.add_wheel("packer", "2.0")
     pipeline.sandbox.asks_for_sdist = ["packer"]
     assert pipeline.run(sdist=True).error is None
     lock = pipeline.lock_file.inputs
@@ -123,7 +123,7 @@ def test_a_source_that_is_an_sdist_is_taken_as_it_is(pipeline, command, tmp_path
 @pytest.mark.parametrize(("recipe", "named"), [('command = "make"', "`command`"), ("[cmake]", "[cmake]")])
 def test_a_recipe_with_no_backend_is_refused_before_anything_runs(pipeline, server, recipe, named):
     for name in ("pip", "setuptools", "wheel"):
-        server.publish(make_wheel(server.folder, name, "99.0"))
+        server.add_wheel(name, "99.0")
     write(pipeline.project, {"wheelyard.toml": recipe, "CMakeLists.txt": ""})
     result = pipeline.run(sdist=True, dry_run=True)
     assert (result.error.code, pipeline.sandbox.jobs) == ("cannot-make-sdist", [])

@@ -71,8 +71,8 @@ def submit(
 
         given = {"A project": project, "--ref": ref, "--commit": commit, "--gpu": gpu, "--cuda": cuda}
         given |= {"--against": against, "--allow-host": allow_host, "--refresh": refresh, "--verify": verify}
-        given |= {"--sdist": sdist, "--dry-run": dry_run, "--priority": priority}
-        _refuse(given, "does not go with --wheelhouse")
+        given |= {"--sdist": sdist}
+        _refuse(given | {"--dry-run": dry_run, "--priority": priority}, "does not go with --wheelhouse")
         names = {"from_source": from_source or [], "extras": extra or [], "groups": group or []}
         target = {"python": python, "platform": platform}
         submit_wheelhouse(client, wheelhouse, target, names, out or (DEFAULT_OUT if wait else None), as_json=as_json)
