@@ -83,10 +83,10 @@ def _of_source(name: str, source: Source) -> Iterator[dict[str, Any]]:
 def make_sbom(wheel: Artifact, survey: WheelSurvey | None, lock: Lock) -> bytes:
     """List the libraries that Wheelyard bundled or linked in, the crates and the downloads, but not vendored code.
 
-    An sdist has no survey, and no libraries.
+    An sdist has no survey, and no components.
     """
     name, version = (parse_wheel_filename if survey else parse_sdist_filename)(wheel.filename)[:2]
-    components = [*(_libraries_in(survey) if survey else ()), *_crates_in(lock.dependencies), *_downloads_in(lock)]
+    components = [*_libraries_in(survey), *_crates_in(lock.dependencies), *_downloads_in(lock)] if survey else []
     components = [{"type": "library", "bom-ref": f"library-{n}", **each} for n, each in enumerate(components, start=1)]
     itself = {
         "name": name,
