@@ -72,6 +72,7 @@ _PROJECT = _NEW_PROJECT | {
     "push_tags": ["v*"],
     "public_badge": False,
     "verify": "releases",
+    "sdist": False,
     "require_reproducible": False,
     "has_webhook_secret": True,
     "notify_host": None,

@@ -60,6 +60,7 @@ class BuildRequest(BaseModel, extra="forbid"):
     refresh: StrictBool = Field(
         default=False, description="Resolve the Python requirements again, and take what downloads hold now."
     )
+    sdist: StrictBool = Field(default=False, description="Also make an sdist, and build the wheels from it.")
     priority: StrictInt = Field(default=0, ge=-10, le=10, description="Higher goes first. Above 0 needs an admin.")
 
     def wanted_ref(self) -> str | None:
@@ -81,6 +82,7 @@ def queue_builds(session: Session, who: Principal, request: BuildRequest, defaul
     commit = None if request.commit is None else parse_commit(request.commit)
     namespace, name = split_ref(ref) if ref else (None, commit)
     shared = request.model_dump(include={"priority", "verify", "refresh"})
+    shared |= {"with_sdist": request.sdist}
     shared |= {"ref": name, "ref_namespace": namespace, "wanted_commit": commit, "commit": commit}
     shared |= {"requested_by": who.name, "task": Task.PREFLIGHT if request.dry_run else Task.BUILD}
     return queue_grid(session, project, shared, asked, defaults)
@@ -91,7 +93,8 @@ def queue_with_new_content(session: Session, who: Principal, build_id: int) -> B
     earlier = find_build(session, who, build_id, Role.BUILD)
     if earlier.task != Task.BUILD:
         raise ConflictError("not-a-build", f"Build {earlier.id} is a {earlier.task} task.", "Queue a build instead.")
-    same = earlier.model_dump(include={"project_id", "ref", "ref_namespace", "verify"}) | columns_of(earlier.target)
+    same = earlier.model_dump(include={"project_id", "ref", "ref_namespace", "verify", "with_sdist"})
+    same |= columns_of(earlier.target)
     row = BuildRow(refresh=True, requested_by=who.name, commit=earlier.commit, wanted_commit=earlier.commit, **same)
     estimate_needs(session.get_one(ProjectRow, row.project_id), row)
     session.add(row)

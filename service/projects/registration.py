@@ -49,6 +49,7 @@ class ProjectSettings(BaseModel, extra="forbid"):
     platforms: list[_Line] = Field(default=[targets.LINUX], min_length=1, max_length=len(targets.PLATFORMS))
     push_branches: _Globs = Field(default=[], description="A push to a matching branch queues the default matrix.")
     push_tags: _Globs = Field(default=[], description="A push of a matching tag queues the default matrix.")
+    sdist: StrictBool = Field(default=False, description="The builds of a pushed tag make an sdist.")
     public_badge: StrictBool = Field(default=False, description="Serve the status badge without a token.")
     verify: Verifying = Field(default="releases", description="Which wheels are verified after they are published.")
     require_reproducible: StrictBool = Field(
@@ -86,6 +87,7 @@ class Project(BaseModel, frozen=True):
     platforms: list[str] = [targets.LINUX]
     push_branches: list[str]
     push_tags: list[str]
+    sdist: bool = False
     public_badge: bool
     verify: Verifying
     require_reproducible: bool

@@ -22,8 +22,12 @@ def worker(site, server):
     running = ScriptedWorker(site, server.index)
     commit(running.pipeline.project)
     git(running.pipeline.project, "tag", "v1.0")
-    site.add_project("demo", running.pipeline.project, verify="none")
+    change_project(site, source=str(running.pipeline.project), verify="none")
     return running
+
+
+def change_project(site, **settings):
+    assert site.admin.patch("/api/v1/projects/demo", json=settings).is_success
 
 
 def listed(site, build):
@@ -89,7 +93,7 @@ def test_a_build_with_another_sdist_than_its_request_publishes_nothing(site, wor
     request = {"project": "demo", "ref": "v1.0", "python": ["3.12", "3.13"], "sdist": True}
     site.admin.post("/api/v1/builds", json=request)
     worker.run()
-    site.admin.patch("/api/v1/projects/demo", json={"recipe": 'env = {MORE = "1"}'})
+    change_project(site, recipe='env = {MORE = "1"}')
     worker.pipeline.sandbox.sdist_files = lambda _: {"more.txt": ""}
     Attempt(claim := site.claim(), worker.pipeline.resources).run()
     build = site.build(claim.build.id)
@@ -97,7 +101,7 @@ def test_a_build_with_another_sdist_than_its_request_publishes_nothing(site, wor
 
 
 def test_a_projects_setting_gives_pushed_tags_an_sdist_and_not_branches(site):
-    site.add_project(sdist=True, webhook_secret=SECRET, push_branches=["main"], push_tags=["v*"])
+    change_project(site, sdist=True, webhook_secret=SECRET, push_branches=["main"], push_tags=["v*"])
     for ref, wanted in (("refs/tags/v1", True), ("refs/heads/main", False)):
         body = json.dumps({"ref": ref, "after": "a" * 40}).encode()
         headers = {"x-gitea-event": "push", "x-gitea-signature": hmac.digest(SECRET.encode(), body, "sha256").hex()}

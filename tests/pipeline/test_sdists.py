@@ -120,7 +120,7 @@ def test_a_source_that_is_an_sdist_is_taken_as_it_is(pipeline, command, tmp_path
     assert not pipeline.sandbox.ran("sdist")
 
 
-@pytest.mark.parametrize(("recipe", "named"), [('command = "make"', "`command`"), ("[cmake]", "[cmake]")])
+@pytest.mark.parametrize(("recipe", "named"), [('command = "true"', "`command`"), ("[cmake]", "[cmake]")])
 def test_a_recipe_with_no_backend_is_refused_before_anything_runs(pipeline, server, recipe, named):
     for name in ("pip", "setuptools", "wheel"):
         server.add_wheel(name, "99.0")

@@ -87,6 +87,7 @@ _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
         "push_branches": form.words("push_branches"),
         "push_tags": form.words("push_tags"),
         "release_pattern": form.text("release_pattern").strip(),
+        "sdist": bool(form.text("sdist")),
         "public_badge": bool(form.text("public_badge")),
     },
     "memory": lambda _: {"learned_memory": None},

@@ -116,6 +116,7 @@ class Attempt:
             project=f"project {project.id} {project.name}",
             asked_at=build.created_at.timestamp(),
             refresh=build.refresh,
+            sdist=build.with_sdist,
             dry_run=build.task == Task.PREFLIGHT,
             verify=bool(build.verify or project.require_reproducible),
             own_wheels=partial(wheels_for, self._claim),

@@ -64,6 +64,7 @@ def change_project(
     verify: Annotated[
         str | None, typer.Option(help="Which builds to verify after publishing: releases, all or none.")
     ] = None,
+    sdist: Annotated[bool | None, typer.Option(help="Make an sdist for each pushed tag.")] = None,
     require_reproducible: Annotated[bool | None, typer.Option(help="Publish only reproducible wheels.")] = None,
     webhook_secret_file: SecretFile = None,
     git_token_file: TokenFile = None,
@@ -83,6 +84,7 @@ def change_project(
         "platforms": platform or None,
         "push_branches": push_branch or None,
         "push_tags": push_tag or None,
+        "sdist": sdist,
         "verify": verify,
         "require_reproducible": require_reproducible,
         "webhook_secret": read_text_file(webhook_secret_file).strip() if webhook_secret_file else None,

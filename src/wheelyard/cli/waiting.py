@@ -63,7 +63,7 @@ def _follow_and_download(client: Client, build: Build, folder: Path) -> Build:
 
     print_log_line(f"==> Build {build.id}: {build.project} for {target_name(build)}")
     ended = client.follow(build.id, print_log_line, print_waiting_reason)
-    for wheel in ended.wheels if ended.status is Status.SUCCEEDED else []:
+    for wheel in ended.distributions if ended.status is Status.SUCCEEDED else []:
         place = folder / ended.variant if _is_taken(client, ended, folder / wheel.filename) else folder
         print_log_line(f"Downloaded {shlex.quote(str(client.download(wheel, place)))}; its SHA-256 matches")
     return ended
