@@ -45,6 +45,7 @@ _API = (
     *("wheels?distribution=p1", "wheels?channel=release", "wheels?channel=branch/none", "overview", "workers"),
     *("audit", "audit?outcome=refused"),
     *("wheelhouses", "wheelhouses/1"),
+    *("releases", "releases?project=p1", "releases?status=awaiting_approval"),
     *("projects?limit=50", "projects/p1", "projects/p1/badge.svg", "projects/p1/badge.svg?ref=old", "tokens?limit=50"),
 )
 

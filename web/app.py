@@ -21,6 +21,7 @@ from wheelyard.service.api import (
     matrices,
     projects,
     recipes,
+    releases,
     reproducing,
     state,
     tokens,
@@ -53,6 +54,7 @@ from wheelyard.web.pages import (
     wheelhouse_form,
 )
 from wheelyard.web.pages import audit as audit_page
+from wheelyard.web.pages import releases as release_pages
 from wheelyard.web.pages import wheelhouses as wheelhouse_pages
 from wheelyard.web.rendering import redirect, render, site_path
 
@@ -76,6 +78,7 @@ def create_app(service: Service) -> FastAPI:
         reproducing,
         projects,
         recipes,
+        releases,
         webhooks,
         wheels,
         tokens,
@@ -87,7 +90,7 @@ def create_app(service: Service) -> FastAPI:
     pages: tuple[ModuleType, ...]
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
     pages += (audit_page,)
-    for module in (*api, *pages, wheelhouse_form, wheelhouse_pages):
+    for module in (*api, *pages, wheelhouse_form, wheelhouse_pages, release_pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}

@@ -125,6 +125,23 @@ _WHEELHOUSE = {
     "created_at": _TIME,
 }
 
+_RELEASE = {
+    "id": 7,
+    "status": "published",
+    "project": "mylib",
+    "ref": "v1.2.0",
+    "commit": _SHA256[:40],
+    "created_at": _TIME,
+    "published_at": _TIME,
+}
+_UPLOAD = {
+    "url": "https://index.example.test/",
+    "build": 7,
+    "files": [{"filename": _FILE, "sha256": _SHA256, "size": 482133, "variant": "cpu"}],
+    "findings": [],
+    "call": {"kind": "upload", "title": "Upload to index.example.test", "status": "waiting"},
+}
+
 BY_SCHEMA: dict[str, dict[str, Any]] = {
     "WheelhouseRequest": {"requirements": "mylib==1.2.0\n", "python": "3.12", "from_source": ["mylib"]},
     "Wheelhouse": _WHEELHOUSE | {"packages": [_PACKAGE], "tasks": [7]},
@@ -146,6 +163,9 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
         "ended": True,
     },
     "PushAnswer": {"builds": [_QUEUED], "ignored": None},
+    "ReleaseList": {"releases": [_RELEASE], "next_before": None},
+    "ReleaseDetails": _RELEASE | {"upload": _UPLOAD},
+    "Upload": _UPLOAD,
     "NewProject": _NEW_PROJECT,
     "ProjectChange": {"pythons": ["3.12", "3.13"], "push_branches": ["main"], "push_tags": ["v*"]},
     "Project": _PROJECT,

@@ -10,6 +10,7 @@ from wheelyard.service.builds.follow_ups import follow_up
 from wheelyard.service.builds.notices import add_notice
 from wheelyard.service.builds.wheelhouse_order import advance_wheelhouses
 from wheelyard.service.database.tables import BuildRow, now
+from wheelyard.service.releases.settling import advance_releases
 
 
 def end_build(session: Session, settings: Settings, build: BuildRow, error: WheelyardError | None) -> None:
@@ -22,4 +23,5 @@ def end_build(session: Session, settings: Settings, build: BuildRow, error: Whee
     # In the same transaction, so that a crash can lose neither the verification task nor the notification.
     follow_up(session, build)
     advance_wheelhouses(session, build)
+    advance_releases(session, build)
     add_notice(session, settings, build)

@@ -23,6 +23,8 @@ from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.builds.scheduling import estimate_needs
 from wheelyard.service.builds.views import find_build
 from wheelyard.service.database.tables import BuildRow, ProjectRow, columns_of
+from wheelyard.service.releases.holding import refuse_lone_copy
+from wheelyard.service.releases.settling import advance_releases
 
 _TEXT = {"type": "string"}
 # Typed Any, so that a wrong value reaches `Axes.parse`, whose message is clearer than a type error.
@@ -93,6 +95,7 @@ def queue_with_new_content(session: Session, who: Principal, build_id: int) -> B
     earlier = find_build(session, who, build_id, Role.BUILD)
     if earlier.task != Task.BUILD:
         raise ConflictError("not-a-build", f"Build {earlier.id} is a {earlier.task} task.", "Queue a build instead.")
+    refuse_lone_copy(session, earlier)
     same = earlier.model_dump(include={"project_id", "ref", "ref_namespace", "verify", "with_sdist"})
     same |= columns_of(earlier.target)
     row = BuildRow(refresh=True, requested_by=who.name, commit=earlier.commit, wanted_commit=earlier.commit, **same)
@@ -133,6 +136,7 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
         row.built_on = None
         estimate_needs(session.get_one(ProjectRow, row.project_id), row)
     append_lines(session, row, [f"{who.name} asked for another attempt."])
+    advance_releases(session, row)
     return row
 
 

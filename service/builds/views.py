@@ -22,6 +22,7 @@ from wheelyard.service.builds.follow_ups import has_bundle
 from wheelyard.service.builds.outlook import Outlook
 from wheelyard.service.database.tables import BuildRow, ProjectRow, StepRow, WheelRow
 from wheelyard.service.outbox.calls import calls_of
+from wheelyard.service.releases.views import states_of
 
 _STEPS = {
     Task.BUILD: tuple(StepName),
@@ -122,6 +123,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
     for task in session.exec(select(BuildRow).where(col(BuildRow.of_build).in_(current)).order_by(col(BuildRow.id))):
         tasks[task.of_build][task.task] = task
     outlook = Outlook(session, rows)
+    releases = states_of(session, rows)
     calls = calls_of(session, [row.id for row in rows])
     return [
         Build.model_validate(
@@ -135,6 +137,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
                 if any(map(has_bundle, [row, *tasks[row.id].values()]))
                 else None,
                 **wheels_and_sdist(wheels[row.id]),
+                "release": releases.get(row.matrix or row.id),
                 "calls": calls.get(row.id, []),
                 "files": [
                     {"name": name, "url": f"{base_url}/api/v1/builds/{row.id}/files/{name}"} for name in row.files
@@ -165,6 +168,7 @@ def describe_wheel(row: WheelRow, base_url: str) -> Wheel:
         install_command=install_command(row.filename, f"{url}#sha256={row.sha256}"),
         rebuild_command=shlex.join(["wheelyard", "rebuild", f"{url}.lock.json", *row.rebuild_flags]),
         unlisted_reason=row.unlisted_reason,
+        held=row.held,
         yanked=row.yanked,
         rejected=row.rejected,
         expired=row.removed_at is not None,

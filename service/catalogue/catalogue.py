@@ -79,7 +79,7 @@ def search_wheels(
     Each search word must match the file name, channel, variant or hash.
     """
     query = readable_wheels(who).where(col(WheelRow.rejected) == false(), col(WheelRow.removed_at).is_(None))
-    query = query.where(~col(WheelRow.channel).startswith(OF_WHEELHOUSE))
+    query = query.where(~col(WheelRow.channel).startswith(OF_WHEELHOUSE), ~col(WheelRow.held))
     query = query if wanted.with_sdists else query.where(col(WheelRow.filename).endswith(".whl"))
     query, position = containing_words(session, query, wanted.words)
     if who.readable_projects is not None and not wanted.distribution:
@@ -101,7 +101,7 @@ def search_wheels(
 
 def find_wheel(session: Session, who: Principal, wheel_id: int) -> WheelRow:
     row = (
-        session.exec(readable_wheels(who).where(WheelRow.id == wheel_id)).first()
+        session.exec(readable_wheels(who).where(WheelRow.id == wheel_id, ~col(WheelRow.held))).first()
         if 0 < wheel_id <= LARGEST_ID
         else None
     )

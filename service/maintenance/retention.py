@@ -20,6 +20,7 @@ from wheelyard.service.database.space import writing_thriftily
 from wheelyard.service.database.tables import BuildRow, KeptFileRow, ListingRow, LogChunkRow, StepRow, WheelRow, now
 from wheelyard.service.maintenance.kept_wheelhouses import wheelhouse_files
 from wheelyard.service.maintenance.ownership import database_id, released_files, require_own_store
+from wheelyard.service.releases.holding import drop_stale_releases, is_abandoned, waiting_builds
 from wheelyard.storage.download_records import forgotten_entries, used_mark
 from wheelyard.storage.interface import Entry
 from wheelyard.storage.kept_records import kept_records
@@ -80,6 +81,9 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
     with service.db.writing() as session:
         own_id = database_id(session)
     require_own_store(storage, own_id)
+    if not dry_run:
+        with writing_thriftily(service.db) as session:
+            drop_stale_releases(session)
     with service.db.reading() as session:
         rows = session.exec(select(WheelRow)).all()
         held = wheelhouse_files(session).keys()
@@ -101,7 +105,8 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
             yield Removal("wheel", wheel_file.name, item.size)
 
     needed = {sha256 for row in rows if row.removed_at is None and row.id not in removed_rows for sha256 in row.files}
-    needed |= released_files(storage) | bundles | held
+    unreleased = {sha256 for row in rows if row.held for sha256 in row.files}
+    needed |= (released_files(storage) - unreleased) | bundles | held
     wheel_files = {sha256 for row in rows for sha256 in row.files}
     records_of: defaultdict[str, list[Entry]] = defaultdict(list)
     for entries, files in records:
@@ -140,12 +145,15 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
 def _removable_wheels(session: Session, rows: Sequence[WheelRow]) -> Iterator[Item[_WheelFile]]:
     projects = dict(session.exec(select(BuildRow.id, BuildRow.project_id).where(*_REMOVABLE)).all())
     listed = set(session.exec(select(ListingRow.wheel_id)))
+    waiting = waiting_builds(session)
     by_file: defaultdict[str, list[WheelRow]] = defaultdict(list)
     for row in rows:
         if row.removed_at is None:
             by_file[row.sha256].append(row)
     for same in by_file.values():
-        if all(row.build_id in projects and (row.channel != RELEASE or row.rejected) for row in same):
+        for_release = (row for row in same if row.channel == RELEASE and not row.rejected)
+        is_unwanted = all(row.held and row.build_id not in waiting for row in for_release)
+        if is_unwanted and all(row.build_id in projects for row in same):
             newest = max(same, key=lambda row: row.id)
             favoured = any(row.id in listed for row in same)
             wheel_file = _WheelFile(f"{newest.filename} of build {newest.build_id}", same)
@@ -160,6 +168,8 @@ def _expire(service: Service, rows: Sequence[WheelRow]) -> bool:
         live = select(WheelRow.id).where(WheelRow.sha256 == rows[0].sha256, col(WheelRow.removed_at).is_(None))
         ids = {row.id for row in rows}
         if not set(session.exec(live)) == set(session.exec(live.join(BuildRow).where(*_REMOVABLE))) == ids:
+            return False
+        if not all(is_abandoned(session, session.get_one(WheelRow, row.id)) for row in rows if row.held):
             return False
         expire_rows(session, ids)
     return True

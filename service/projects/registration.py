@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, Field, StrictBool, StringConstraints
 from sqlmodel import Session, select
 
 from wheelyard.core import targets
@@ -21,10 +21,14 @@ from wheelyard.service.access.principals import ForbiddenError, Principal, Role
 from wheelyard.service.access.project_lookup import find_project, listed_for
 from wheelyard.service.database.queries import NamePage
 from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.projects.upload_settings import check_upload_settings
 
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=2000)]
 _Globs = Annotated[list[_Line], Field(max_length=50)]
 Verifying = Literal["releases", "all", "none"]
+Releasing = Literal["each", "whole", "approved"]
+_Token = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -~]*$", min_length=1, max_length=8000)]
+_Variant = Annotated[str, Field(pattern=r"^(cpu|cu[0-9]+)(-[\w.-]+)?$", max_length=200)]
 _Secret = Annotated[str, Field(pattern=r"^[ -~]*$", min_length=16, max_length=200)]
 
 
@@ -61,6 +65,24 @@ class ProjectSettings(BaseModel, extra="forbid"):
         default=None, description="Signs the requests to `notify_url`. Never returned."
     )
     credential: Credential | None = Field(default=None, description="For a private repository. Never returned.")
+    releases: Releasing = Field(
+        default="each",
+        description="When a release's files are published: as `each` build passes, when the `whole` request has "
+        "passed, or when that is also `approved`.",
+    )
+    upload_url: _Line | None = Field(
+        default=None,
+        description="An index's upload URL, `pypi` or `testpypi`. Changing it clears the token, user and index URL.",
+    )
+    upload_token: _Token | None = Field(default=None, description="The index's token or password. Never returned.")
+    upload_username: _Line | None = Field(default=None, description="By default, `__token__`.")
+    upload_index_url: _Line | None = Field(
+        default=None, description="Where pip reads that index, if it is not `simple/` under `upload_url`."
+    )
+    upload_variants: list[_Variant] = Field(
+        default=[], max_length=LARGEST_MATRIX, description="The variants whose wheels are uploaded. By default, all."
+    )
+    auto_upload: StrictBool = Field(default=False, description="Upload each release when it is published here.")
 
 
 class NewProject(ProjectSettings):
@@ -97,12 +119,20 @@ class Project(BaseModel, frozen=True):
     has_webhook_secret: bool
     notify_host: str | None = Field(description="The host of `notify_url`, whose path can itself be a secret.")
     credential_kind: Literal["token", "ssh_key"] | None
+    releases: Releasing = "each"
+    upload_url: str | None = None
+    has_upload_token: bool = False
+    upload_username: str | None = None
+    upload_index_url: str | None = None
+    upload_variants: list[str] = []
+    auto_upload: bool = False
     created_at: datetime
 
 
 def describe_project(row: ProjectRow) -> Project:
     facts = {
         "has_webhook_secret": row.webhook_secret is not None,
+        "has_upload_token": row.upload_token is not None,
         "notify_host": host_of(row.notify_url or ""),
         "credential_kind": ("token" if "token" in row.credential else "ssh_key") if row.credential else None,
     }
@@ -127,6 +157,8 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
     changes_source = "source" in fields and change.source.strip() != row.source
     if changes_source or "notify_url" in fields:
         who.require(Role.ADMIN, None)  # both can point at the server's own files or network
+    if any(getattr(change, name) != getattr(row, name) for name in fields & {"upload_url", "upload_index_url"}):
+        who.require(Role.ADMIN, None)  # a worker sends requests there
     if changes_source and "credential" not in fields and host_of(change.source.strip()) != host_of(row.source):
         row.credential = None  # never send a credential to a different host
     earlier = row.recipe
@@ -153,6 +185,7 @@ def project_names(
 
 
 def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str]) -> None:
+    earlier_upload_url = row.upload_url
     row.sqlmodel_update({name: getattr(given, name) for name in fields - {"credential", "allow_hosts"}})
     if "credential" in fields:
         row.credential = given.credential.model_dump(exclude_none=True) if given.credential else None
@@ -168,6 +201,7 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
     GridRequest(Axes.parse(python=row.pythons, gpu=row.gpu, platform=row.platforms)).targets()
     _check_credential(row)
     _check_notification(row)
+    check_upload_settings(row, earlier_upload_url, fields)
 
 
 def _privileges(recipe: str | None) -> set[str]:

@@ -1,20 +1,19 @@
-"""Publishes a build's wheels to the package index. A published file name always refers to the same bytes."""
+"""Stores a build's files, and lists them or holds them for their release."""
 
-from datetime import datetime
-
-from packaging.utils import canonicalize_name, parse_wheel_filename
-from sqlmodel import Session, col, select
+from packaging.utils import canonicalize_name
+from sqlmodel import select
 
 from wheelyard.core.channels import OF_WHEELHOUSE, RELEASE
 from wheelyard.core.damage import DamagedError
 from wheelyard.core.envelopes import sign
-from wheelyard.core.errors import BuildFailedError, CancelledError, ServiceError
-from wheelyard.core.tags import is_sdist
+from wheelyard.core.errors import CancelledError, ServiceError
 from wheelyard.service.builds.claims import Claim
-from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.database.tables import WheelRow
 from wheelyard.service.maintenance.ownership import claim_store, database_id, mark_releases
-from wheelyard.service.publishing.sdists import is_outdated_by, require_same_sdist
+from wheelyard.service.publishing.sdists import require_same_sdist
 from wheelyard.service.publishing.signing import signing_key
+from wheelyard.service.releases.holding import hold, open_release
+from wheelyard.service.releases.listings import add_to_index, claim_name, refuse_taken_name
 from wheelyard.storage.store import ArtifactStore
 from wheelyard.wheels.artifacts import Delivery, read_wheel
 from wheelyard.wheels.sdists import read_sdist
@@ -75,90 +74,25 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
         if delivery.sdist:
             require_same_sdist(session, build, rows[-1])
         build.channel, build.variant = delivery.channel, delivery.variant
+        if delivery.channel == RELEASE and (release := open_release(session, build)):
+            for row in rows:
+                refuse_taken_name(session, row.distribution, build.project_id)
+            hold(session, release, rows)
+            return rows
         for row in rows:
-            _claim_name(session, row.distribution, build.project_id)
-            _add_to_index(session, build, row, delivery.fetched_at)
+            claim_name(session, row.distribution, build.project_id)
+            add_to_index(session, build, row, delivery.fetched_at)
     return rows
 
 
 def check_name(claim: Claim, distribution: str) -> None:
     """Raise if the name belongs to another project, without reserving it."""
     with claim.writing() as (session, build):
-        _refuse_taken_name(session, canonicalize_name(distribution), build.project_id)
+        refuse_taken_name(session, canonicalize_name(distribution), build.project_id)
 
 
-def _claim_name(session: Session, name: str, project_id: int) -> None:
-    _refuse_taken_name(session, name, project_id)
-    session.merge(DistributionRow(name=name, project_id=project_id))
-
-
-def _refuse_taken_name(session: Session, name: str, project_id: int) -> None:
-    owner = session.get(DistributionRow, name)
-    if owner and owner.project_id != project_id:
-        raise BuildFailedError(
-            "distribution-taken",
-            f"The distribution {name!r} belongs to the project {session.get_one(ProjectRow, owner.project_id).name!r}.",
-            "Build it under that project, or give this one another name in its pyproject.toml.",
-        )
-
-
-def _add_to_index(session: Session, build: BuildRow, wheel: WheelRow, fetched_at: datetime) -> None:
-    """Add the wheel's row, and list it unless its name is taken or it is outdated.
-
-    Outside the release channel, it replaces the older listings for the same target or tags.
-    """
-    target = "sdist" if wheel.is_sdist else f"{build.python}/{build.platform}"
-    query = select(ListingRow).where(
-        ListingRow.channel == wheel.channel,
-        ListingRow.variant == wheel.variant,
-        ListingRow.distribution == wheel.distribution,
-    )
-    # The release channel can have very many listings, and none of them is ever replaced.
-    query = query.where(ListingRow.filename == wheel.filename) if wheel.channel == RELEASE else query
-    listings = session.exec(query).all()
-    same = next((listing for listing in listings if listing.filename == wheel.filename), None)
-    competing = [] if wheel.channel == RELEASE else [other for other in listings if _competes(other, wheel, target)]
-
-    if (first := _first_under_name(session, wheel)) and first.sha256 != wheel.sha256:
-        wheel.unlisted_reason = f"Build {first.build_id} already published a different file with this name."
-    elif same is None and any(other.fetched_at > fetched_at for other in competing):
-        wheel.unlisted_reason = "A build that fetched this ref later has already been published."
-    elif first:
-        wheel.yanked = first.yanked  # rebuilding a yanked wheel does not unyank it
-    session.add(wheel)
-    session.flush()
-    if wheel.unlisted_reason:
-        return
-    for other in competing:
-        if other is not same and other.fetched_at <= fetched_at:
-            session.delete(other)
-    if same:
-        same.fetched_at = max(same.fetched_at, fetched_at)
-    else:
-        names = wheel.model_dump(include={"channel", "variant", "distribution", "filename"})
-        session.add(ListingRow(wheel_id=wheel.id, target=target, fetched_at=fetched_at, **names))
-
-
-def _competes(listing: ListingRow, wheel: WheelRow, target: str) -> bool:
-    """Return whether the wheel and the listing are for the same target, or share a tag.
-
-    Tags can change between commits. If both stayed listed, pip would choose by tag instead of taking the newer.
-    """
-    if is_sdist(listing.filename):
-        return wheel.is_sdist or is_outdated_by(listing.filename, wheel)
-    if wheel.is_sdist:
-        return False
-    shared_tags = parse_wheel_filename(listing.filename)[3] & parse_wheel_filename(wheel.filename)[3]
-    return listing.target == target or bool(shared_tags)
-
-
-def _first_under_name(session: Session, wheel: WheelRow) -> WheelRow | None:
-    return session.exec(
-        select(WheelRow).where(
-            WheelRow.channel == wheel.channel,
-            WheelRow.variant == wheel.variant,
-            WheelRow.distribution == wheel.distribution,
-            WheelRow.filename == wheel.filename,
-            col(WheelRow.unlisted_reason).is_(None),
-        )
-    ).first()
+def begin_release(claim: Claim, commit: str | None) -> None:
+    """Record that a build has found its ref to be a release, so that this is known even if the build then fails."""
+    with claim.writing() as (session, build):
+        if release := open_release(session, build):
+            release.commit = commit

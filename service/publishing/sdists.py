@@ -1,6 +1,5 @@
 """The rules for publishing an sdist that wheels do not need."""
 
-from packaging.utils import parse_sdist_filename
 from sqlmodel import Session, col, select
 
 from wheelyard.service.database.tables import BuildRow, WheelRow
@@ -15,9 +14,3 @@ def require_same_sdist(session: Session, build: BuildRow, sdist: WheelRow) -> No
     for other in session.exec(query.where(~col(WheelRow.rejected), WheelRow.sha256 != sdist.sha256)):
         if other.is_sdist:
             raise other_sdist(f"Build {other.build_id}")
-
-
-def is_outdated_by(sdist_name: str, wheel: WheelRow) -> bool:
-    """pip takes the highest version, so a branch must not keep an sdist whose version its wheels have left."""
-    version = str(parse_sdist_filename(sdist_name)[1])
-    return wheel.version != version and not (wheel.against and wheel.version.startswith((f"{version}+", f"{version}.")))

@@ -13,7 +13,7 @@ from wheelyard.service.access.throttle import Throttle, ThrottledError
 from wheelyard.service.access.tokens import hash_secret
 from wheelyard.service.api.description import rules_of
 from wheelyard.service.database.connection import database_file
-from wheelyard.service.database.tables import TokenRow, now
+from wheelyard.service.database.tables import BuildRow, ReleaseRow, TokenRow, now
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +26,7 @@ ALLOWED = {
     """,
     "the forge's secret": "POST /api/v1/projects/{name}/webhooks/{forge}",
     "read": """
+        GET /api/v1/releases, GET /api/v1/releases/{release_id}, GET /api/v1/builds/{build_id}/upload,
         GET /api/v1/builds, GET /api/v1/builds/{build_id}, GET /api/v1/builds/{build_id}/log,
         GET /api/v1/builds/{build_id}/events, GET /api/v1/projects, GET /api/v1/projects/{name},
         GET /api/v1/projects/{name}/badge.svg, GET /api/v1/wheels, GET /api/v1/wheels/{wheel_id},
@@ -56,6 +57,9 @@ ALLOWED = {
         POST /api/v1/wheelhouses/{wheelhouse_id}/cancel, POST /api/v1/wheelhouses/{wheelhouse_id}/retry
     """,
     "project admin": """
+        POST /api/v1/releases/{release_id}/approve, POST /api/v1/releases/{release_id}/drop,
+        POST /matrices/{matrix}/approve, POST /matrices/{matrix}/drop,
+        POST /api/v1/builds/{build_id}/upload, POST /builds/{build_id}/upload,
         PATCH /api/v1/projects/{name}, POST /api/v1/wheels/{wheel_id}/yank, POST /api/v1/wheels/{wheel_id}/unyank,
         POST /api/v1/builds/{build_id}/pin, POST /api/v1/builds/{build_id}/unpin, POST /builds/{build_id}/pin,
         POST /api/v1/builds/{build_id}/fix, POST /builds/{build_id}/fix,
@@ -87,9 +91,12 @@ def closed(tmp_path):
     [wheel] = site.publish(make_wheel(tmp_path, "demo", "1.0"))["wheels"]
     site.publish(make_wheel(tmp_path, "demo", "1.0"), "branch/main")
     site.queue(python=["3.9", "3.10"])
+    with site.service.db.writing() as session:
+        session.add(ReleaseRow(id=3, project_id=session.get_one(BuildRow, 3).project_id))
     site.admin.post("/api/v1/wheelhouses", json={"requirements": "demo"})
     site.path_values = wheel | {"build_id": 1, "wheel_id": 1, "matrix": 3, "name": "demo", "forge": "github"}
     site.path_values |= {
+        "release_id": 3,
         "other_id": 2,
         "wheelhouse_id": 1,
         "kind": "branch",

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from support.grids import ERRORED, FAILED, SKIPPED, USUAL_GRID, end_cells, publish_cell
 from support.projects import commit, git, make_wheel, write
+from support.releases import ask, end, sdist_file
 from support.service import Site
 from support.wheelhouse_samples import add_ended_wheelhouses
 from wheelyard.core.errors import BuildFailedError, CancelledError
@@ -127,6 +128,14 @@ def add_torch_project(site):
     return grid
 
 
+def add_release(site):
+    """Return the id of a release that awaits approval, and that PyPI would refuse."""
+    site.add_project("saltmarsh", releases="approved", upload_url="pypi")
+    first = ask(site, project="saltmarsh")
+    end(site, None, None, name="saltmarsh", platform="linux_x86_64", sdist=sdist_file("saltmarsh"))
+    return first
+
+
 def showcase(folder):
     """Return the site, and the paths of its pages by name."""
     site, chance = Site(folder), random.Random(1)
@@ -157,6 +166,7 @@ def showcase(folder):
 
     grid = add_torch_project(site)
     wheelhouses = add_ended_wheelhouses(site)
+    release = add_release(site)
 
     first = site.queue("tidewater", ["3.10", "3.11", "3.12", "3.13"], ref="feature/simd")
     message = "scikit_build_core.build did not build a wheel (exit code 1)."
@@ -181,6 +191,9 @@ def showcase(folder):
         "queue": "/builds/new?project=tidewater",
         "matrix": f"/matrices/{first}",
         "grid": f"/matrices/{grid}",
+        "release": f"/matrices/{release}",
+        "held": f"/builds/{release}",
+        "releasing-project": "/projects/saltmarsh",
         "skipped": f"/builds/{grid + 2}",
         "variants": "/artifacts/sparseops",
         "built": "/builds/7",

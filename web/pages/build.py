@@ -17,6 +17,7 @@ from wheelyard.service.audit.drafts import note
 from wheelyard.service.builds import requests, views
 from wheelyard.service.builds.downloads import notable_downloads
 from wheelyard.service.builds.fixing import apply_fix, describe_fix, keep_additions, unkept_additions
+from wheelyard.service.builds.uploading import offered_upload_host
 from wheelyard.service.catalogue import comparison
 from wheelyard.service.database.tables import BuildRow
 from wheelyard.service.outbox import calls
@@ -38,6 +39,7 @@ def _summary_of(session: Session, row: BuildRow, base_url: str) -> dict[str, Any
     return {
         "build": build,
         "project_id": row.project_id,
+        "upload_host": offered_upload_host(session, row),
         "added_recipe": render_change(change_for_additions(build.added)),
         "unkept": unkept_additions(session, row),
         "downloads": notable_downloads(session, row, _DOWNLOADS_SHOWN),

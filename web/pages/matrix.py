@@ -10,6 +10,8 @@ from wheelyard.core.records import Status
 from wheelyard.service.access.rules import Builder, Reader
 from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import requests, views
+from wheelyard.service.releases.holding import release_of
+from wheelyard.service.releases.views import describe_release
 from wheelyard.web.grid import Grid
 from wheelyard.web.rendering import redirect, render
 
@@ -21,11 +23,14 @@ def show_matrix(request: Request, matrix: int, who: Reader, service: ServiceDep,
     with service.db.reading() as session:
         rows = requests.find_matrix(session, who, matrix)
         builds = views.describe_builds(session, rows, base_url)
+        row = release_of(session, rows[0])
+        release = row and describe_release(session, service.artifacts, row)
     counts = Counter(build.status for build in builds)
     return render(
         request,
         "matrix.html",
         builds=builds,
+        release=release,
         grid=Grid.of(builds),
         counts={status: counts[status] for status in Status},
         project_id=rows[0].project_id,

@@ -18,6 +18,7 @@ from wheelyard.service.builds import project_changes, views
 from wheelyard.service.context import Service
 from wheelyard.service.database.queries import NamePage
 from wheelyard.service.projects import registration
+from wheelyard.service.releases.views import ReleaseFilter, list_releases
 from wheelyard.service.triggers.pushes import Forge
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.paging import FIRST_PAGE, PageDep
@@ -25,7 +26,9 @@ from wheelyard.web.rendering import redirect, render
 
 router = APIRouter(prefix="/projects")
 
-Section = Literal["recipe", "builds", "verifying", "memory", "source", "webhook", "notify"]
+_RELEASES_SHOWN = 5
+
+Section = Literal["recipe", "builds", "releases", "upload", "verifying", "memory", "source", "webhook", "notify"]
 
 
 @router.get("")
@@ -78,6 +81,14 @@ def _secrets_change(form: Form, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := form.text(name).strip())}
 
 
+def _upload_change(form: Form) -> dict[str, Any]:
+    if form.text("forget"):
+        return {"upload_url": None}
+    texts = {name: form.text(name).strip() or None for name in ("upload_url", "upload_username", "upload_index_url")}
+    choices = {"upload_variants": form.words("upload_variants"), "auto_upload": bool(form.text("auto_upload"))}
+    return texts | choices | _secrets_change(form, "upload_token")
+
+
 _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
     "recipe": lambda form: {"recipe": form.text("recipe")},
     "builds": lambda form: {
@@ -95,6 +106,8 @@ _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
         "verify": form.text("verify"),
         "require_reproducible": bool(form.text("require_reproducible")),
     },
+    "releases": lambda form: {"releases": form.text("releases")},
+    "upload": _upload_change,
     "source": _source_change,
     "webhook": lambda form: _secrets_change(form, "webhook_secret"),
     "notify": lambda form: _secrets_change(form, "notify_url", "notify_secret"),
@@ -136,6 +149,7 @@ def _project_page(
 ) -> Response:
     with service.db.reading() as session:
         row = find_project(session, who, name)
+        releases = list_releases(session, who, ReleaseFilter(project=name, limit=_RELEASES_SHOWN)).releases
     error: InputError | None = refusal.error
     return render(
         request,
@@ -143,6 +157,7 @@ def _project_page(
         status=refusal.status,
         project=registration.describe_project(row),
         project_id=row.id,
+        releases=releases,
         refused=refused_section,
         error=error,
         faults=error.faults if isinstance(error, RecipeError) else [],

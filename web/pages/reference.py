@@ -21,6 +21,7 @@ _PATH_EXAMPLES = {
     "wheelhouse_id": "2",
     "build_id": "7",
     "other_id": "9",
+    "release_id": "7",
     "matrix": "7",
     "wheel_id": "4",
     "name": "mylib",

@@ -1,5 +1,6 @@
 """The kinds of call that workers send from the outbox. Each gets a thread, so a slow one holds up no other."""
 
 from wheelyard.service.builds.notices import NOTICE
+from wheelyard.service.uploads.sending import UPLOAD
 
-CALL_KINDS = (NOTICE,)
+CALL_KINDS = (NOTICE, UPLOAD)

@@ -5,8 +5,10 @@ from datetime import timedelta
 from functools import partial
 
 from wheelyard.core.addresses import Address
+from wheelyard.core.channels import RELEASE
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.builds.commits import agree_on_commit, first_request_for
+from wheelyard.service.publishing.index import begin_release
 from wheelyard.workers.daemon.database_retries import retry_database
 from wheelyard.workers.lock.model import GitSource
 from wheelyard.workers.sources.choice import SourceChoice
@@ -27,6 +29,9 @@ class WantedCommit(SourceChoice):
             agreed = retry_database(partial(agree_on_commit, self._claim, fetched.source.commit), self._patience)
             if agreed != fetched.source.commit:
                 fetched = sources.pin(address, ref, agreed, as_it_stands=as_it_stands)
+        if fetched.ref.channel(self._claim.project.release_pattern) == RELEASE:
+            commit = fetched.source.commit if isinstance(fetched.source, GitSource) else None
+            retry_database(partial(begin_release, self._claim, commit), self._patience)
         return self._dated(fetched) if fetched.later_commits else fetched
 
     def _dated(self, fetched: Fetched) -> Fetched:

@@ -39,6 +39,14 @@ class ProjectRow(SQLModel, table=True):
     notify_secret: str | None = Field(default=None, sa_type=EncryptedString)
     webhook_secret: str | None = Field(default=None, sa_type=EncryptedString)
     credential: dict[str, str] | None = Field(default=None, sa_type=EncryptedJSON)
+    # When a release's files are published: `each`, `whole` or `approved`.
+    releases: str = "each"
+    upload_url: str | None = None
+    upload_token: str | None = Field(default=None, sa_type=EncryptedString)
+    upload_username: str | None = None
+    upload_index_url: str | None = None
+    upload_variants: list[str] = Field(default_factory=list, sa_type=JSON)
+    auto_upload: bool = False
     # When a worker last took one of its builds.
     last_turn_at: datetime | None = None
     created_at: datetime = Field(default_factory=now)

@@ -46,6 +46,8 @@ class WheelRow(SQLModel, table=True):
     unlisted_reason: str | None = None
     # The wheel failed inspection or testing. Its distribution name may belong to another project.
     rejected: bool = False
+    # It waits for the rest of its release, or for approval. Until then only its build shows it.
+    held: bool = False
     needs: list[str] = Field(default_factory=list, sa_type=JSON)
     architectures: list[str] = Field(default_factory=list, sa_type=JSON)
     yanked: str | None = None

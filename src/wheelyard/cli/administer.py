@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from wheelyard.cli.connection import AsJson, Token, Url, administer
-from wheelyard.cli.output import hosts_allowed, print_json
+from wheelyard.cli.output import hosts_allowed, print_json, print_log_line
 from wheelyard.cli.paths import read_text_file
 from wheelyard.cli.rebuild import parse_hosts
 from wheelyard.cli.recipe import recipe_text
@@ -69,6 +69,21 @@ def change_project(
     webhook_secret_file: SecretFile = None,
     git_token_file: TokenFile = None,
     ssh_key_file: KeyFile = None,
+    releases: Annotated[
+        str | None, typer.Option(help="Publish a release's files as `each` passes, when `whole`, or when `approved`.")
+    ] = None,
+    upload_url: Annotated[
+        str | None, typer.Option(help="An index's upload URL, pypi or testpypi. Changing it clears the token.")
+    ] = None,
+    upload_token_file: Annotated[Path | None, typer.Option(help="A file with that index's token or password.")] = None,
+    upload_username: Annotated[str | None, typer.Option(help="That index's user.", show_default="__token__")] = None,
+    upload_index_url: Annotated[
+        str | None, typer.Option(help="Where pip reads that index, if not at simple/ under the upload URL.")
+    ] = None,
+    upload_variant: Annotated[
+        list[str] | None, typer.Option(help="A variant to upload, such as cpu, or all; repeatable.")
+    ] = None,
+    auto_upload: Annotated[bool | None, typer.Option(help="Upload each release when it is published.")] = None,
     as_json: AsJson = False,
     url: Url = None,
     token: Token = None,
@@ -88,10 +103,19 @@ def change_project(
         "verify": verify,
         "require_reproducible": require_reproducible,
         "webhook_secret": read_text_file(webhook_secret_file).strip() if webhook_secret_file else None,
+        "releases": releases,
+        "upload_url": upload_url,
+        "upload_token": read_text_file(upload_token_file).strip() if upload_token_file else None,
+        "upload_username": upload_username,
+        "upload_index_url": upload_index_url,
+        "upload_variants": [] if upload_variant == ["all"] else upload_variant or None,
+        "auto_upload": auto_upload,
         "credential": {kind: read_text_file(path).strip() for kind, path in files.items() if path} or None,
     }
     given = {field: value for field, value in body.items() if value is not None}
     changed = administer(url, token).call("PATCH", f"/projects/{path_segment(name)}", given)
+    if upload_url and not changed["has_upload_token"]:
+        print_log_line("The project has no token for this upload URL. If it needs one, give --upload-token-file.")
     names = dict.fromkeys("recipe" if field == "allow_hosts" else field for field in given)
     _show(
         changed, as_json, f"Changed {', '.join(names) or 'nothing'}." + f" {hosts_allowed(name, hosts)}" * bool(hosts)

@@ -12,7 +12,19 @@ import typer
 
 from wheelyard.core.channels import install_command
 from wheelyard.core.platforms import SPECS, spec_of_wheel
-from wheelyard.core.records import Build, BuildList, Diagnosis, Problem, Severity, Status, StepStatus, Verdict, Wheel
+from wheelyard.core.records import (
+    Build,
+    BuildList,
+    Diagnosis,
+    Problem,
+    ReleaseState,
+    ReleaseStatus,
+    Severity,
+    Status,
+    StepStatus,
+    Verdict,
+    Wheel,
+)
 from wheelyard.core.targets import LINUX, Target, cuda_of
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
@@ -66,7 +78,7 @@ def print_build(build: Build, server: str | None = None) -> None:
     reused = ", reused" if build.reused else ""
     typer.echo(f"{build.project} for {target_name(build)}: {status}{reused}" + (f" ({times})" if times else ""))
     for wheel in build.distributions:
-        use = f"not published; it is at {wheel.url}" if wheel.rejected else _how_to_install(wheel)
+        use = f"not published; it is at {wheel.url}" if wheel.rejected or wheel.held else _how_to_install(wheel)
         typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {use}")
     if build.download_totals:
         typer.echo(f"  {typer.style('downloads', fg='cyan')} {build.download_totals}")
@@ -152,6 +164,8 @@ def print_builds(builds: list[Build], *, as_json: bool, server: str | None = Non
         if len(builds) > 1:
             typer.echo()
             print_grid(builds, server)
+        elif builds and builds[0].release:
+            print_release_state(builds[0].release)
 
 
 def print_grid(builds: list[Build], server: str | None = None) -> None:
@@ -165,6 +179,16 @@ def print_grid(builds: list[Build], server: str | None = None) -> None:
     typer.echo(f"{len(builds)} builds: " + ", ".join(f"{counts[each]} {each}" for each in Status if counts[each]))
     if server and builds[0].matrix and counts[Status.FAILED] + counts[Status.ERRORED]:
         typer.echo(f"To retry only those that failed: wheelyard matrix retry {builds[0].matrix}")
+    if release := builds[-1].release:
+        print_release_state(release)
+
+
+def print_release_state(release: ReleaseState) -> None:
+    colour = {ReleaseStatus.PUBLISHED: "green", ReleaseStatus.BUILDING: None}.get(release.status, "yellow")
+    status = typer.style(release.status.words, fg=colour, bold=True)
+    typer.echo(f"Release {release.id}: {status}" + safe_text(f". {release.reason}" if release.reason else ""))
+    if release.status is ReleaseStatus.AWAITING_APPROVAL:
+        typer.echo(f"To publish it: wheelyard release approve {release.id}")
 
 
 def all_skipped(builds: list[Build]) -> bool:

@@ -10,7 +10,7 @@ from wheelyard.cli.output import all_skipped, print_builds, print_log_line, targ
 from wheelyard.cli.paths import check_out_folder
 from wheelyard.client.api import Client
 from wheelyard.core.files import sha256_of
-from wheelyard.core.records import Build, Status
+from wheelyard.core.records import Build, ReleaseStatus, Status
 
 DEFAULT_OUT = Path("wheelhouse")
 EXIT_CODES = {Status.FAILED: 1, Status.CANCELLED: 1, Status.ERRORED: 3}
@@ -39,9 +39,14 @@ def report_queued(
         if may_grow and (matrix := builds[0].matrix):
             _announce(client, added := [build for build in client.builds_of(matrix) if build.id > builds[-1].id])
             builds += [_follow_and_download(client, build, folder) for build in added]
+        if builds[0].release:  # it has moved on since the earlier builds ended
+            latest = {build.id: build for build in client.builds_of(builds[0].release.id)}
+            builds = [latest[build.id].model_copy(update={"downloads": build.downloads}) for build in builds]
     if folder or as_json:
         print_builds(builds, as_json=as_json, server=client.url)
-    raise typer.Exit(1 if all_skipped(builds) else max(EXIT_CODES.get(build.status, 0) for build in builds))
+    is_dropped = folder and (release := builds[0].release) and release.status is ReleaseStatus.DROPPED
+    codes = (EXIT_CODES.get(build.status, 0) for build in builds)
+    raise typer.Exit(max(1 if all_skipped(builds) or is_dropped else 0, *codes))
 
 
 def _announce(client: Client, builds: list[Build]) -> None:

@@ -66,6 +66,28 @@ class Task(StrEnum):
     PACKAGE = auto()  # builds one package of a wheelhouse
 
 
+class ReleaseStatus(StrEnum):
+    BUILDING = auto()
+    INCOMPLETE = auto()  # a build did not pass, and can be retried
+    AWAITING_APPROVAL = auto()
+    PUBLISHED = auto()
+    DROPPED = auto()  # it is never published
+
+    @property
+    def is_open(self) -> bool:
+        return self not in (ReleaseStatus.PUBLISHED, ReleaseStatus.DROPPED)
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ")
+
+
+class ReleaseState(BaseModel, frozen=True):
+    id: int = Field(description="The id of its first build.")
+    status: ReleaseStatus
+    reason: str | None = Field(default=None, description="Why it is incomplete, or was dropped.")
+
+
 class FollowUp(BaseModel, frozen=True):
     id: int
     task: Task
@@ -99,6 +121,7 @@ class Wheel(BaseModel, frozen=True):
     install_command: str
     rebuild_command: str | None = None
     unlisted_reason: str | None = None
+    held: bool = Field(default=False, description="Its release is not published, so only its build shows it.")
     yanked: str | None = Field(default=None, description="Why it was yanked; null if it was not.")
     rejected: bool = Field(default=False, description="It failed its inspection or its test.")
     expired: bool = Field(default=False, description="Retention has removed the file.")
@@ -281,6 +304,7 @@ class Build(BaseModel, frozen=True):
     wheelhouse: int | None = Field(default=None, description="The wheelhouse that it works for.")
     follow_ups: list[FollowUp] = Field(default=[], description="The latest task of each kind about this build.")
     bundle_url: str | None = None
+    release: ReleaseState | None = Field(default=None, description="Set if its files are published with its request's.")
     calls: list[Call] = Field(default=[], description="Its calls to outside services, such as its notification.")
     added: list[Addition] = Field(default=[], description="The packages that Wheelyard added by itself.")
     downloads: list[Download] = Field(

@@ -1,0 +1,1 @@
+"""Releases, whose files are held until all of them can be published together."""

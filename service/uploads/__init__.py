@@ -1,0 +1,1 @@
+"""Uploads of published files to PyPI or another index, with twine."""
