@@ -23,6 +23,7 @@ _NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
 _PAGES_AT_ONCE = 32
 # Rewriting a database stops all other writers.
 _LARGEST_REWRITE = 256 << 20
+_ERASE_WAIT_SECONDS = 5
 
 
 def is_tight(folder: Path) -> bool:
@@ -113,7 +114,8 @@ def erase_old_values(db: Database, tables: list[Table], *, however_long: bool) -
     with suppress(sqlite3.OperationalError), _connected(db) as connection:
         size = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
         if (however_long or size[0] < _LARGEST_REWRITE) and 2 * size[0] < shutil.disk_usage(_folder_of(db)).free:
-            connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM; PRAGMA busy_timeout=5000")
+            connection.executescript("PRAGMA auto_vacuum=INCREMENTAL; VACUUM")
+            connection.execute(f"PRAGMA busy_timeout={_ERASE_WAIT_SECONDS * 1000}")
             is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             return not is_busy
     return False
@@ -126,7 +128,7 @@ def _rewrite_tables(db: Database, names: list[str]) -> bool:
         pooled.detach()
         assert connection is not None
         connection.autocommit = True
-        connection.execute("SET lock_timeout = '5s'")
+        connection.execute(f"SET lock_timeout = '{_ERASE_WAIT_SECONDS}s'")
         # ANALYZE replaces the sample values in PostgreSQL's statistics.
         connection.execute(f"VACUUM (FULL, ANALYZE) {', '.join(map(quote, names))}")
         return True

@@ -10,6 +10,7 @@ from support.commands import HOST_PYTHON, pip, run, wait_for
 from support.projects import make_sdist, make_wheel, scripted_project, write
 from support.scripted import Ending
 from support.scripted_worker import ScriptedWorker
+from support.secret_scan import database_bytes
 from support.servers import FileServer
 from support.service import Site, let_files_age, listening, problem
 from support.stack import TOKEN
@@ -122,6 +123,7 @@ def test_credentials_are_used_and_never_shown(yard, server):
     paths = ["/api/v1/wheelhouses", "/api/v1/builds?task=any", lost["report_url"], "/api/v1/wheelhouses/2"]
     paths += [made["archive_url"], *(f"/api/v1/builds/{number}/log" for number in range(1, 5))]
     assert [path for path in paths if b"hunter2" in yard.admin.get(path).raise_for_status().content] == []
+    assert b"hunter2" not in database_bytes(yard.folder / "data")
 
 
 def test_each_name_comes_from_its_one_upstream_even_if_the_file_names_an_index(tmp_path, server):

@@ -1,12 +1,11 @@
 """CI jobs upgrade later than the server does, so a release's client must work with today's server."""
 
-import subprocess
 import sys
 
 import pytest
 
 from compatibility.bundles import sha256_of
-from support.commands import ROOT, Wheelyard, run
+from support.commands import Wheelyard
 from support.projects import commit, scripted_project
 from support.stack import TOKEN
 
@@ -19,16 +18,6 @@ finally:
     files = [module.__file__ for name, module in sys.modules.items() if name.startswith("wheelyard.")]
     pathlib.Path("loaded.txt").write_text("\\n".join(files))
 """
-
-
-@pytest.fixture
-def released_source(release, tmp_path):
-    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", release.name], capture_output=True).returncode:
-        pytest.skip(f"the release's commit {release.name} is not in this checkout's git history")
-    (source := tmp_path / "released").mkdir()
-    run("git", "-C", ROOT, "archive", "--output", tmp_path / "released.tar", release.name)
-    run("tar", "-xf", tmp_path / "released.tar", "-C", source)
-    return source
 
 
 @pytest.mark.sandbox

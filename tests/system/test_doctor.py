@@ -29,13 +29,13 @@ def test_each_fault_is_named_with_its_remedy(wheelyard, server, tmp_path):
     # No GPU is at hand, so a script answers for one.
     (write(tmp_path / "bin", {"nvidia-smi": "#!/bin/sh\necho 550.54.15"}) / "nvidia-smi").chmod(0o755)
     wheelyard.variables = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{tmp_path}/none"}
-    faults = {"redis_url": f"redis://:secret@127.0.0.1:{free_port()}", "python_index": f"{server.url}/absent"}
+    faults = {"redis_url": f"redis://:hunter2@127.0.0.1:{free_port()}", "python_index": f"{server.url}/absent"}
     code, checks = examine(wheelyard, server, sandbox="docker", disk_reserve="1PB", **faults)
     errors = {name for name, check in checks.items() if check["status"] == "error" and check["hint"]}
     assert code == 3
     assert errors == {"sandbox", "cores", "memory", "data", "cache", "redis", "python index"}
     assert checks["gpu"]["message"] == "Driver 550.54.15 is too old for CUDA 13.0 to 13.2."
-    assert "secret" not in str(checks)
+    assert "hunter2" not in str(checks)
 
 
 @pytest.mark.slow

@@ -31,7 +31,15 @@ from wheelyard.workers.tasks.follow_ups import FOLLOW_UPS, FollowUpRun
 
 _FLUSH_SECONDS = 0.25
 # After these errors the build is queued again, since another attempt or another worker may succeed.
-_TEMPORARY_ERRORS = ("docker-failed", "database-down", "storage-failed", "input-missing", "store-damaged")
+_TEMPORARY_ERRORS = (
+    "docker-failed",
+    "database-down",
+    "storage-failed",
+    "input-missing",
+    "store-damaged",
+    "no-secret-key",
+    "wrong-secret-key",
+)
 _log = logging.getLogger(__name__)
 
 

@@ -19,6 +19,7 @@ from wheelyard.core.toolchains import CUDAS
 from wheelyard.core.upstreams import main_index_url
 from wheelyard.images.conda import channel_url
 from wheelyard.service.broker import connect_to_redis, redis_socket
+from wheelyard.service.database.encryption.health import examine_key
 from wheelyard.workers.runtime.resources import WorkerResources
 from wheelyard.workers.sandbox.machine import MEMORY_PER_CUDA_JOB, MEMORY_PER_JOB, share_of, whole_machine
 
@@ -55,6 +56,7 @@ class Doctor:
         yield "cache", partial(self._disk, "cache")
         if settings.storage_url:
             yield "bucket", self._bucket
+        yield "secret key", lambda: ("ok", examine_key(settings))
         yield "redis", self._redis
         channel = channel_url(settings.conda_channel)
         yield "conda channel", partial(self._mirror, channel, "noarch/repodata.json", "WHEELYARD_CONDA_CHANNEL")

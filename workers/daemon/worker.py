@@ -16,6 +16,7 @@ from wheelyard.core.errors import WheelyardError
 from wheelyard.service.broker import WAKE_TASK
 from wheelyard.service.builds import claims
 from wheelyard.service.context import Service
+from wheelyard.service.database.encryption.health import key_trouble
 from wheelyard.service.database.tables import WorkerRow, now
 from wheelyard.service.fleet import heartbeats
 from wheelyard.service.outbox.kinds import Kind
@@ -142,7 +143,7 @@ class Worker:
     def _report_in(self) -> None:
         settings, sandbox, whole = self._settings, self._resources.sandbox, self._resources.sandbox.capacity
         disk, trouble = shutil.disk_usage(settings.data), machine.disk_trouble(settings) or sandbox.trouble()
-        trouble = trouble or self._service.artifacts.trouble()
+        trouble = trouble or self._service.artifacts.trouble() or key_trouble(self._service.db)
         row = WorkerRow(
             name=self._name,
             machine=machine.machine_id(),

@@ -49,14 +49,18 @@ def mark_fully_encrypted(db: Database) -> None:
 
 def first_key(place: KeyPlace, otherwise: Key | None = None) -> Key:
     """Return the first key in `place`. If it has none and is Wheelyard's own, store one. Hold the write lock."""
-    if keys := place.read():
+    if keys := given_keys(place):
         return keys[0]
-    if place.is_given:
+    place.add(key := otherwise or Key.new())
+    return key
+
+
+def given_keys(place: KeyPlace) -> list[Key]:
+    if not (keys := place.read()) and place.is_given:
         raise SecretKeyError(
             "no-secret-key", f"{place} is missing or empty.", "Put a key there. `wheelyard key new` prints one."
         )
-    place.add(key := otherwise or Key.new())
-    return key
+    return keys
 
 
 def rotate_key(db: Database) -> tuple[Key, int]:

@@ -18,6 +18,7 @@ from wheelyard.cli import (
     doctor,
     explain,
     image,
+    key,
     matrix,
     provenance,
     rebuild,
@@ -56,6 +57,7 @@ app.add_typer(matrix.app, name="matrix")
 app.add_typer(administer.fleet, name="fleet")
 app.add_typer(administer.project, name="project")
 app.add_typer(administer.token, name="token")
+app.add_typer(key.app, name="key")
 app.add_typer(recipe.app, name="recipe")
 app.add_typer(image.app, name="image")
 

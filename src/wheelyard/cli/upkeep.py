@@ -64,7 +64,7 @@ def backup(
     """Back up the database and the wheels to one file. The service can keep running."""
     from wheelyard.service.maintenance.backups import back_up
 
-    service = _existing_service()
+    service = existing_service()
     file = file / time.strftime("wheelyard-%Y%m%dT%H%M%SZ.tar", time.gmtime()) if file.is_dir() else file
     if file.exists():
         raise InputError(
@@ -101,18 +101,22 @@ def check(
     quick: Annotated[bool, typer.Option("--quick", help="Only check that each file exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check that every stored file is present and intact, and that no log has a gap."""
+    """Check that every stored file is present and intact, that no log has a gap, and that every secret decrypts."""
+    from wheelyard.service.database.encryption.health import secret_faults
     from wheelyard.service.maintenance.checking import check_store
 
-    report = check_store(_existing_service(), quick=quick)
+    report = check_store(service := existing_service(), quick=quick)
+    secrets = secret_faults(service.db)
     if as_json:
-        print_json(asdict(report))
+        print_json(asdict(report) | {"faults": [*report.faults, *secrets]})
     elif report.faults:
         advice = "Ask for each build again. If that gives other bytes, copy the file from a backup, by its hash."
         typer.echo("\n".join([*report.faults, advice]))
     else:
         typer.echo(f"All {report.files} files are {'present' if quick else 'intact'}, and no log has a gap.")
-    raise typer.Exit(3 if report.faults else 0)
+    for fault in [] if as_json else secrets:
+        typer.echo(fault)
+    raise typer.Exit(3 if report.faults or secrets else 0)
 
 
 def migrate(wait: Annotated[float, typer.Option(help="Seconds to wait for a database that is starting.")] = 0) -> None:
@@ -133,10 +137,10 @@ def migrate(wait: Annotated[float, typer.Option(help="Seconds to wait for a data
     typer.echo("The database is up to date.")
 
 
-def _existing_service() -> "Service":
+def existing_service(*, needs_key: bool = True) -> "Service":
     """Open the service, but only if its database exists: a mistyped setting must not produce an empty backup."""
     from wheelyard.core.settings import load_settings
-    from wheelyard.service.context import open_service
+    from wheelyard.service.context import open_service, open_service_without_key
     from wheelyard.service.database.connection import database_name
     from wheelyard.service.database.migrate import has_schema
 
@@ -147,7 +151,7 @@ def _existing_service() -> "Service":
             f"{database_name(settings)} holds no installation.",
             "Set WHEELYARD_DATA and WHEELYARD_DATABASE_URL to the values that the service uses.",
         )
-    return open_service(settings)
+    return open_service(settings) if needs_key else open_service_without_key(settings)
 
 
 def _report(contents: "Contents", done: str, file: Path, as_json: bool, notes: list[str]) -> None:
