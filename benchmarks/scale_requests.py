@@ -28,7 +28,7 @@ _PAGES = (
     *("/builds/{last}/state", "/builds/1/compare", "/artifacts", "/artifacts?q=py3", "/artifacts?q=p1-1.1-"),
     *("/artifacts?q=nothing", "/artifacts/p1", "/wheels/1", "/fit", "/projects", "/projects?q=p50", "/projects/p1"),
     *("/overview", "/tokens", "/docs", "/artifacts/p1?channel=branch/main", "/builds/1/downloads"),
-    *("/audit", "/audit?project=p1&since=2026-01-01"),
+    *("/people", "/audit", "/audit?project=p1&since=2026-01-01"),
     *("/matrices/1", "/wheelhouses", "/wheelhouses/new", "/wheelhouses/1"),
 )
 _API = (
@@ -43,7 +43,7 @@ _API = (
         "matrices/1",
     ),
     *("wheels?distribution=p1", "wheels?channel=release", "wheels?channel=branch/none", "overview", "workers"),
-    *("audit", "audit?outcome=refused"),
+    *("people?limit=50", "audit", "audit?outcome=refused"),
     *("wheelhouses", "wheelhouses/1"),
     *("releases", "releases?project=p1", "releases?status=awaiting_approval"),
     *("projects?limit=50", "projects/p1", "projects/p1/badge.svg", "projects/p1/badge.svg?ref=old", "tokens?limit=50"),

@@ -19,6 +19,7 @@ from wheelyard.service.api import (
     calls,
     logs,
     matrices,
+    people,
     projects,
     recipes,
     releases,
@@ -49,11 +50,13 @@ from wheelyard.web.pages import (
     matrix,
     overview,
     project_settings,
+    provider,
     queue,
     reference,
     wheelhouse_form,
 )
 from wheelyard.web.pages import audit as audit_page
+from wheelyard.web.pages import people as people_page
 from wheelyard.web.pages import releases as release_pages
 from wheelyard.web.pages import wheelhouses as wheelhouse_pages
 from wheelyard.web.rendering import redirect, render, site_path
@@ -82,6 +85,7 @@ def create_app(service: Service) -> FastAPI:
         webhooks,
         wheels,
         tokens,
+        people,
         audit,
         workers,
         state,
@@ -89,7 +93,7 @@ def create_app(service: Service) -> FastAPI:
     api += (wheelhouses,)
     pages: tuple[ModuleType, ...]
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
-    pages += (audit_page,)
+    pages += (audit_page, people_page, provider)
     for module in (*api, *pages, wheelhouse_form, wheelhouse_pages, release_pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

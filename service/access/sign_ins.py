@@ -8,6 +8,7 @@ from sqlmodel import Session, col, delete
 
 from wheelyard.core.installation import admin_token
 from wheelyard.core.settings import Settings
+from wheelyard.service.access.people import end_person_session, principal_for_person
 from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.tokens import hash_secret, principal_for_token
 from wheelyard.service.database.tables import SignInRow, now
@@ -23,12 +24,16 @@ def start_session(session: Session, token_sha256: str) -> str:
 
 def end_session(session: Session, cookie: str) -> None:
     session.exec(delete(SignInRow).where(col(SignInRow.sha256) == hash_secret(cookie)))
+    end_person_session(session, cookie)
 
 
 def principal_for_session(session: Session, settings: Settings, cookie: str) -> Principal | None:
     """Return the caller that a session cookie belongs to, or None if the session or its token has ended."""
     row = _find(session, cookie, is_link=False)
-    holder = principal_for_token(session, settings, row.token_sha256) if row else None
+    if row:
+        holder = principal_for_token(session, settings, row.token_sha256)
+    else:
+        holder = principal_for_person(session, settings, cookie)
     return replace(holder, csrf_token=hash_secret(f"csrf {cookie}")) if holder else None
 
 

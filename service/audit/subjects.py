@@ -11,13 +11,14 @@ from wheelyard.service.audit.entries import Entry
 from wheelyard.service.database.tables import BuildRow, ProjectRow, TokenRow, WheelhouseRow
 
 _PLACEHOLDER = re.compile(r"/(?P<plural>[a-z-]+)/\{(?P<name>\w+)\}")
+_SINGULARS = {"matrices": "matrix", "people": "person"}
 _NUMBERED = re.compile(r"(?P<noun>[a-z-]+) (?P<id>[0-9]{1,9})")
 
 
 def named_in_path(template: str, values: Mapping[str, object]) -> tuple[str | None, str | None]:
     """Return the project and the subject. For `/builds/{build_id}/cancel`, those are None and "build 7"."""
     named = {
-        "matrix" if found["plural"] == "matrices" else found["plural"].removesuffix("s"): str(values[found["name"]])
+        _SINGULARS.get(found["plural"], found["plural"].removesuffix("s")): str(values[found["name"]])
         for found in _PLACEHOLDER.finditer(template)
     }
     project = named.pop("project", None)

@@ -22,6 +22,7 @@ ALLOWED = {
     "anyone": """
         GET /healthz, GET /docs, GET /openapi.json, GET /static/{path},
         GET /sign-in, POST /sign-in, GET /sign-in/link, POST /sign-out,
+        GET /sign-in/provider, GET /sign-in/callback,
         GET /api/v1/recipes, GET /api/v1/recipes/schema.json
     """,
     "the forge's secret": "POST /api/v1/projects/{name}/webhooks/{forge}",
@@ -69,6 +70,7 @@ ALLOWED = {
     "admin": """
         POST /api/v1/projects, GET /api/v1/tokens, POST /api/v1/tokens, DELETE /api/v1/tokens/{name},
         GET /api/v1/audit, GET /audit,
+        GET /api/v1/people, POST /api/v1/people/{name}/sign-out, GET /people, POST /people/{name}/sign-out,
         POST /projects, GET /tokens, POST /tokens, POST /tokens/{name}/revoke,
         POST /api/v1/workers/{worker}/drain, POST /api/v1/workers/{worker}/resume,
         GET /wheelhouses/new, POST /wheelhouses, POST /wheelhouses/{wheelhouse_id}/pin,

@@ -185,7 +185,7 @@ def showcase(folder):
         heartbeats.sign_off(session, "worker-a")
     site.report("yard-2", gpu=True, draining=True)
     paths = {name: f"/{name}" for name in ("artifacts", "fit", "projects", "overview", "tokens", "docs", "sign-in")}
-    paths["audit"] = "/audit"
+    paths |= {"audit": "/audit", "people": "/people"}
     paths |= wheelhouses | {
         "builds": "/",
         "queue": "/builds/new?project=tidewater",

@@ -1,6 +1,5 @@
 """Signing in and out, and the page of tokens."""
 
-import re
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -9,7 +8,7 @@ from sqlmodel import Session
 
 from wheelyard.core.errors import InputError
 from wheelyard.service.access import sign_ins, tokens
-from wheelyard.service.access.principals import Principal
+from wheelyard.service.access.principals import Principal, UnauthorisedError
 from wheelyard.service.access.rules import Anyone, Owner, client_address, cookie_name
 from wheelyard.service.access.throttle import Throttle
 from wheelyard.service.api.dependencies import ServiceDep
@@ -19,22 +18,20 @@ from wheelyard.service.database.queries import NamePage
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.paging import FIRST_PAGE, PageDep
 from wheelyard.web.rendering import redirect, render
+from wheelyard.web.sessions import sign_in_page, signed_in
 
 router = APIRouter()
-
-# A path on this site. Browsers read `//host` and `/\host` as other sites.
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 @router.get("/sign-in")
 def show_sign_in(request: Request, who: Anyone, next: str = "/") -> Response:  # noqa: A002
-    return render(request, "sign_in.html", error=None, next=next)
+    return sign_in_page(request, next)
 
 
 @router.post("/sign-in")
 def sign_in(request: Request, who: Anyone, form: FormDep, service: ServiceDep) -> Response:
     token_sha256 = tokens.hash_secret(form.text("token").strip())
-    refusal = InputError("bad-token", "That token is unknown, expired or revoked.", "Check it, or ask an admin.")
+    refusal = UnauthorisedError("bad-token", "That token is unknown, expired or revoked.", "Check it, or ask an admin.")
     throttle: Throttle = request.app.state.throttle
     throttle.check(client_address(request))
     response = _start_session(request, service, lambda _: token_sha256, form.text("next"), refusal)
@@ -48,7 +45,7 @@ def sign_in_by_link(request: Request, who: Anyone, service: ServiceDep, code: st
     want_entry()
     note(action="sign-in", detail="By the one-time link.")
     # Not throttled: a code cannot be guessed, and another site could lock a user out by making their browser try many.
-    refusal = InputError(
+    refusal = UnauthorisedError(
         "bad-link", "That link was used already, or is over an hour old.", "Sign in with a token instead."
     )
     return _start_session(request, service, lambda session: sign_ins.redeem_link(session, code), "/", refusal)
@@ -69,25 +66,15 @@ def _start_session(
     with service.db.writing() as session:
         token_sha256 = find_token(session)
         holder = tokens.principal_for_token(session, service.settings, token_sha256) if token_sha256 else None
-        note(actor=(holder or Principal()).actor, code=None if holder else refusal.code)
+        note(actor=(holder or Principal()).actor)
         if token_sha256 is None or holder is None:
-            return render(request, "sign_in.html", status=401, error=refusal, next=back)
+            return sign_in_page(request, back, refusal)
         cookie = sign_ins.start_session(session, token_sha256)
-    response = redirect(request, back if _OWN_PATH.fullmatch(back) else "/")
-    response.set_cookie(
-        cookie_name(request),
-        cookie,
-        max_age=int(sign_ins.SESSION_LIFETIME.total_seconds()),
-        path=request.scope["root_path"] or "/",
-        secure=request.url.scheme == "https",
-        httponly=True,
-        samesite="lax",
-    )
-    return response
+    return signed_in(request, back, cookie, sign_ins.SESSION_LIFETIME)
 
 
 @router.get("/tokens")
-def show_tokens(request: Request, page: PageDep, who: Owner, service: ServiceDep) -> Response:
+def list_tokens(request: Request, page: PageDep, who: Owner, service: ServiceDep) -> Response:
     return _tokens_page(request, service, Form(), Refusal(), None, page)
 
 

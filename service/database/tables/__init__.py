@@ -13,6 +13,7 @@ from wheelyard.service.database.tables.builds import (
 )
 from wheelyard.service.database.tables.installation import FactRow, SigningKeyRow, WorkerRow
 from wheelyard.service.database.tables.outbox import CallRow
+from wheelyard.service.database.tables.people import PersonSessionRow
 from wheelyard.service.database.tables.projects import WHEELHOUSES, DistributionRow, ProjectRow
 from wheelyard.service.database.tables.releases import ReleaseRow
 from wheelyard.service.database.tables.wheelhouses import PackageJobRow, PackageRow, UploadRow, WheelhouseRow
@@ -31,6 +32,7 @@ __all__ = [
     "LogChunkRow",
     "PackageJobRow",
     "PackageRow",
+    "PersonSessionRow",
     "ProjectRow",
     "ReleaseRow",
     "ReplyRow",

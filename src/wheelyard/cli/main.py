@@ -20,6 +20,7 @@ from wheelyard.cli import (
     image,
     key,
     matrix,
+    people,
     provenance,
     rebuild,
     recipe,
@@ -58,6 +59,7 @@ app.add_typer(administer.fleet, name="fleet")
 app.add_typer(administer.project, name="project")
 app.add_typer(administer.token, name="token")
 app.add_typer(key.app, name="key")
+app.add_typer(people.app, name="people")
 app.add_typer(recipe.app, name="recipe")
 app.add_typer(image.app, name="image")
 

@@ -19,12 +19,14 @@ from pydantic import (
     PositiveInt,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from wheelyard.core.addresses import hide_credentials, host_of
 from wheelyard.core.errors import InputError
+from wheelyard.core.group_roles import GroupRole, parse_group_roles
 from wheelyard.core.retention import Retention
 from wheelyard.core.targets import CPU, cuda_version_in
 from wheelyard.core.upstreams import Upstreams
@@ -36,6 +38,21 @@ _Keep = Annotated[
 _Upstreams = Annotated[
     Upstreams, NoDecode, BeforeValidator(lambda value: Upstreams.parse(value) if isinstance(value, str) else value)
 ]
+_GroupRoles = Annotated[
+    tuple[GroupRole, ...],
+    NoDecode,
+    BeforeValidator(lambda value: parse_group_roles(value) if isinstance(value, str) else value),
+]
+
+
+def _issuer(text: str) -> str:
+    """Providers show either their issuer or the address of its discovery document, so both are accepted."""
+    url = text.strip().removesuffix("/.well-known/openid-configuration").rstrip("/")
+    if not re.fullmatch(
+        r"(https://[\w.-]+|http://(localhost|127\.0\.0\.1))(:[0-9]{1,5})?(/[\w./~%-]*)?", url, re.ASCII
+    ):
+        raise ValueError("write the provider's issuer as an https URL; http is accepted only for localhost")
+    return url
 
 
 def _web_prefix(text: str) -> str:
@@ -94,6 +111,15 @@ class Settings(BaseSettings):
     s3_endpoint: str | None = Field(default=None, pattern=r"^https?://\S+$")
     log_format: Literal["text", "json"] = "text"
     heartbeat_file: Path | None = None
+
+    oidc_issuer: Annotated[str, AfterValidator(_issuer)] | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_roles: _GroupRoles = ()
+    oidc_groups_claim: str = "groups"
+    oidc_name_claim: str = "preferred_username"
+    oidc_scopes: Annotated[tuple[str, ...], NoDecode] = ()
+    oidc_session_hours: float = Field(default=12, gt=0, le=24 * 90)
 
     gc_hours: float = Field(default=6, ge=0)
     audit_days: float = Field(default=400, ge=1, le=36_500)
@@ -183,9 +209,18 @@ class Settings(BaseSettings):
             raise ValueError("write host names with commas between them, not URLs")
         return value.lower().replace(",", " ").split()
 
-    @field_validator("trusted_proxies", mode="before")
+    @field_validator("oidc_client_id", "oidc_roles")
     @classmethod
-    def _networks(cls, value: object) -> object:
+    def _goes_with_issuer(cls, value: object, info: ValidationInfo) -> object:
+        if bool(value) != bool(info.data.get("oidc_issuer")):
+            raise ValueError(
+                "set all of WHEELYARD_OIDC_ISSUER, WHEELYARD_OIDC_CLIENT_ID and WHEELYARD_OIDC_ROLES, or none"
+            )
+        return value.strip() if isinstance(value, str) else value
+
+    @field_validator("trusted_proxies", "oidc_scopes", mode="before")
+    @classmethod
+    def _words(cls, value: object) -> object:
         return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @property
