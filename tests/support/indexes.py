@@ -17,6 +17,7 @@ from wheelyard.core.files import sha256_of
 from wheelyard.core.settings import Settings
 
 USER, PASSWORD = "uploader", "an-index-password"
+_ROOT = ("root", "")  # as devpi-init leaves it
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,6 @@ def devpi(folder):
     run(_programs() / "devpi-init", "--no-root-pypi", *home)
     command = [_programs() / "devpi-server", *home, "--offline-mode", "--host", "127.0.0.1", "--port", port]
     with _serving(command, url, folder / "devpi.log"):
-        httpx.put(f"{url}/{USER}", json={"password": PASSWORD}, timeout=60).raise_for_status()
-        httpx.put(f"{url}/{USER}/own", json={"bases": []}, auth=(USER, PASSWORD), timeout=60).raise_for_status()
+        httpx.put(f"{url}/{USER}", json={"password": PASSWORD}, auth=_ROOT, timeout=60).raise_for_status()
+        httpx.put(f"{url}/{USER}/own", json={"bases": []}, auth=_ROOT, timeout=60).raise_for_status()
         yield Index(f"{url}/{USER}/own/", f"{url}/{USER}/own/+simple/")

@@ -24,6 +24,7 @@ from wheelyard.cli import (
     provenance,
     rebuild,
     recipe,
+    releases,
     server,
     shell,
     submit,
@@ -45,6 +46,7 @@ for command in (
     rebuild.bundle,
     provenance.provenance,
     submit.submit,
+    releases.upload,
     explain.explain,
     calls.calls,
     shell.shell,
@@ -55,6 +57,7 @@ for command in (
 for upkeep_command in (upkeep.gc, upkeep.backup, upkeep.restore, upkeep.check, upkeep.migrate):
     app.command()(upkeep_command)
 app.add_typer(matrix.app, name="matrix")
+app.add_typer(releases.app, name="release")
 app.add_typer(administer.fleet, name="fleet")
 app.add_typer(administer.project, name="project")
 app.add_typer(administer.token, name="token")
