@@ -90,11 +90,6 @@ def record_afterwards(db: Database, entry: Entry, *, replacing: int | None = Non
         logging.getLogger(__name__).warning("The audit log could not store this: %s", _printable(str(entry)))
 
 
-def record_command(db: Database, action: str, detail: str | None = None) -> None:
-    """Record a command that worked on the storage, without a server."""
-    record_afterwards(db, Entry(Actor.at_this_terminal(), action, detail=detail))
-
-
 def remove_old_entries(service: Service) -> None:
     oldest = now() - timedelta(days=service.settings.audit_days)
     while True:

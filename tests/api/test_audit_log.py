@@ -145,7 +145,8 @@ def test_entries_are_filtered_paged_and_removed_when_old(tmp_path):
 
 def test_commands_without_a_server_are_recorded_and_a_restore_keeps_both_logs(tmp_path):
     def wheelyard(folder, *arguments):
-        result = CliRunner().invoke(app, arguments, env={"WHEELYARD_DATA": str(folder / "data"), "WHEELYARD_URL": None})
+        places = {f"WHEELYARD_{name.upper()}": str(folder / name) for name in ("data", "cache")}
+        result = CliRunner().invoke(app, arguments, env={**places, "WHEELYARD_SANDBOX": "bubblewrap"})
         assert result.exit_code == 0, result.exception
         return result.stdout
 
@@ -154,8 +155,14 @@ def test_commands_without_a_server_are_recorded_and_a_restore_keeps_both_logs(tm
     Site(first, database_url=None)
     wheelyard(first, "token", "create", "ci")
     wheelyard(first, "backup", str(tmp_path / "backup.tar"))
-    assert f"{getpass.getuser()} (command)  create-token" in wheelyard(first, "audit")
+    wheelyard(first, "key", "rotate")
+    for options in ([], ["--dry-run"]):
+        wheelyard(first, "gc", *options)
+    lines = [line.split() for line in wheelyard(first, "audit").splitlines()[1:]]
+    assert [line[1:4] for line in lines] == [
+        [getpass.getuser(), "(command)", action] for action in ("gc", "rotate-key", "backup", "create-token")
+    ]
     Site(second, database_url=None).browser()
     wheelyard(second, "restore", str(tmp_path / "backup.tar"))
     restored = json.loads(wheelyard(second, "audit", "--json"))["entries"]
-    assert [entry["action"] for entry in restored] == ["sign-in", "create-token"]
+    assert [entry["action"] for entry in restored] == ["restore", "sign-in", "create-token"]

@@ -6,7 +6,7 @@ import typer
 
 from wheelyard.cli.connection import AsJson
 from wheelyard.cli.output import print_json
-from wheelyard.cli.upkeep import existing_service
+from wheelyard.cli.upkeep import existing_service, record_command
 from wheelyard.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, help="Show and change the key that encrypts the stored secrets.")
@@ -25,7 +25,8 @@ def show() -> None:
     """Print the key in use, to keep it safe or to give it to another machine."""
     from wheelyard.service.database.encryption.state import keys_in_use
 
-    db = existing_service().db
+    db = (service := existing_service()).db
+    record_command(service, "show-key")
     with db.reading() as session:
         typer.echo(",".join(db.keys.find(key_id).text for key_id in keys_in_use(session.connection())))
 
@@ -35,8 +36,9 @@ def rotate(as_json: AsJson = False) -> None:
     """Encrypt every secret with a new key, or with the first of the keys that you set. The service can keep running."""
     from wheelyard.service.database.encryption.lifecycle import rotate_key
 
-    db = existing_service().db
+    db = (service := existing_service()).db
     key, count = rotate_key(db)
+    record_command(service, "rotate-key", f"The new key's id is {key.id}.")
     if as_json:
         print_json({"key": key.id, "secrets": count})
         return
@@ -52,7 +54,7 @@ def reset(
     """Go on after the key is lost for good, by deleting the secrets that cannot be decrypted."""
     from wheelyard.service.database.encryption.lifecycle import discard_unreadable_secrets, unreadable_secrets
 
-    db = existing_service(needs_key=False).db
+    db = (service := existing_service(needs_key=False)).db
     names = discard_unreadable_secrets(db) if yes else unreadable_secrets(db)
     for name in [] if as_json else names:
         typer.echo(f"{'Deleted' if yes else 'Would delete'} {name}")
@@ -63,6 +65,7 @@ def reset(
             "Look for the key first: on the other machines, and as `secret-key` in a backup. "
             "If it is lost, stop Wheelyard and run this again with --yes.",
         )
+    record_command(service, "reset-key", f"Deleted {len(names)} secret(s).")
     if as_json:
         print_json({"deleted": names})
     else:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,6 +35,7 @@ def gc(
 
     settings, removed = load_settings(), []
 
+    @cache
     def opened() -> "Service":
         service = open_service(settings)
         if adopt and not dry_run:
@@ -46,6 +48,9 @@ def gc(
         if not as_json:
             typer.echo(f"{removal.kind:8} {removal.size / 1e6:9.1f} MB  {removal.name}")
     size = sum(removal.size for removal in removed)
+    if not dry_run:
+        detail = f"Removed {len(removed)} item(s)." + " Adopted the store." * adopt
+        record_command(opened(), "gc", detail)
     if as_json:
         print_json({"dry_run": dry_run, "bytes": size, "removed": [asdict(removal) for removal in removed]})
     else:
@@ -72,6 +77,7 @@ def backup(
         )
     check_out_folder(file.parent)
     contents = back_up(service, file.absolute(), without_key=without_key)
+    record_command(service, "backup", f"{'With' if contents.has_key else 'Without'} the key, to {file.absolute()}")
     note = (
         "It holds the key to its secrets, so keep it private. --without-key leaves the key out."
         if contents.has_key
@@ -93,6 +99,7 @@ def restore(
 
     settings = load_settings()
     contents = backups.restore(settings, file, without_secrets=without_secrets)
+    record_command(existing_service(needs_key=False), "restore", f"From {file.absolute()}")
     notes = [f"Left out: {name}" for name in contents.discarded]
     _report(contents, f"Restored into {settings.data}", file, as_json, notes)
 
@@ -135,6 +142,13 @@ def migrate(wait: Annotated[float, typer.Option(help="Seconds to wait for a data
     )
     retrying(open_service, load_settings())
     typer.echo("The database is up to date.")
+
+
+def record_command(service: "Service", action: str, detail: str | None = None) -> None:
+    """Add an entry to the audit log, for a command that has worked on the storage."""
+    from wheelyard.service.audit.entries import Actor, Entry, record_afterwards
+
+    record_afterwards(service.db, Entry(Actor.at_this_terminal(), action, detail=detail))
 
 
 def existing_service(*, needs_key: bool = True) -> "Service":
