@@ -21,6 +21,7 @@ from wheelyard.service.access.principals import ForbiddenError, Principal, Role
 from wheelyard.service.access.project_lookup import find_project, listed_for
 from wheelyard.service.database.queries import NamePage
 from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.projects.recipe_credentials import mask_credentials, unmask_credentials
 from wheelyard.service.projects.upload_settings import check_upload_settings
 
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=2000)]
@@ -133,6 +134,7 @@ def describe_project(row: ProjectRow) -> Project:
     facts = {
         "has_webhook_secret": row.webhook_secret is not None,
         "has_upload_token": row.upload_token is not None,
+        "recipe": row.recipe and mask_credentials(row.recipe),
         "notify_host": host_of(row.notify_url or ""),
         "credential_kind": ("token" if "token" in row.credential else "ssh_key") if row.credential else None,
     }
@@ -186,6 +188,7 @@ def project_names(
 
 def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str]) -> None:
     earlier_upload_url = row.upload_url
+    stored_recipe = row.recipe
     row.sqlmodel_update({name: getattr(given, name) for name in fields - {"credential", "allow_hosts"}})
     if "credential" in fields:
         row.credential = given.credential.model_dump(exclude_none=True) if given.credential else None
@@ -193,6 +196,7 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
     row.recipe = row.recipe if row.recipe and row.recipe.strip() else None
     if "recipe" in fields and row.recipe:
         row.recipe = ready_recipe(row.recipe) if is_recipe_name(row.recipe) else row.recipe
+        row.recipe = unmask_credentials(row.recipe, stored_recipe)
         parse_recipe(row.recipe)
     if given.allow_hosts:
         row.recipe = allow_hosts(row.recipe, given.allow_hosts)
