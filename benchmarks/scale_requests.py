@@ -23,6 +23,7 @@ class Request:
 
 
 _PAGES = (
+    *("/projects/p1/pulls", "/projects/p1/pulls/1"),
     *("/", "/?project=p1", "/?status=queued", "/?status=cancelled", "/?python=3.9", "/?ref=old", "/?variant=cu128"),
     *("/?project=p1&status=succeeded", "/builds/new", "/builds/new?project=p1", "/builds/1", "/builds/{last}"),
     *("/builds/{last}/state", "/builds/1/compare", "/artifacts", "/artifacts?q=py3", "/artifacts?q=p1-1.1-"),
@@ -32,6 +33,7 @@ _PAGES = (
     *("/matrices/1", "/wheelhouses", "/wheelhouses/new", "/wheelhouses/1"),
 )
 _API = (
+    *("projects/p1/pulls", "projects/p1/pulls/1"),
     *(
         "builds",
         "builds?task=verify",

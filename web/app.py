@@ -21,6 +21,7 @@ from wheelyard.service.api import (
     matrices,
     people,
     projects,
+    pulls,
     recipes,
     releases,
     reproducing,
@@ -57,6 +58,7 @@ from wheelyard.web.pages import (
 )
 from wheelyard.web.pages import audit as audit_page
 from wheelyard.web.pages import people as people_page
+from wheelyard.web.pages import pulls as pull_pages
 from wheelyard.web.pages import releases as release_pages
 from wheelyard.web.pages import wheelhouses as wheelhouse_pages
 from wheelyard.web.rendering import redirect, render, site_path
@@ -80,6 +82,7 @@ def create_app(service: Service) -> FastAPI:
         matrices,
         reproducing,
         projects,
+        pulls,
         recipes,
         releases,
         webhooks,
@@ -94,7 +97,7 @@ def create_app(service: Service) -> FastAPI:
     pages: tuple[ModuleType, ...]
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
     pages += (audit_page, people_page, provider)
-    for module in (*api, *pages, wheelhouse_form, wheelhouse_pages, release_pages):
+    for module in (*api, *pages, pull_pages, wheelhouse_form, wheelhouse_pages, release_pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}

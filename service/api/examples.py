@@ -141,6 +141,19 @@ _UPLOAD = {
     "findings": [],
     "call": {"kind": "upload", "title": "Upload to index.example.test", "status": "waiting"},
 }
+_PULL = {
+    "project": "mylib",
+    "number": 12,
+    "title": "Parse dates faster",
+    "author": "contributor",
+    "url": "https://git.example.org/team/mylib/pulls/12",
+    "commit": _SHA256[:40],
+    "from_fork": True,
+    "is_open": True,
+    "state": "building",
+    "summary": "Building the wheels.",
+    "changed_at": _TIME,
+}
 
 BY_SCHEMA: dict[str, dict[str, Any]] = {
     "WheelhouseRequest": {"requirements": "mylib==1.2.0\n", "python": "3.12", "from_source": ["mylib"]},
@@ -166,6 +179,9 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
     "ReleaseList": {"releases": [_RELEASE], "next_before": None},
     "ReleaseDetails": _RELEASE | {"upload": _UPLOAD},
     "Upload": _UPLOAD,
+    "PullApproval": {"commit": _SHA256[:40]},
+    "PullRequestPage": {"pull_requests": [_PULL], "next_before": None},
+    "PullRequestDetails": _PULL | {"builds": [_QUEUED], "index_urls": [], "install_commands": [], "status_call": None},
     "NewProject": _NEW_PROJECT,
     "ProjectChange": {"pythons": ["3.12", "3.13"], "push_branches": ["main"], "push_tags": ["v*"]},
     "Project": _PROJECT,

@@ -8,6 +8,7 @@ from wheelyard.core.settings import Settings
 from wheelyard.service.builds.downloads import end_downloads
 from wheelyard.service.builds.follow_ups import follow_up
 from wheelyard.service.builds.notices import add_notice
+from wheelyard.service.builds.pull_statuses import report_change
 from wheelyard.service.builds.wheelhouse_order import advance_wheelhouses
 from wheelyard.service.database.tables import BuildRow, now
 from wheelyard.service.releases.settling import advance_releases
@@ -24,4 +25,5 @@ def end_build(session: Session, settings: Settings, build: BuildRow, error: Whee
     follow_up(session, build)
     advance_wheelhouses(session, build)
     advance_releases(session, build)
+    report_change(session, build)
     add_notice(session, settings, build)

@@ -38,7 +38,7 @@ def queue_follow_up(session: Session, build: BuildRow, task: Task, requested_by:
     stored_wheels_of(session, build)
     if (earlier := latest_follow_up(session, build.id, task)) and not Status(earlier.status).ended:
         return earlier
-    same = build.model_dump(include={"project_id", "ref"}) | columns_of(build.target)
+    same = build.model_dump(include={"project_id", "from_fork", "ref"}) | columns_of(build.target)
     row = BuildRow(task=task, of_build=build.id, requested_by=requested_by, **same)
     if task is Task.VERIFY:
         row.priority, row.built_on = _VERIFYING_PRIORITY, build_location(session, build)

@@ -25,6 +25,7 @@ from wheelyard.service.database.tables import BuildRow, ProjectRow, columns_of
 
 _STORED_REQUEST = TypeAdapter(GridRequest)
 _SHARED_COLUMNS = {
+    *("pull_request", "from_fork"),
     *("ref", "ref_namespace", "wanted_commit", "commit", "requested_by"),
     *("priority", "task", "verify", "refresh", "with_sdist", "created_at", "matrix"),
 }

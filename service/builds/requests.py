@@ -20,6 +20,7 @@ from wheelyard.service.builds.ending import end_build
 from wheelyard.service.builds.follow_ups import queue_follow_up
 from wheelyard.service.builds.grids import queue_grid, rows_of_matrix
 from wheelyard.service.builds.logs import append_lines
+from wheelyard.service.builds.pull_statuses import report_change
 from wheelyard.service.builds.scheduling import estimate_needs
 from wheelyard.service.builds.views import find_build
 from wheelyard.service.database.tables import BuildRow, ProjectRow, columns_of
@@ -137,6 +138,7 @@ def retry_build(session: Session, who: Principal, build_id: int) -> BuildRow:
         estimate_needs(session.get_one(ProjectRow, row.project_id), row)
     append_lines(session, row, [f"{who.name} asked for another attempt."])
     advance_releases(session, row)
+    report_change(session, row)
     return row
 
 

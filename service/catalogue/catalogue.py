@@ -10,7 +10,7 @@ from sqlalchemy import false
 from sqlmodel import Session, col, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
-from wheelyard.core.channels import OF_WHEELHOUSE, index_path
+from wheelyard.core.channels import OF_WHEELHOUSE, RefKind, index_path
 from wheelyard.core.errors import ConflictError, NotFoundError
 from wheelyard.core.frameworks import Framework
 from wheelyard.core.limits import LARGEST_ID
@@ -80,6 +80,8 @@ def search_wheels(
     """
     query = readable_wheels(who).where(col(WheelRow.rejected) == false(), col(WheelRow.removed_at).is_(None))
     query = query.where(~col(WheelRow.channel).startswith(OF_WHEELHOUSE), ~col(WheelRow.held))
+    if not wanted.channel:  # a pull request can give its wheel any name
+        query = query.where(~col(WheelRow.channel).startswith(f"{RefKind.PULL}/"))
     query = query if wanted.with_sdists else query.where(col(WheelRow.filename).endswith(".whl"))
     query, position = containing_words(session, query, wanted.words)
     if who.readable_projects is not None and not wanted.distribution:

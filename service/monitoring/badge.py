@@ -8,6 +8,7 @@ from wheelyard.service.database.tables import BuildRow
 
 _COLOURS = {"passing": "#1a7f37", "failing": "#c62828", "building": "#1f62c9", "no builds": "#656d76"}
 _IGNORED = (Status.CANCELLED, Status.SKIPPED)
+_OWN_COMMITS = (col(BuildRow.pull_request).is_(None), ~col(BuildRow.from_fork))
 _CHARACTER_WIDTH = 7
 _PADDING = 12
 
@@ -16,7 +17,7 @@ def badge_state(session: Session, project_id: int, ref: str | None) -> str:
     """Return the state of the newest build request. One failed build makes its whole matrix "failing"."""
     query = select(BuildRow).where(BuildRow.project_id == project_id, col(BuildRow.status).not_in(_IGNORED))
     query = query.where(BuildRow.task == Task.BUILD)
-    query = query.where(BuildRow.ref == split_ref(ref)[1]) if ref else query
+    query = query.where(BuildRow.ref == split_ref(ref)[1]) if ref else query.where(*_OWN_COMMITS)
     newest = session.exec(query.order_by(col(BuildRow.id).desc()).limit(1)).first()
     if newest is None:
         return "no builds"

@@ -8,18 +8,22 @@ from sqlmodel import Session, col, select
 
 from wheelyard.core.errors import ConflictError
 from wheelyard.core.records import Call, CallStatus
-from wheelyard.service.database.tables import BuildRow, CallRow, now
+from wheelyard.service.database.tables import BuildRow, CallRow, ProjectRow, now
 from wheelyard.service.outbox.kinds import Kind
 
 
-def add_call(session: Session, kind: Kind, build: BuildRow, *, key: str, title: str, payload: dict[str, Any]) -> None:
+def add_call(
+    session: Session, kind: Kind, build: BuildRow | ProjectRow, *, key: str, title: str, payload: dict[str, Any]
+) -> None:
     """Add a call in the transaction that causes it. It replaces an older call of this kind with the same key.
 
-    If that one is being sent, this one waits for it, so the receiver gets the newer one last.
+    If that one is being sent, this one waits for it, so the receiver gets the newer one last. Give the project
+    for a call that has no build.
     """
-    row = session.exec(select(CallRow).where(CallRow.kind == kind.name, CallRow.key == key)).first()
-    row = row or CallRow(kind=kind.name, key=key, project_id=build.project_id, title=title, payload=payload)
-    row.project_id, row.build_id, row.title, row.payload, row.error = build.project_id, build.id, title, payload, None
+    project_id, build_id = (build.project_id, build.id) if isinstance(build, BuildRow) else (build.id, None)
+    new = CallRow(kind=kind.name, key=key, project_id=project_id, build_id=build_id, title=title, payload=payload)
+    row = _row_with_key(session, kind, key) or new
+    row.sqlmodel_update(new.model_dump(include={"project_id", "build_id", "title", "payload", "error"}))
     _start_again(row)
     session.add(row)
 
@@ -40,7 +44,18 @@ def _start_again(row: CallRow) -> None:
 def calls_of(session: Session, build_ids: Collection[int]) -> dict[int | None, list[Call]]:
     found: defaultdict[int | None, list[Call]] = defaultdict(list)
     for row in session.exec(select(CallRow).where(col(CallRow.build_id).in_(build_ids)).order_by(col(CallRow.id))):
-        status = CallStatus.WAITING if row.due_at else CallStatus.FAILED if row.error else CallStatus.SENT
-        shown = row.model_dump(include={"kind", "title", "tries", "error"})
-        found[row.build_id].append(Call(status=status, next_try_at=row.due_at, **shown))
+        found[row.build_id].append(_describe(row))
     return found
+
+
+def call_with_key(session: Session, kind: Kind, key: str) -> Call | None:
+    return _describe(row) if (row := _row_with_key(session, kind, key)) else None
+
+
+def _row_with_key(session: Session, kind: Kind, key: str) -> CallRow | None:
+    return session.exec(select(CallRow).where(CallRow.kind == kind.name, CallRow.key == key)).first()
+
+
+def _describe(row: CallRow) -> Call:
+    status = CallStatus.WAITING if row.due_at else CallStatus.FAILED if row.error else CallStatus.SENT
+    return Call(status=status, next_try_at=row.due_at, **row.model_dump(include={"kind", "title", "tries", "error"}))

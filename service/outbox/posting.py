@@ -14,6 +14,8 @@ _TIMEOUT_SECONDS = 10
 class RefusedError(CallError):
     def __init__(self, url: str, response: httpx.Response) -> None:
         self.status = response.status_code
+        # Its start, for the sender to read. It is never shown, since it may echo a secret.
+        self.reply = next(response.iter_bytes(1000), b"").decode(errors="replace")
         super().__init__(f"{host_of(url)} answered HTTP {self.status}.", wait=seconds_to_wait(response.headers))
 
 

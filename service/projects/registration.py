@@ -56,6 +56,8 @@ class ProjectSettings(BaseModel, extra="forbid"):
     push_tags: _Globs = Field(default=[], description="A push of a matching tag queues the default matrix.")
     sdist: StrictBool = Field(default=False, description="The builds of a pushed tag make an sdist.")
     public_badge: StrictBool = Field(default=False, description="Serve the status badge without a token.")
+    pull_requests: StrictBool = Field(default=False, description="Build the pull requests that the webhook reports.")
+    forge_token: _Token | None = Field(default=None, description="Sets pull requests' statuses. Never returned.")
     verify: Verifying = Field(default="releases", description="Which wheels are verified after they are published.")
     require_reproducible: StrictBool = Field(
         default=False, description="Verify each wheel before publishing, and publish only reproducible ones."
@@ -118,6 +120,8 @@ class Project(BaseModel, frozen=True):
         default=None, description="Bytes per compile job, for `cpu` and `gpu`, learned after a build ran out of memory."
     )
     has_webhook_secret: bool
+    pull_requests: bool = False
+    has_forge_token: bool = False
     notify_host: str | None = Field(description="The host of `notify_url`, whose path can itself be a secret.")
     credential_kind: Literal["token", "ssh_key"] | None
     releases: Releasing = "each"
@@ -135,6 +139,7 @@ def describe_project(row: ProjectRow) -> Project:
         "has_webhook_secret": row.webhook_secret is not None,
         "has_upload_token": row.upload_token is not None,
         "recipe": row.recipe and mask_credentials(row.recipe),
+        "has_forge_token": row.forge_token is not None,
         "notify_host": host_of(row.notify_url or ""),
         "credential_kind": ("token" if "token" in row.credential else "ssh_key") if row.credential else None,
     }
@@ -163,6 +168,8 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
         who.require(Role.ADMIN, None)  # a worker sends requests there
     if changes_source and "credential" not in fields and host_of(change.source.strip()) != host_of(row.source):
         row.credential = None  # never send a credential to a different host
+    if changes_source and host_of(change.source.strip()) != host_of(row.source):
+        row.forge_token = None
     earlier = row.recipe
     _apply(row, change, fields)
     if not who.may(Role.ADMIN, None) and row.recipe != earlier and _privileges(row.recipe) - _privileges(earlier):
@@ -204,6 +211,7 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
     row.platforms = list(dict.fromkeys(map(targets.parse_platform, row.platforms)))
     GridRequest(Axes.parse(python=row.pythons, gpu=row.gpu, platform=row.platforms)).targets()
     _check_credential(row)
+    _check_forge(row)
     _check_notification(row)
     check_upload_settings(row, earlier_upload_url, fields)
 
@@ -241,6 +249,13 @@ def _check_credential(row: ProjectRow) -> None:
             "This kind of credential cannot be used with this source.",
             "A token goes with an https git URL, and an SSH key with an ssh one.",
         )
+
+
+def _check_forge(row: ProjectRow) -> None:
+    address = parse_source(row.source)
+    if row.pull_requests and not (isinstance(address, GitUrl) and host_of(address.url)):
+        hint = "Set the source to the repository's URL on the forge, or turn pull_requests off."
+        raise InputError("no-forge", "Pull requests need a source that is on a forge.", hint)
 
 
 def _check_notification(row: ProjectRow) -> None:

@@ -80,7 +80,10 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
             hold(session, release, rows)
             return rows
         for row in rows:
-            claim_name(session, row.distribution, build.project_id)
+            if build.pull_request or build.from_fork:  # what is only proposed takes no name
+                refuse_taken_name(session, row.distribution, build.project_id)
+            else:
+                claim_name(session, row.distribution, build.project_id)
             add_to_index(session, build, row, delivery.fetched_at)
     return rows
 

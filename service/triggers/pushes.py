@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import StrEnum, auto
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -19,15 +18,10 @@ from wheelyard.service.access.principals import UnauthorisedError
 from wheelyard.service.audit.drafts import note
 from wheelyard.service.audit.entries import Actor, ActorKind
 from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.forges.repositories import Forge
 
 _SEND_UNCHANGED = "Send the forge's payload unchanged."
 _OLDEST_SIGNATURE_SECONDS = 300
-
-
-class Forge(StrEnum):
-    GITHUB = auto()
-    GITEA = auto()
-    GITLAB = auto()
 
 
 _PUSH_EVENTS = {Forge.GITHUB: ("push",), Forge.GITEA: ("push",), Forge.GITLAB: ("Push Hook", "Tag Push Hook")}
@@ -91,16 +85,13 @@ def _same(sent: str, expected: str) -> bool:
 def read_push(forge: Forge, project: ProjectRow, headers: Mapping[str, str], body: bytes) -> Push | Ignored:
     event = headers.get(f"x-{forge}-event", "")
     if event not in _PUSH_EVENTS[forge]:
-        return Ignored(f"The event {event[:40]!r} is not a push.")
+        return Ignored(f"The event {event[:40]!r} is neither a push nor a pull request.")
+    payload = read_json(headers, body)
     try:
-        check_json_nesting(content := _payload_of(headers, body))
-        payload = json.loads(content)
         ref, after = payload["ref"], payload["after"]
         if not isinstance(ref, str) or not isinstance(after, str):
             raise TypeError
-    except TooDeepError as error:
-        raise InputError("bad-webhook", f"The push payload is refused: {error}.", _SEND_UNCHANGED) from None
-    except (ValueError, KeyError, TypeError):
+    except (KeyError, TypeError):
         raise InputError(
             "bad-webhook", "The push payload is not JSON with `ref` and `after`.", _SEND_UNCHANGED
         ) from None
@@ -111,6 +102,16 @@ def read_push(forge: Forge, project: ProjectRow, headers: Mapping[str, str], bod
         if ref.startswith(prefix) and any(fnmatchcase(name, glob) for glob in globs):
             return Push(ref, _pushed_commit(payload), headers.get(_DELIVERY_HEADERS[forge]))
     return Ignored("The ref matches neither push_branches nor push_tags of the project.")
+
+
+def read_json(headers: Mapping[str, str], body: bytes) -> Any:
+    try:
+        check_json_nesting(content := _payload_of(headers, body))
+        return json.loads(content)
+    except TooDeepError as error:
+        raise InputError("bad-webhook", f"The payload is refused: {error}.", _SEND_UNCHANGED) from None
+    except ValueError:
+        raise InputError("bad-webhook", "The payload is not JSON.", _SEND_UNCHANGED) from None
 
 
 def _pushed_commit(payload: dict[str, Any]) -> str:

@@ -15,8 +15,9 @@ from support.service import Site, problem
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.service.builds.notices import NOTICE
 from wheelyard.service.database.tables import CallRow, ProjectRow, now
+from wheelyard.service.forges.repositories import Forge
 from wheelyard.service.outbox.sending import send_due_calls
-from wheelyard.service.triggers.pushes import Forge, authenticate
+from wheelyard.service.triggers.pushes import authenticate
 
 KEY = bytes(range(32))
 SECRET = "whsec_" + base64.b64encode(KEY).decode()

@@ -92,14 +92,17 @@ class Gitea:
     def rename(self, name, new_name):
         self._http.patch(f"/repos/{_USER}/{name}", json={"name": new_name}).raise_for_status()
 
-    def add_webhook(self, name, url, secret, encoding):
+    def add_webhook(self, name, url, secret, encoding, events=("push",)):
         config = {"url": url, "secret": secret, "content_type": encoding}
-        hook = {"type": "gitea", "active": True, "events": ["push"], "config": config}
+        hook = {"type": "gitea", "active": True, "events": events, "config": config}
         self._http.post(f"/repos/{_USER}/{name}/hooks", json=hook).raise_for_status()
 
-    def push(self, folder, name, *refs):
+    def call(self, method, path, **body):
+        return self._http.request(method, path, json=body or None).raise_for_status().json()
+
+    def push(self, folder, name, *refs, owner=_USER):
         url = self.url.replace("://", f"://{_USER}:{self.token}@")
-        git(folder, "push", "--quiet", f"{url}/{_USER}/{name}.git", *refs, trusted=self._trusted)
+        git(folder, "push", "--quiet", f"{url}/{owner}/{name}.git", *refs, trusted=self._trusted)
 
     def publish(self, folder, name, object_format="sha1"):
         """Make a public repository with the folder's branches and tags, and return its URL."""

@@ -98,9 +98,9 @@ class Site:
         with claim.writing() as (session, build):
             append_lines(session, build, lines)
 
-    def finish(self, claim, wheel):
+    def finish(self, claim, wheel, channel="release"):
         when, variant = datetime.now(UTC), claim.build.variant
-        delivery = Delivery([self._stored(wheel)], b'{"format": 1}', "release", when, variant, {}, None)
+        delivery = Delivery([self._stored(wheel)], b'{"format": 1}', channel, when, variant, {}, None)
         publish(claim, self.service.artifacts, delivery)
         claim.finish(None)
 

@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 from datetime import timedelta
 
+from support.forges import add_pull_requests
 from support.grids import ERRORED, FAILED, SKIPPED, USUAL_GRID, end_cells, publish_cell
 from support.projects import commit, git, make_wheel, write
 from support.releases import ask, end, sdist_file
@@ -166,6 +167,7 @@ def showcase(folder):
 
     grid = add_torch_project(site)
     wheelhouses = add_ended_wheelhouses(site)
+    pulls = add_pull_requests(site, folder)
     release = add_release(site)
 
     first = site.queue("tidewater", ["3.10", "3.11", "3.12", "3.13"], ref="feature/simd")
@@ -202,7 +204,7 @@ def showcase(folder):
         "compare": "/builds/7/compare?other=2",
     }
     paths |= {"failed": f"/builds/{first}?q=error", "running": f"/builds/{first + 2}", "queued": f"/builds/{first + 3}"}
-    return site, paths | {
+    return site, paths | pulls | {
         "distribution": "/artifacts/tidewater",
         "wheel": "/wheels/7",
         "windows-wheel": "/wheels/9",

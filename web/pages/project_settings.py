@@ -17,9 +17,9 @@ from wheelyard.service.api.dependencies import BaseUrl, ServiceDep
 from wheelyard.service.builds import project_changes, views
 from wheelyard.service.context import Service
 from wheelyard.service.database.queries import NamePage
+from wheelyard.service.forges.repositories import Forge
 from wheelyard.service.projects import registration
 from wheelyard.service.releases.views import ReleaseFilter, list_releases
-from wheelyard.service.triggers.pushes import Forge
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.paging import FIRST_PAGE, PageDep
 from wheelyard.web.rendering import redirect, render
@@ -28,7 +28,9 @@ router = APIRouter(prefix="/projects")
 
 _RELEASES_SHOWN = 5
 
-Section = Literal["recipe", "builds", "releases", "upload", "verifying", "memory", "source", "webhook", "notify"]
+Section = Literal[
+    "recipe", "builds", "releases", "upload", "verifying", "memory", "source", "webhook", "pulls", "notify"
+]
 
 
 @router.get("")
@@ -110,6 +112,7 @@ _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
     "upload": _upload_change,
     "source": _source_change,
     "webhook": lambda form: _secrets_change(form, "webhook_secret"),
+    "pulls": lambda form: {"pull_requests": bool(form.text("pull_requests"))} | _secrets_change(form, "forge_token"),
     "notify": lambda form: _secrets_change(form, "notify_url", "notify_secret"),
 }
 

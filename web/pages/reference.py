@@ -18,6 +18,7 @@ router = APIRouter()
 Schema = dict[str, Any]
 
 _PATH_EXAMPLES = {
+    "number": "12",
     "wheelhouse_id": "2",
     "build_id": "7",
     "other_id": "9",

@@ -3,22 +3,19 @@
 import logging
 import threading
 import time
-from functools import partial
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from wheelyard.core.addresses import parse_source
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError, as_wheelyard_error
 from wheelyard.core.progress import Progress
-from wheelyard.core.records import Task
-from wheelyard.core.remotes import Transport
-from wheelyard.recipes.reading import parse_recipe
+from wheelyard.core.records import StepName, Task
 from wheelyard.service.builds.claims import Claim, LeaseLostError
 from wheelyard.workers.daemon.database_retries import retry_database
-from wheelyard.workers.daemon.host import HandedOnError, WorkerHost, WrongWorkerError
+from wheelyard.workers.daemon.forks.detection import CheckedCommit, TrustChangedError
+from wheelyard.workers.daemon.forks.grants import Grants, grants_for
+from wheelyard.workers.daemon.host import HandedOnError, WrongWorkerError
 from wheelyard.workers.daemon.recorder import DatabaseRecorder
-from wheelyard.workers.daemon.required_wheels import wheels_for
-from wheelyard.workers.daemon.wanted_commit import WantedCommit
 from wheelyard.workers.daemon.wheelhouse_tasks import WheelhouseTasks
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.pipeline import run_build
@@ -95,31 +92,41 @@ class Attempt:
             self._claim.finish(error)
 
     def _work(self) -> WheelyardError | None:
-        build, project, worker = self._claim.build, self._claim.project, self._claim.worker
+        build = self._claim.build
         try:
             self._recorder.say(f"Attempt {build.attempt}, on {build.worker}")
-            transport = Transport.of_project(self._resources.settings, project.source, project.credential)
-            for_wheelhouse = WheelhouseTasks(self._claim, self._resources, self._recorder, self.progress)
-            tasks = {Task.WHEELHOUSE: for_wheelhouse.plan, Task.PACKAGE: for_wheelhouse.build}
-            task = tasks.get(Task(build.task), self._build if build.of_build is None else self._follow_up)
-            task(transport, Share(worker.slot_cores, worker.slot_memory))
+            try:
+                self._run_task()
+            except TrustChangedError as found:
+                self._recorder.say(f"{found.message} Starting again")
+                self._recorder.go_back(StepName.FETCH, ())
+                self._run_task()
         except Exception as error:
             if not isinstance(error, WheelyardError | OSError):
                 _log.exception("Build %d hit an unforeseen error", build.id, extra=self._claim.labels)
             return as_wheelyard_error(error)
         return None
 
-    def _build(self, transport: Transport, share: Share) -> None:
+    def _run_task(self) -> None:
+        build, share = self._claim.build, Share(self._claim.worker.slot_cores, self._claim.worker.slot_memory)
+        with grants_for(self._claim, self._resources, self._recorder.say) as grants:
+            if build.task in (Task.WHEELHOUSE, Task.PACKAGE):
+                tasks = WheelhouseTasks(self._claim, grants.resources, self._recorder, self.progress)
+                (tasks.plan if build.task == Task.WHEELHOUSE else tasks.build)(grants.transport, share)
+            else:
+                (self._build if build.of_build is None else self._follow_up)(grants, share)
+
+    def _build(self, grants: Grants, share: Share) -> None:
         build, project = self._claim.build, self._claim.project
         request = Request(
             address=parse_source(project.source),
             ref=build.ref and (build.ref_namespace or "") + build.ref,
-            source_choice=WantedCommit(self._claim, self._resources.settings.lease_seconds),
+            source_choice=CheckedCommit(self._claim, self._resources.settings.lease_seconds),
             target=build.target,
             owner=self._claim.owner,
-            recipe=parse_recipe(project.recipe) if project.recipe else None,
+            recipe=grants.recipe,
             release_pattern=project.release_pattern,
-            transport=transport,
+            transport=grants.transport,
             share=share,
             project=f"project {project.id} {project.name}",
             asked_at=build.created_at.timestamp(),
@@ -127,20 +134,19 @@ class Attempt:
             sdist=build.with_sdist,
             dry_run=build.task == Task.PREFLIGHT,
             verify=bool(build.verify or project.require_reproducible),
-            own_wheels=partial(wheels_for, self._claim),
+            own_wheels=grants.own_wheels,
         )
-        host = WorkerHost(self._claim, self._resources, self._recorder)
-        run_build(request, host, self._resources, self._recorder, self.progress)
+        host = grants.host(self._claim, grants.resources, self._recorder)
+        run_build(request, host, grants.resources, self._recorder, self.progress)
 
-    def _follow_up(self, transport: Transport, share: Share) -> None:
-        claim, resources, recorder = self._claim, self._resources, self._recorder
+    def _follow_up(self, grants: Grants, share: Share) -> None:
+        claim, resources, recorder = self._claim, grants.resources, self._recorder
         wheel = retry_database(claim.wheels_to_follow_up, resources.settings.lease_seconds)[0]
         lock_file = read_lock(b"".join(resources.artifacts.read(wheel.lock_sha256)), f"The lock of {wheel.filename}")
-        with task_context(resources, claim.owner, recorder, self.progress, transport, share) as context:
+        with task_context(resources, claim.owner, recorder, self.progress, grants.transport, share) as context:
             other_machines = retry_database(claim.other_machines, resources.settings.lease_seconds)
             context.budget.learned_memory = claim.learned_memory
-            recipe = parse_recipe(claim.project.recipe) if claim.project.recipe else None
-            FOLLOW_UPS[claim.build.task](FollowUpRun(lock_file, context, recorder, recipe, other_machines))
+            FOLLOW_UPS[claim.build.task](FollowUpRun(lock_file, context, recorder, grants.recipe, other_machines))
 
     def _beat(self) -> None:
         """Store what is new and renew the lease. Stop the build if it was cancelled or another attempt has it."""

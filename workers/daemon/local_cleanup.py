@@ -26,6 +26,7 @@ _IN_CACHE = (
     "environments/*/",
     "built-requirements/*/",
     "crates/*/",
+    "forks/*/",
     "resolutions/*",
     "repodata/*",
 )

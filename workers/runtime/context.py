@@ -62,7 +62,7 @@ class BuildContext:
     ) -> Self:
         settings, folders = resources.settings, BuildFolders(root)
         budget = JobBudget(lambda: share or share_of(settings, 1, resources.sandbox.capacity), bool(settings.jobs))
-        disk = DiskGuard(settings, root)
+        disk = DiskGuard(resources.process_settings, root)
         runner = JobRunner(resources, folders, budget, progress, StandardMounts(folders), disk, owner)
         index = UpstreamIndexes(settings, resources.downloader, progress)
         remotes = Remotes(settings.cache / "git", transport or Transport(settings), resources.downloader)

@@ -15,6 +15,8 @@ from wheelyard.workers.sandbox.interface import Sandbox
 class WorkerResources:
     def __init__(self, settings: Settings, installation: str | None = None, sandbox: Sandbox | None = None) -> None:
         self.settings = settings
+        # Those of the process, which say where work folders are. They differ from `settings` only after `apart`.
+        self.process_settings = settings
         self._installation = installation
         self.downloader = Downloader(
             settings.cache / "downloads", tries=settings.download_tries, ca_bundle=settings.ca_bundle
@@ -26,6 +28,14 @@ class WorkerResources:
         self.build_cache = BuildCache(self.artifacts)
         self._sandbox = sandbox
         self._choosing = threading.Lock()
+
+    def apart(self, settings: Settings, artifacts: ArtifactStore) -> "WorkerResources":
+        """Return resources that share only the sandbox and the layers, in whose making no project code runs."""
+        other = WorkerResources(settings, self._installation, self.sandbox)
+        other.process_settings, other.layers = self.process_settings, self.layers
+        other.downloader.trust = self.downloader.trust
+        other.artifacts, other.build_cache = artifacts, BuildCache(artifacts)
+        return other
 
     @property
     def installation(self) -> str:

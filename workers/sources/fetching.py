@@ -1,7 +1,8 @@
 """Pins any kind of source to hashes, and checks a pinned source out into a fresh tree."""
 
 import time
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -73,6 +74,16 @@ class Sources:
         self.supplied: set[str] = set()
         # A bundle's packs of git history, by their names in it.
         self.supplied_packs: dict[str, Path] = {}
+        self._check_revision: Callable[[GitMirror, Revision], None] | None = None
+
+    @contextmanager
+    def checking_revisions(self, check: Callable[[GitMirror, Revision], None]) -> Iterator[None]:
+        """Have `check` see each commit before its submodules and LFS files are fetched. It may raise."""
+        self._check_revision = check
+        try:
+            yield
+        finally:
+            self._check_revision = None
 
     def pin(
         self, address: Address, ref: str | None, commit: str | None = None, *, as_it_stands: bool = False
@@ -327,6 +338,8 @@ class Sources:
         working_files: Container[str] | None = None,
     ) -> tuple[Fetched, Mapping[str, bytes]]:
         """Also return the committed pointers of those `working_files` that git-lfs has replaced with their files."""
+        if self._check_revision:
+            self._check_revision(mirror, revision)
         commit, lfs = revision.commit, LfsPinner(self._remotes, allowed, self._own_urls, self._progress)
         source = GitSource(
             url=mirror.url,

@@ -162,6 +162,9 @@ class GitMirror:
     def has(self, commit: str) -> bool:
         return self.folder.is_dir() and self._commit(commit) is not None
 
+    def is_on_branch_or_tag(self, commit: str) -> bool:
+        return bool(self._git("for-each-ref", "--count=1", f"--contains={commit}", "refs/heads", "refs/tags"))
+
     def pack(self, objects: list[str], folder: Path) -> None:
         """Write a pack of these objects and their history into `folder`, with the `shallow` file if there is one."""
         arguments = ("--git-dir=.", "pack-objects", "--quiet", "--revs", str(folder / "history"))

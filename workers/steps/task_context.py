@@ -27,7 +27,7 @@ def task_context(
     transport: Transport | None = None,
     share: Share | None = None,
 ) -> Iterator[BuildContext]:
-    settings = resources.settings
+    settings = resources.process_settings
     try:
         with (
             progress.as_current(),

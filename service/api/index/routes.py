@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from sqlmodel import col
+from sqlmodel import col, select
 
 from wheelyard.core.channels import RELEASE, channel_from_path, index_path
 from wheelyard.core.damage import DamagedError
@@ -21,7 +21,7 @@ from wheelyard.service.api.index.responses import METHODS, MediaType, page_respo
 from wheelyard.service.catalogue import catalogue
 from wheelyard.service.catalogue.distributions import names_on_index
 from wheelyard.service.context import Service
-from wheelyard.service.database.tables import ListingRow, WheelRow
+from wheelyard.service.database.tables import BuildRow, ListingRow, WheelRow
 from wheelyard.service.maintenance.mending import replace_companion
 
 router = APIRouter(include_in_schema=False, lifespan=passing_on.closing_connections)
@@ -102,7 +102,9 @@ def download(request: Request, sha256: str, filename: str, who: Reader, service:
     query = catalogue.readable_wheels(who).where(WheelRow.sha256 == sha256, WheelRow.filename == name)
     with service.db.reading() as session:
         present = col(WheelRow.removed_at).is_(None).desc()
-        wheel = session.exec(query.order_by(present, col(WheelRow.rejected), col(WheelRow.id))).first()
+        # A fork that made the same bytes first must not supply another build's lock.
+        of_fork = select(BuildRow.from_fork).where(BuildRow.id == WheelRow.build_id).scalar_subquery()
+        wheel = session.exec(query.order_by(present, of_fork, col(WheelRow.rejected), col(WheelRow.id))).first()
     if wheel and wheel.removed_at:
         raise NotFoundError(
             "file-expired",

@@ -15,6 +15,7 @@ from wheelyard.service.database.tables.installation import FactRow, SigningKeyRo
 from wheelyard.service.database.tables.outbox import CallRow
 from wheelyard.service.database.tables.people import PersonSessionRow
 from wheelyard.service.database.tables.projects import WHEELHOUSES, DistributionRow, ProjectRow
+from wheelyard.service.database.tables.pulls import PullRow
 from wheelyard.service.database.tables.releases import ReleaseRow
 from wheelyard.service.database.tables.wheelhouses import PackageJobRow, PackageRow, UploadRow, WheelhouseRow
 from wheelyard.service.database.tables.wheels import ListingRow, WheelRow
@@ -34,6 +35,7 @@ __all__ = [
     "PackageRow",
     "PersonSessionRow",
     "ProjectRow",
+    "PullRow",
     "ReleaseRow",
     "ReplyRow",
     "SignInRow",

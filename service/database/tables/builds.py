@@ -34,6 +34,9 @@ class BuildRow(SQLModel, table=True):
     ref_namespace: str | None = None
     # The commit that the request named, or that its matrix found first. Every attempt builds it, wherever `ref` is.
     wanted_commit: str | None = None
+    pull_request: int | None = None
+    # Set from a pull request's event, or by the worker if no branch or tag leads to the commit.
+    from_fork: bool = False
     python: str
     variant: str
     platform: str

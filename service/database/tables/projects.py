@@ -30,6 +30,7 @@ class ProjectRow(SQLModel, table=True):
     # Whether the builds of a pushed tag make an sdist.
     sdist: bool = False
     public_badge: bool = False
+    pull_requests: bool = False
     verify: str = "releases"
     require_reproducible: bool = False
     # For `cpu` and `gpu`: the bytes per job with which a build succeeded after running out of memory.
@@ -38,6 +39,7 @@ class ProjectRow(SQLModel, table=True):
     notify_url: str | None = Field(default=None, sa_type=EncryptedString)
     notify_secret: str | None = Field(default=None, sa_type=EncryptedString)
     webhook_secret: str | None = Field(default=None, sa_type=EncryptedString)
+    forge_token: str | None = Field(default=None, sa_type=EncryptedString)
     credential: dict[str, str] | None = Field(default=None, sa_type=EncryptedJSON)
     # When a release's files are published: `each`, `whole` or `approved`.
     releases: str = "each"

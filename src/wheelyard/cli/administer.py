@@ -67,6 +67,8 @@ def change_project(
     sdist: Annotated[bool | None, typer.Option(help="Make an sdist for each pushed tag.")] = None,
     require_reproducible: Annotated[bool | None, typer.Option(help="Publish only reproducible wheels.")] = None,
     webhook_secret_file: SecretFile = None,
+    pull_requests: Annotated[bool | None, typer.Option(help="Build pull requests.")] = None,
+    forge_token_file: Annotated[Path | None, typer.Option(help="A file with a token for commit statuses.")] = None,
     git_token_file: TokenFile = None,
     ssh_key_file: KeyFile = None,
     releases: Annotated[
@@ -110,6 +112,8 @@ def change_project(
         "upload_index_url": upload_index_url,
         "upload_variants": [] if upload_variant == ["all"] else upload_variant or None,
         "auto_upload": auto_upload,
+        "pull_requests": pull_requests,
+        "forge_token": read_text_file(forge_token_file).strip() if forge_token_file else None,
         "credential": {kind: read_text_file(path).strip() for kind, path in files.items() if path} or None,
     }
     given = {field: value for field, value in body.items() if value is not None}

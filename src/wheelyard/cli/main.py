@@ -22,6 +22,7 @@ from wheelyard.cli import (
     matrix,
     people,
     provenance,
+    pulls,
     rebuild,
     recipe,
     releases,
@@ -57,6 +58,7 @@ for command in (
 for upkeep_command in (upkeep.gc, upkeep.backup, upkeep.restore, upkeep.check, upkeep.migrate):
     app.command()(upkeep_command)
 app.add_typer(matrix.app, name="matrix")
+app.add_typer(pulls.app, name="pull")
 app.add_typer(releases.app, name="release")
 app.add_typer(administer.fleet, name="fleet")
 app.add_typer(administer.project, name="project")

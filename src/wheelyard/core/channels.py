@@ -21,6 +21,7 @@ class RefKind(StrEnum):
     BRANCH = auto()
     COMMIT = auto()
     FOLDER = auto()
+    PULL = auto()
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Ref:
         if self.kind is RefKind.SDIST or (self.kind is RefKind.TAG and fnmatchcase(self.name or "", release_pattern)):
             return RELEASE
         return f"{self.kind}/{self.name or 'current'}"
+
+
+def pull_ref(project: str, number: int) -> Ref:
+    return Ref(RefKind.PULL, f"{project}/{number}")
 
 
 def wheelhouse_channel(wheelhouse_id: int) -> str:

@@ -82,8 +82,8 @@ class CancelledError(WheelyardError):
     outcome = Status.CANCELLED
     exit_code = 1
 
-    def __init__(self) -> None:
-        super().__init__("cancelled", "The build was cancelled.", "Retry it to build again.")
+    def __init__(self, why: str = "The build was cancelled.") -> None:
+        super().__init__("cancelled", why, "Retry it to build again.")
 
 
 class SkippedError(WheelyardError):

@@ -301,6 +301,8 @@ class Build(BaseModel, frozen=True):
     not_varied: list[str] = []
     task: Task = Task.BUILD
     of_build: int | None = Field(default=None, description="The build that this verifies or bundles.")
+    pull_request: int | None = Field(default=None, description="The number of the pull request that it builds.")
+    from_fork: bool = Field(default=False, description="It gets no secret, and shares no cache with other builds.")
     wheelhouse: int | None = Field(default=None, description="The wheelhouse that it works for.")
     follow_ups: list[FollowUp] = Field(default=[], description="The latest task of each kind about this build.")
     bundle_url: str | None = None

@@ -125,6 +125,7 @@ class Settings(BaseSettings):
     audit_days: float = Field(default=400, ge=1, le=36_500)
     keep_wheels: _Keep = Retention.parse("90d")
     keep_wheelhouses: _Keep = Retention.parse("90d")
+    pull_index_days: float = Field(default=7, ge=0, le=3650)
     keep_logs: _Keep = Retention.parse("180d, 20GiB")
     keep_mirrors: _Keep = Retention.parse("30d, 50GiB")
     keep_caches: _Keep = Retention.parse("30d, 50GiB")

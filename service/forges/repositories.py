@@ -1,0 +1,38 @@
+"""The forges, and where a project's repository is on one."""
+
+import re
+from enum import StrEnum, auto
+from urllib.parse import unquote
+
+from wheelyard.core.addresses import host_of
+
+
+class Forge(StrEnum):
+    GITHUB = auto()
+    GITEA = auto()
+    GITLAB = auto()
+
+    def pull_ref(self, number: int) -> str:
+        return f"refs/{'merge-requests' if self is Forge.GITLAB else 'pull'}/{number}/head"
+
+
+def is_source(source: str, repository: str) -> bool:
+    """Return whether a git URL leads to the repository with this path, such as `team/mylib`."""
+    return _before_path(source, repository) is not None
+
+
+def forge_root(source: str, repository: str, repository_url: str) -> str | None:
+    """Return the URL of the forge's home page. It is always on the source's host, so the token reaches no other."""
+    source = source.removeprefix("git+")
+    if not is_source(source, repository):
+        return None
+    # An ssh URL tells neither the web server's port nor its path.
+    for url in (source, repository_url):
+        if url.startswith(("http://", "https://")) and host_of(url) == host_of(source):
+            return _before_path(url, repository)
+    return f"https://{host_of(source)}"
+
+
+def _before_path(url: str, repository: str) -> str | None:
+    found = re.fullmatch(rf"([^?#]+)[/:]{re.escape(repository)}(?:\.git)?/*", unquote(url), re.IGNORECASE)
+    return found[1] if found and not found[1].endswith("/") else None
