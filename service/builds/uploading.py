@@ -38,7 +38,7 @@ def ask_for_upload(service: Service, who: Principal, build_id: int) -> Upload:
         require_acceptable(planned := plan_upload(session, service.artifacts, who, build_id, Role.ADMIN))
     with service.db.writing() as session:
         queue_upload(session, session.get_one(BuildRow, planned.build), planned.url)
-        return planned.model_copy(update={"call": upload_call(session, planned.build)})
+        return planned.model_copy(update={"call": upload_call(session, planned.build, planned.url)})
 
 
 def offered_upload_host(session: Session, build: BuildRow) -> str | None:

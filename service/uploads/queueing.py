@@ -2,7 +2,7 @@
 
 from sqlmodel import Session
 
-from wheelyard.core.addresses import host_of
+from wheelyard.core.files import digest_of
 from wheelyard.core.channels import RELEASE, RefKind
 from wheelyard.core.errors import ConflictError
 from wheelyard.core.records import Call, Status, Task
@@ -37,14 +37,20 @@ def describe_upload(session: Session, store: ArtifactStore, subject: BuildRow) -
     return Upload(
         url=project.upload_url,
         build=subject.id,
+        automatic=project.auto_upload,
         files=[UploadFile.model_validate(row, from_attributes=True) for row in files],
         findings=check_files(store, files, is_public=bool(public_index_of(project.upload_url))),
-        call=upload_call(session, subject.id),
+        call=upload_call(session, subject.id, project.upload_url),
     )
 
 
-def upload_call(session: Session, build_id: int) -> Call | None:
-    return next((call for call in calls_of(session, [build_id]).get(build_id, []) if call.kind == UPLOAD.name), None)
+def upload_call(session: Session, build_id: int, url: str) -> Call | None:
+    """Return the latest upload to this URL. One to an earlier URL says nothing about it."""
+    return next((call for call in calls_of(session, [build_id]).get(build_id, []) if call.title == _title(url)), None)
+
+
+def _title(url: str) -> str:
+    return f"Upload to {url.partition('://')[2].rstrip('/')}"
 
 
 def require_acceptable(upload: Upload) -> None:
@@ -60,7 +66,9 @@ def require_acceptable(upload: Upload) -> None:
 
 
 def queue_upload(session: Session, subject: BuildRow, url: str) -> None:
-    add_call(session, UPLOAD, subject, key=str(subject.id), title=f"Upload to {host_of(url)}", payload={"url": url})
+    add_call(
+        session, UPLOAD, subject, key=f"{subject.id} {digest_of(_title(url))}", title=_title(url), payload={"url": url}
+    )
 
 
 def upload_if_wanted(session: Session, subject: BuildRow) -> None:

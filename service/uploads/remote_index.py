@@ -74,6 +74,7 @@ class RemoteIndex:
         self.host = host_of(url)
         self._url, self._token = url, project.upload_token
         self._simple = [project.upload_index_url.rstrip("/") + "/"] if project.upload_index_url else simple_indexes(url)
+        self._is_guess = not (project.upload_index_url or public_index_of(url))
         self._twine = Repository(url, project.upload_username or "__token__", self._token, disable_progress_bar=True)
         self._session = self._twine.session
         if not self._token:
@@ -111,16 +112,19 @@ class RemoteIndex:
         for simple in self._simple:
             with self._get(f"{simple}{name}/", {"Accept": ACCEPT_JSON_PREFERRED}) as response:
                 # An index that lacks a project may redirect to PyPI.
-                if response.is_redirect or response.status_code in (404, 405, 410):
+                if response.is_redirect or response.status_code in (404, 410):
                     continue
                 if not response.ok:
+                    if self._is_guess and not _may_pass(response):
+                        continue
                     raise self._refusal(response, f"the request for the files of {name}")
                 try:
-                    return ProjectPage.from_response(response, name).packages
+                    if packages := ProjectPage.from_response(response, name).packages:
+                        return packages
                 except (UnsupportedContentTypeError, ValueError):
-                    raise CallError(
-                        f"{simple}{name}/ is no index page. Check the project's upload_index_url."
-                    ) from None
+                    if not self._is_guess:
+                        message = f"{simple}{name}/ is no index page. Check the project's upload_index_url."
+                        raise CallError(message) from None
         return []
 
     def _sha256_of(self, package: DistributionPackage) -> str:
@@ -165,7 +169,7 @@ class RemoteIndex:
         said = f"{response.reason}. {re.sub(r'<[^<>]*>', ' ', response.text[:20_000].rpartition('</head>')[2])}"
         said = " ".join((said.replace(self._token, "***") if self._token else said).split())[:_LONGEST_QUOTE]
         message = f"{self.host} answered HTTP {status} to {request}: {said.rstrip('.')}."
-        if status >= 500 or status in (408, 429):
+        if _may_pass(response):
             return CallError(message, wait=seconds_to_wait(httpx.Headers(dict(response.headers))))
         if status in (401, 403):
             message += " Check the project's upload_token and upload_username."
@@ -177,3 +181,7 @@ class RemoteIndex:
 def _origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.scheme, parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
+
+
+def _may_pass(failure: requests.Response) -> bool:
+    return failure.status_code >= 500 or failure.status_code in (408, 429)

@@ -142,6 +142,7 @@ def test_a_moved_tag_drops_the_waiting_release_and_cannot_add_to_a_published_one
     assert listed(site) == WHEELS
 
 
+@pytest.mark.long
 def test_a_tag_that_is_asked_for_twice_needs_one_approval(site):
     set_project(site, releases="approved")
     for _ in range(2):
@@ -153,6 +154,7 @@ def test_a_tag_that_is_asked_for_twice_needs_one_approval(site):
     assert ([state(site, each)[0] for each in (1, 3, 5)], listed(site)) == (["published"] * 3, WHEELS)
 
 
+@pytest.mark.long
 def test_builds_of_different_versions_and_a_name_that_was_taken_meanwhile_are_dropped(site):
     set_project(site, releases="approved")
     ask(site)
@@ -168,6 +170,7 @@ def test_builds_of_different_versions_and_a_name_that_was_taken_meanwhile_are_dr
     assert (state(site, 3)[0], listed(site)) == ("dropped", WHEELS[:1])
 
 
+@pytest.mark.long
 def test_one_cell_of_a_release_cannot_be_copied_into_a_request_of_its_own(site):
     set_project(site, releases="whole")
     ask(site)
@@ -176,7 +179,7 @@ def test_one_cell_of_a_release_cannot_be_copied_into_a_request_of_its_own(site):
     assert "part of release 1" in browser.post("/builds/2/refresh", data={"csrf": browser.csrf}).text
 
 
-@pytest.mark.parametrize("ending", ["dropped", "stale"])
+@pytest.mark.parametrize("ending", ["dropped", pytest.param("stale", marks=pytest.mark.long)])
 def test_retention_keeps_held_files_only_while_they_may_be_published(tmp_path, ending):
     site = Site(tmp_path, keep_wheels="0B")
     site.add_project(releases="approved")

@@ -1,7 +1,9 @@
 import re
+import ssl
 from urllib.parse import urlsplit
 
 import pytest
+import trustme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlmodel import update
@@ -9,7 +11,7 @@ from sqlmodel import update
 from support.projects import make_wheel
 from support.releases import FAILED, ask, end, release, sdist_file, set_project, wheel_file
 from support.servers import FileServer, free_port
-from support.service import problem
+from support.service import Site, problem
 from wheelyard.core.errors import InputError
 from wheelyard.service.database.tables import CallRow, ProjectRow, now
 from wheelyard.service.outbox.sending import send_due_calls
@@ -101,6 +103,7 @@ def test_a_file_with_other_bytes_stops_the_upload_before_anything_is_sent(releas
     ("answer", "status", "said"),
     [(403, "failed", "Check the project's upload_token"), (409, "waiting", "set the project's upload_index_url")],
 )
+@pytest.mark.long
 def test_a_refusal_of_the_index_says_what_to_check(released, server, answer, status, said):
     server.failures, server.failure_status = {"/": 1}, answer
     upload(released)
@@ -123,7 +126,9 @@ def test_the_token_is_never_returned_and_reaches_no_other_host(released, server,
 
         upload(released)
         assert not set_project(released, upload_url=f"{elsewhere.url}/")["has_upload_token"]
-        assert "upload_url has changed" in send(released)[1]
+        send_due_calls(released.service, None, UPLOAD)
+        assert "upload_url has changed" in released.build(1)["calls"][0]["error"]
+        assert release(released)["upload"]["call"] is None
         upload(released)
         assert (send(released)[0], received(elsewhere)) == ("sent", FILES[:2])
         seen = [headers for _, headers in elsewhere.requests] + [headers for headers, _ in elsewhere.posts]
@@ -131,6 +136,31 @@ def test_the_token_is_never_returned_and_reaches_no_other_host(released, server,
     assert TOKEN not in "".join(replies)
 
 
+@pytest.mark.long
+def test_an_index_that_shows_no_files_gets_them_unless_its_index_url_was_given(released, server):
+    server.require_login("another", "login")
+    upload(released)
+    assert (send(released)[0], received(server)) == ("sent", FILES)
+    set_project(released, upload_index_url=server.index)
+    upload(released)
+    assert "HTTP 401 to the request for the files of demo" in send(released)[1]
+
+
+@pytest.mark.long
+def test_an_index_with_a_private_certificate_needs_the_ca_bundle(tmp_path):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(bundle := tmp_path / "ca.pem")
+    with FileServer(tmp_path / "index", tls=tls) as server:
+        site = Site(tmp_path)
+        site.add_project(upload_url=server.url, auto_upload=True)
+        ask(site, ["3.11"])
+        end(site, None)
+        assert "set WHEELYARD_CA_BUNDLE" in send(site)[1]
+        assert (send(Site(tmp_path, WHEELYARD_CA_BUNDLE=bundle))[0], received(server)) == ("sent", FILES[:1])
+
+
+@pytest.mark.long
 def test_an_index_that_does_not_answer_is_shown(released):
     set_project(released, upload_url=f"http://127.0.0.1:{free_port()}/")
     upload(released)
@@ -141,12 +171,19 @@ def test_an_index_that_does_not_answer_is_shown(released):
     ("wheel", "code", "only_public"),
     [
         ({"version": "1.0+cpu"}, "local-version", True),
-        ({"platform": "linux_x86_64"}, "platform-tag", True),
-        ({"more": "Requires-Dist: x @ https://example.invalid/x.whl\n"}, "direct-dependency", True),
-        ({"more": "Classifier: Private :: Do Not Upload\n"}, "private-classifier", True),
-        ({"more": "\nTitle\n=====\n\n`unclosed\n"}, "bad-description", True),
-        ({"more": f"Summary: {'x' * 513}\n"}, "bad-metadata", True),
-        ({"more": "License-Expression: MIT\n"}, "bad-metadata", False),
+        pytest.param({"platform": "linux_x86_64"}, "platform-tag", True, marks=pytest.mark.long),
+        pytest.param(
+            {"more": "Requires-Dist: x @ https://example.invalid/x.whl\n"},
+            "direct-dependency",
+            True,
+            marks=pytest.mark.long,
+        ),
+        pytest.param(
+            {"more": "Classifier: Private :: Do Not Upload\n"}, "private-classifier", True, marks=pytest.mark.long
+        ),
+        pytest.param({"more": "\nTitle\n=====\n\n`unclosed\n"}, "bad-description", True, marks=pytest.mark.long),
+        pytest.param({"more": f"Summary: {'x' * 513}\n"}, "bad-metadata", True, marks=pytest.mark.long),
+        pytest.param({"more": "License-Expression: MIT\n"}, "bad-metadata", False, marks=pytest.mark.long),
     ],
 )
 def test_what_the_index_would_refuse_is_said_and_nothing_is_queued(site, server, wheel, code, only_public):
@@ -160,6 +197,7 @@ def test_what_the_index_would_refuse_is_said_and_nothing_is_queued(site, server,
     assert upload(site).is_success == only_public
 
 
+@pytest.mark.long
 def test_an_automatic_upload_that_would_be_refused_sends_nothing(site, server):
     set_project(site, releases="whole", auto_upload=True, upload_url=server.url)
     ask(site, ["3.12"], gpu=[False, True])
@@ -191,6 +229,7 @@ def test_upload_settings_are_checked(site):
     assert (project["has_upload_token"], project["auto_upload"]) == (False, False)
 
 
+@pytest.mark.long
 def test_the_form_keeps_the_token_only_while_the_url_stays(site):
     def save(browser, **fields):
         assert "saved=upload" in str(browser.post("/projects/demo/upload", data={"csrf": browser.csrf, **fields}).url)
@@ -200,7 +239,10 @@ def test_the_form_keeps_the_token_only_while_the_url_stays(site):
     owner, manager = site.browser(), site.browser(site.token("manager", "admin", project="demo"))
     assert save(owner, upload_url="https://one.test/", upload_token=TOKEN) == (True, [])
     assert save(manager, upload_url="https://one.test/", upload_variants="cpu, cu129") == (True, ["cpu", "cu129"])
-    assert save(owner, upload_url="https://two.test/") == (False, [])
+    moved = {"upload_url": "https://two.test/", "earlier_upload_url": "https://one.test/"}
+    index = dict.fromkeys(("upload_index_url", "earlier_upload_index_url"), "https://one.test/pip/")
+    assert save(owner, **moved, **index) == (False, [])
+    assert site.admin.get("/api/v1/projects/demo").json()["upload_index_url"] is None
 
 
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)

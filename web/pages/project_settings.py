@@ -87,6 +87,9 @@ def _upload_change(form: Form) -> dict[str, Any]:
     if form.text("forget"):
         return {"upload_url": None}
     texts = {name: form.text(name).strip() or None for name in ("upload_url", "upload_username", "upload_index_url")}
+    is_as_shown = {name: form.text(f"earlier_{name}") == texts[name] for name in ("upload_url", "upload_index_url")}
+    if is_as_shown["upload_index_url"] and not is_as_shown["upload_url"]:
+        texts["upload_index_url"] = None  # the earlier index's files would be taken for the new one's
     choices = {"upload_variants": form.words("upload_variants"), "auto_upload": bool(form.text("auto_upload"))}
     return texts | choices | _secrets_change(form, "upload_token")
 

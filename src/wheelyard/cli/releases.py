@@ -101,11 +101,13 @@ def _print_release(answer: object, as_json: bool) -> None:
     typer.echo(safe_text(" ".join(filter(None, facts)) + approver))
     print_release_state(release)
     if release.upload:
-        _print_upload(release.upload)
+        _print_upload(release.upload, is_held=release.status.is_open)
 
 
-def _print_upload(state: Upload) -> None:
-    status = state.call.status if state.call else "not asked for"
+def _print_upload(state: Upload, *, is_held: bool = False) -> None:
+    status = (
+        state.call.status if state.call else "once it is published" if state.automatic and is_held else "not asked for"
+    )
     typer.echo(safe_text(f"Upload to {state.url}: {status}"))
     for file in state.files:
         typer.echo(safe_text(f"  {file.filename}"))

@@ -31,6 +31,7 @@ class UploadFile(BaseModel, frozen=True):
 class Upload(BaseModel, frozen=True):
     url: str = Field(description="The project's `upload_url`.")
     build: int = Field(description="The build whose `calls` show the upload. For a release, that is its first.")
+    automatic: bool = Field(default=False, description="The project's `auto_upload`.")
     files: list[UploadFile] = Field(description="In the order that they are sent.")
     findings: list[Finding] = Field(description="An error is something that the index would refuse.")
     call: Call | None = Field(description="The state of the latest upload; null if there was none.")
