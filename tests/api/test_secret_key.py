@@ -35,11 +35,14 @@ pytestmark = pytest.mark.slow
 OLD, NEW = "an-old-key-" * 4, "a-new-key-" * 4
 GIVEN = {
     name: f"{name}-0123456789abcdef"
-    for name in ("repository", "webhook", "notify-path", "notify", "recipe", "requirements", "job", "upload")
+    for name in ("repository", "webhook", "notify-path", "notify", "recipe", "requirements", "job", "upload", "forge")
 }
 RECIPE = f'gcc = 12\nrequires = ["tool @ https://me:{GIVEN["recipe"]}@example.invalid/tool-1.0.tar.gz"]\n'
 # Columns whose names suggest a secret, and that hold none.
 NOT_SECRET = re.compile(r"sha256$|^(reply|outbox)\.key$|job_key$")
+_POSTGRESQL_IS_LONG = pytest.mark.parametrize(
+    "each_database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.long)], indirect=True
+)
 
 
 def stocked_site(folder, **settings):
@@ -52,6 +55,7 @@ def stocked_site(folder, **settings):
         notify_url=f"http://127.0.0.1:9/{GIVEN['notify-path']}",
         notify_secret=GIVEN["notify"],
         recipe=RECIPE,
+        forge_token=GIVEN["forge"],
         upload_url="http://127.0.0.1:9/",
         upload_token=GIVEN["upload"],
     )
@@ -125,6 +129,7 @@ def test_any_value_comes_back_as_it_was_stored(value):
     assert "me:pw@" not in json.dumps(encrypted)
 
 
+@_POSTGRESQL_IS_LONG
 def test_an_interrupted_rotation_loses_nothing_and_a_running_server_follows(tmp_path, each_database, monkeypatch):
     site = stocked_site(tmp_path, **each_database)
     before, settings = decrypted_secrets(site.service.db), site.service.settings
@@ -186,6 +191,7 @@ def test_a_missing_or_wrong_key_is_refused_and_never_replaced(tmp_path):
     assert decrypted_secrets(Site(tmp_path, secret_key=key).service.db) == before
 
 
+@_POSTGRESQL_IS_LONG
 def test_after_a_lost_key_only_the_secrets_are_gone(tmp_path, each_database):
     site = stocked_site(tmp_path, **each_database)
     (tmp_path / "data/secret-key").unlink()
