@@ -56,4 +56,5 @@ def test_an_sdist_goes_from_a_request_to_pip(stack, tmp_path, quickest_sandbox, 
         for name, path in (pages | {"file": f"wheels/{release['sdist']['id']}"}).items():
             page.goto(f"{stack.url}/{path}")
             look(name)
-            assert ("include own.h" if name == "failed" else "sdist") in page.inner_text("main")
+            wanted = {"failed": "include own.h", "file": "source distribution"}.get(name, "sdist")
+            assert wanted in page.inner_text("main")

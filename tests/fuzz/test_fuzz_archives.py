@@ -24,6 +24,7 @@ from wheelyard.service.maintenance.backups import restore
 from wheelyard.wheels.artifacts import read_wheel
 from wheelyard.wheels.causes import Circumstances
 from wheelyard.wheels.differences import compare_wheels
+from wheelyard.wheels.sdists import read_sdist
 from wheelyard.workers.downloads.replay import replay_of
 from wheelyard.workers.inspection.contents import compiled_names, read_contents
 from wheelyard.workers.lock.model import RecordedFile, RecordedRepository
@@ -143,6 +144,17 @@ def test_any_sdist_is_unpacked_into_its_folder_or_refused(fuzz, tmp_path):
             assert list(tmp_path.glob("around/*")) == []
 
     assert fuzz(make, use, 150).keys() >= {"accepted", "bad-archive"}
+
+
+def test_any_sdist_from_a_sandbox_is_read_or_refused(fuzz, tmp_path):
+    path, files = tmp_path / "a-1.tar.gz", SDIST | {"a-1/PKG-INFO": b"Name: a\nVersion: 1\n"}
+
+    def use(content):
+        path.write_bytes(content)
+        read_sdist(path, path.name)
+
+    outcomes = fuzz(lambda rng: damaged_or_not(rng, gzip.compress(make_tar(rng, files))), use, 150)
+    assert outcomes.keys() >= {"accepted", "invalid-sdist"}
 
 
 def test_any_bundle_is_loaded_or_refused(fuzz, tmp_path):

@@ -26,7 +26,7 @@ def compiled_parts(facts: BuildFacts) -> Iterator[Finding]:
 
 
 def changed_files(facts: BuildFacts) -> Iterator[Finding]:
-    if facts.report.changed_files and isinstance(facts.lock.source, GitSource):
+    if facts.report.changed_files and isinstance(facts.lock.source, GitSource) and not facts.lock.sdist:
         changed = list_choices(facts.report.changed_files)
         yield Finding.info(
             "tree-changed", f"The build wrote to {changed}. That does not mark the wheel's version as dirty."
