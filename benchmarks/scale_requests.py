@@ -30,6 +30,7 @@ _PAGES = (
     *("/artifacts?q=nothing", "/artifacts/p1", "/wheels/1", "/fit", "/projects", "/projects?q=p50", "/projects/p1"),
     *("/overview", "/tokens", "/docs", "/artifacts/p1?channel=branch/main", "/builds/1/downloads"),
     *("/people", "/audit", "/audit?project=p1&since=2026-01-01"),
+    "/reserved-names",
     *("/matrices/1", "/wheelhouses", "/wheelhouses/new", "/wheelhouses/1"),
 )
 _API = (
@@ -46,6 +47,7 @@ _API = (
     ),
     *("wheels?distribution=p1", "wheels?channel=release", "wheels?channel=branch/none", "overview", "workers"),
     *("people?limit=50", "audit", "audit?outcome=refused"),
+    *("projects/p1/schedule", "reserved-names?limit=50"),
     *("wheelhouses", "wheelhouses/1"),
     *("releases", "releases?project=p1", "releases?status=awaiting_approval"),
     *("projects?limit=50", "projects/p1", "projects/p1/badge.svg", "projects/p1/badge.svg?ref=old", "tokens?limit=50"),

@@ -24,7 +24,9 @@ from wheelyard.service.api import (
     pulls,
     recipes,
     releases,
+    removals,
     reproducing,
+    schedules,
     state,
     tokens,
     webhooks,
@@ -60,6 +62,7 @@ from wheelyard.web.pages import audit as audit_page
 from wheelyard.web.pages import people as people_page
 from wheelyard.web.pages import pulls as pull_pages
 from wheelyard.web.pages import releases as release_pages
+from wheelyard.web.pages import removals as removal_pages
 from wheelyard.web.pages import wheelhouses as wheelhouse_pages
 from wheelyard.web.rendering import redirect, render, site_path
 
@@ -82,6 +85,8 @@ def create_app(service: Service) -> FastAPI:
         matrices,
         reproducing,
         projects,
+        schedules,
+        removals,
         pulls,
         recipes,
         releases,
@@ -97,6 +102,7 @@ def create_app(service: Service) -> FastAPI:
     pages: tuple[ModuleType, ...]
     pages = (queue, build_lists, matrix, build, downloads, artifacts, project_settings, overview, access, reference)
     pages += (audit_page, people_page, provider)
+    pages = (removal_pages, *pages)  # before /projects/{name}/{section}
     for module in (*api, *pages, pull_pages, wheelhouse_form, wheelhouse_pages, release_pages):
         app.include_router(module.router, include_in_schema=module in api)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

@@ -21,7 +21,8 @@ def allowed_to(who: Principal, project_id: Any, role: Role = Role.READ) -> Colum
 
 def listed_for(who: Principal, role: Role = Role.READ) -> ColumnElement[bool]:
     """Return the condition that a project was registered by an admin, and that the caller has `role` on it."""
-    return allowed_to(who, ProjectRow.id, role) & (col(ProjectRow.name) != WHEELHOUSES)
+    registered = (col(ProjectRow.name) != WHEELHOUSES) & col(ProjectRow.removed_at).is_(None)
+    return allowed_to(who, ProjectRow.id, role) & registered
 
 
 def look_up_project(session: Session, name: str) -> ProjectRow | None:

@@ -154,6 +154,7 @@ _PULL = {
     "summary": "Building the wheels.",
     "changed_at": _TIME,
 }
+_RESERVED = {"name": "mylib", "project": "mylib", "removed_at": _TIME}
 
 BY_SCHEMA: dict[str, dict[str, Any]] = {
     "WheelhouseRequest": {"requirements": "mylib==1.2.0\n", "python": "3.12", "from_source": ["mylib"]},
@@ -187,6 +188,27 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
     "Project": _PROJECT,
     "ProjectList": {"projects": [_PROJECT], "next_after": None},
     "ReadyRecipeList": {"recipes": [{"name": "mylib", "summary": "MyLib, with CUDA.", "text": "[cmake]\n"}]},
+    "Schedule": {
+        "schedule": "30 2 * * *",
+        "in_words": "At 02:30 every day (UTC)",
+        "time_zone": "UTC",
+        "next_run_at": _TIME,
+        "last_run": {"at": _TIME, "builds": [_QUEUED], "note": None, "error": None},
+    },
+    "RemovalSummary": {
+        "project": "mylib",
+        "builds": 12,
+        "unfinished_builds": 0,
+        "files": 8,
+        "size": 3857064,
+        "revoked_tokens": ["ci"],
+        "narrowed_tokens": [],
+        "names": ["mylib"],
+        "wheelhouses": [],
+        "consequences": ["Builds deleted, with their logs: 12.", "Tokens revoked: ci."],
+    },
+    "ReservedName": _RESERVED,
+    "ReservedNameList": {"names": [_RESERVED], "next_after": None},
     "RemoteRefs": {"default": "main", "branches": ["main", "release/1.2"], "tags": ["v1.2.0"]},
     "PublishedWheel": _PUBLISHED,
     "WheelPage": {"wheels": [_PUBLISHED], "next_before": None},

@@ -67,7 +67,8 @@ class Claim:
 
     def cancel_requested(self) -> bool:
         with self.service.db.reading() as session:
-            return session.exec(select(BuildRow.cancel_requested).where(BuildRow.id == self.build.id)).one()
+            requested = session.exec(select(BuildRow.cancel_requested).where(BuildRow.id == self.build.id)).first()
+            return requested is not False  # the row of a removed project's build may be gone
 
     def lines_after(self, line: int) -> list[str]:
         with self.service.db.reading() as session:

@@ -21,6 +21,16 @@ def agree_on_commit(claim: Claim, found: str) -> str:
         return found
 
 
+def agree_on_release(claim: Claim, found: str) -> str:
+    """Like `agree_on_commit`, for a `pypi:NAME` project. A build's ref is then the version."""
+    with claim.writing() as (session, build):
+        if build.ref is not None:
+            return build.ref
+        request = col(BuildRow.matrix) == build.matrix if build.matrix else col(BuildRow.id) == build.id
+        session.exec(update(BuildRow).where(request).values(ref=found))
+        return found
+
+
 def first_request_for(claim: Claim, ref: str | None, commits: Sequence[str]) -> datetime | None:
     """Return when a build of this project and ref was first queued for any of these commits."""
     with claim.writing() as (session, build):

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from sqlmodel import Session, col, select
 
-from wheelyard.core.addresses import IndexRelease, SdistUrl, parse_source
+from wheelyard.core.addresses import IndexRelease, SdistUrl, parse_project_source
 from wheelyard.core.channels import RELEASE, RefKind
 from wheelyard.core.records import Status, Task
 from wheelyard.core.targets import LINUX
@@ -60,7 +60,7 @@ def _could_start_instead(other: BuildRow, claim: Claim) -> bool:
 
 def _may_publish_to(session: Session, project: ProjectRow, build: BuildRow, channel: str) -> bool:
     """A build's channel is known only once it is published, so this goes by its ref and that ref's earlier builds."""
-    if isinstance(parse_source(project.source), IndexRelease | SdistUrl):
+    if isinstance(parse_project_source(project.source), IndexRelease | SdistUrl):
         return channel == RELEASE
     if channel != RELEASE:
         return build.ref is None or (channel == f"{RefKind.BRANCH}/{build.ref}" and build.ref_namespace != "refs/tags/")

@@ -53,7 +53,7 @@ class BuildFilter(BaseModel, frozen=True):
 
 def find_build(session: Session, who: Principal, build_id: int, role: Role = Role.READ) -> BuildRow:
     row = session.get(BuildRow, build_id) if 0 < build_id <= LARGEST_ID else None
-    if row is None or not who.may(Role.READ, row.project_id):
+    if row is None or not who.may(Role.READ, row.project_id) or session.get_one(ProjectRow, row.project_id).removed_at:
         raise NotFoundError("unknown-build", f"There is no build {build_id}.", "The list of builds shows every id.")
     who.require(role, row.project_id)
     return row

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 from sqlmodel import Session, col, select
 
 from wheelyard.core.targets import Target, cuda_of, variant_of
-from wheelyard.service.database.tables import DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.database.tables import DistributionRow, ListingRow, ProjectRow, ReservedNameRow, WheelRow
 
 
 def owner_of_name(session: Session, name: str) -> ProjectRow | None:
@@ -15,6 +15,7 @@ def owner_of_name(session: Session, name: str) -> ProjectRow | None:
 
     A project owns what it has published. Until it first publishes, it owns its own name, so that a stranger's package
     cannot stand in for it. One whose source is on the upstream index does not: that package is the same one.
+    A removed project keeps its names until another publishes them, or an admin frees them.
     """
     name = canonicalize_name(name)
     if published := session.exec(select(ProjectRow).join(DistributionRow).where(DistributionRow.name == name)).first():
@@ -24,7 +25,7 @@ def owner_of_name(session: Session, name: str) -> ProjectRow | None:
     for project in session.exec(select(ProjectRow).where(col(ProjectRow.id).in_(alike), ~has_published)):
         if canonicalize_name(project.name) == name and not project.source.lower().startswith("pypi:"):
             return project
-    return None
+    return session.exec(select(ProjectRow).join(ReservedNameRow).where(ReservedNameRow.name == name)).first()
 
 
 def listed_wheels(session: Session, name: str, channel: str, target: Target) -> list[WheelRow]:

@@ -298,9 +298,9 @@ def _loading(target: Connection, table: Table) -> Iterator[None]:
 
 def _follow_retention(live: Session, copy: Session) -> None:
     """Remove from the copy the wheels and wheelhouses that retention removed while the files were being copied."""
-    removed = set(live.exec(select(WheelRow.id).where(col(WheelRow.removed_at).is_not(None))))
+    stored = set(live.exec(select(WheelRow.id).where(col(WheelRow.removed_at).is_(None))))
     for wheel in live_wheels(copy):
-        if wheel.id in removed:
+        if wheel.id not in stored:  # the rows of a removed project are gone altogether
             expire_rows(copy, [wheel.id])
     kept = set(live.exec(select(WheelhouseRow.id)))
     for wheelhouse in copy.exec(select(WheelhouseRow).where(col(WheelhouseRow.finished_at).is_not(None))).all():

@@ -50,5 +50,9 @@ def mark_releases(storage: Storage, wheels: Iterable[WheelRow]) -> None:
             storage.write(f"{_RELEASED}/{sha256}", b"")
 
 
+def unmark_release(storage: Storage, sha256: str) -> None:
+    storage.delete(f"{_RELEASED}/{sha256}")
+
+
 def released_files(storage: Storage) -> set[str]:
     return {entry.name for entry in storage.entries(_RELEASED)}

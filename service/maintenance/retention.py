@@ -77,7 +77,7 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
 
     Rows are marked as removed before their files are deleted, so that the index never offers a missing file.
     """
-    storage, since = service.artifacts.storage, _busy_since(service)
+    storage, since = service.artifacts.storage, busy_since(service)
     with service.db.writing() as session:
         own_id = database_id(session)
     require_own_store(storage, own_id)
@@ -129,7 +129,7 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
     unneeded = [entry for entry in stored if entry.name not in needed and entry.written_at < since]
     unneeded = [entry for entry in unneeded if _is_older(service, used_mark(entry.name), since)]
     newest_row = max((row.id for row in rows), default=0)
-    for entry in unneeded if dry_run else _delete_files(service, unneeded, records_of, since, newest_row):
+    for entry in unneeded if dry_run else delete_unused_files(service, unneeded, records_of, since, newest_row):
         if entry.name not in wheel_files:
             yield Removal("leftover", entry.key, entry.size)
     for entry in () if dry_run else forgotten_entries(storage, [entry.name for entry in stored]):
@@ -181,7 +181,7 @@ def expire_rows(session: Session, ids: Collection[int]) -> None:
     session.exec(update(WheelRow).where(col(WheelRow.id).in_(ids)).values(removed_at=now()))
 
 
-def _delete_files(
+def delete_unused_files(
     service: Service, entries: Iterable[Entry], records_of: Mapping[str, list[Entry]], since: float, newest_row: int
 ) -> Iterator[Entry]:
     """Delete the files that are still unused, and yield them.
@@ -213,7 +213,7 @@ def _is_older(service: Service, key: str, since: float) -> bool:
     return current is None or current.written_at < since
 
 
-def _busy_since(service: Service) -> float:
+def busy_since(service: Service) -> float:
     """Return when the oldest running build started. Files written since then may be in use."""
     with service.db.reading() as session:
         oldest = session.exec(select(func.min(BuildRow.started_at)).where(BuildRow.status == Status.RUNNING)).one()

@@ -3,11 +3,11 @@
 import threading
 from collections import defaultdict
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, func, select
 
 from wheelyard.core.records import Status
 from wheelyard.service.database.summaries import BuildCountRow
-from wheelyard.service.database.tables import ProjectRow
+from wheelyard.service.database.tables import ProjectRow, RemovalRow
 
 # With more projects, the series that are 0 are left out. They would be most of a response of megabytes.
 MOST_WITH_ZEROS = 500
@@ -18,14 +18,18 @@ _HEADING = b"# HELP wheelyard_builds Builds, by current status\n# TYPE wheelyard
 class BuildCounts:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._revision = 0
+        self._revision = self._removals = 0
         self._counts: defaultdict[str, dict[str, int]] = defaultdict(dict)
         self._lines: dict[str, bytes] = {}
 
     def text(self, session: Session) -> list[bytes]:
         query = select(ProjectRow.name, BuildCountRow.status, BuildCountRow.builds, BuildCountRow.revision)
         query = query.join_from(BuildCountRow, ProjectRow, col(ProjectRow.id) == BuildCountRow.project_id)
+        query = query.where(col(ProjectRow.removed_at).is_(None))
+        removals = session.exec(select(func.count()).select_from(RemovalRow)).one()
         with self._lock:
+            if removals != self._removals:
+                self._revision, self._removals, self._counts, self._lines = 0, removals, defaultdict(dict), {}
             changed = session.exec(query.where(BuildCountRow.revision > self._revision)).all()
             for project, status, builds, revision in changed:
                 self._counts[project][status] = builds

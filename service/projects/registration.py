@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field, StrictBool, StringConstraints
 from sqlmodel import Session, select
 
 from wheelyard.core import targets
-from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, parse_source
+from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, parse_project_source
+from wheelyard.core.cron import Cron
 from wheelyard.core.errors import ConflictError, InputError
 from wheelyard.core.grids import Axes, GridRequest
 from wheelyard.core.limits import LARGEST_MATRIX
@@ -22,6 +23,7 @@ from wheelyard.service.access.project_lookup import find_project, listed_for
 from wheelyard.service.database.queries import NamePage
 from wheelyard.service.database.tables import ProjectRow
 from wheelyard.service.projects.recipe_credentials import mask_credentials, unmask_credentials
+from wheelyard.service.projects.schedules import plan_next_run
 from wheelyard.service.projects.upload_settings import check_upload_settings
 
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$", max_length=2000)]
@@ -55,6 +57,9 @@ class ProjectSettings(BaseModel, extra="forbid"):
     push_branches: _Globs = Field(default=[], description="A push to a matching branch queues the default matrix.")
     push_tags: _Globs = Field(default=[], description="A push of a matching tag queues the default matrix.")
     sdist: StrictBool = Field(default=False, description="The builds of a pushed tag make an sdist.")
+    schedule: Annotated[str, Field(max_length=200)] | None = Field(
+        default=None, description="When to queue the default matrix: a cron expression, in UTC or after CRON_TZ=ZONE."
+    )
     public_badge: StrictBool = Field(default=False, description="Serve the status badge without a token.")
     pull_requests: StrictBool = Field(default=False, description="Build the pull requests that the webhook reports.")
     forge_token: _Token | None = Field(default=None, description="Sets pull requests' statuses. Never returned.")
@@ -91,7 +96,8 @@ class ProjectSettings(BaseModel, extra="forbid"):
 class NewProject(ProjectSettings):
     name: str = Field(examples=["msgpack"])
     source: _Line = Field(
-        description="A git URL, a path on the server, or pypi:NAME==VERSION.", examples=["pypi:msgpack==1.2.4"]
+        description="A git URL, a path on the server, pypi:NAME==VERSION or pypi:NAME.",
+        examples=["pypi:msgpack==1.2.4"],
     )
 
 
@@ -113,6 +119,7 @@ class Project(BaseModel, frozen=True):
     push_branches: list[str]
     push_tags: list[str]
     sdist: bool = False
+    schedule: str | None = None
     public_badge: bool
     verify: Verifying
     require_reproducible: bool
@@ -154,6 +161,7 @@ def add_project(session: Session, new: NewProject) -> ProjectRow:
     _apply(row, new, set(NewProject.model_fields))
     session.add(row)
     session.flush()
+    plan_next_run(session, row)
     return row
 
 
@@ -171,7 +179,10 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
     if changes_source and host_of(change.source.strip()) != host_of(row.source):
         row.forge_token = None
     earlier = row.recipe
+    earlier_schedule = row.schedule
     _apply(row, change, fields)
+    if changes_source or row.schedule != earlier_schedule:
+        plan_next_run(session, row)
     if not who.may(Role.ADMIN, None) and row.recipe != earlier and _privileges(row.recipe) - _privileges(earlier):
         raise ForbiddenError(
             "recipe-needs-more",
@@ -210,6 +221,9 @@ def _apply(row: ProjectRow, given: NewProject | ProjectChange, fields: set[str])
     row.pythons = list(dict.fromkeys(map(targets.parse_python, row.pythons)))
     row.platforms = list(dict.fromkeys(map(targets.parse_platform, row.platforms)))
     GridRequest(Axes.parse(python=row.pythons, gpu=row.gpu, platform=row.platforms)).targets()
+    row.schedule = " ".join((row.schedule or "").removeprefix("\ufeff").split()) or None
+    if row.schedule:
+        Cron.parse(row.schedule)
     _check_credential(row)
     _check_forge(row)
     _check_notification(row)
@@ -223,7 +237,7 @@ def _privileges(recipe: str | None) -> set[str]:
 
 def _checked_source(source: str) -> str:
     source = source.strip()
-    if isinstance(parse_source(source), LocalPath) and not source.startswith("/"):
+    if isinstance(parse_project_source(source), LocalPath) and not source.startswith("/"):
         raise InputError(
             "bad-source",
             f"{source!r} is neither a URL nor an absolute path.",
@@ -241,7 +255,7 @@ def _checked_source(source: str) -> str:
 def _check_credential(row: ProjectRow) -> None:
     if row.credential is None:
         return
-    address = parse_source(row.source)
+    address = parse_project_source(row.source)
     url = address.url if isinstance(address, GitUrl) and host_of(address.url) else ""
     if not url or url.startswith("git://") or url.startswith(("http://", "https://")) != ("token" in row.credential):
         raise InputError(
@@ -252,7 +266,7 @@ def _check_credential(row: ProjectRow) -> None:
 
 
 def _check_forge(row: ProjectRow) -> None:
-    address = parse_source(row.source)
+    address = parse_project_source(row.source)
     if row.pull_requests and not (isinstance(address, GitUrl) and host_of(address.url)):
         hint = "Set the source to the repository's URL on the forge, or turn pull_requests off."
         raise InputError("no-forge", "Pull requests need a source that is on a forge.", hint)

@@ -8,7 +8,14 @@ from sqlmodel import Session, col, select
 from wheelyard.core.channels import RELEASE
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.core.tags import is_sdist
-from wheelyard.service.database.tables import BuildRow, DistributionRow, ListingRow, ProjectRow, WheelRow
+from wheelyard.service.database.tables import (
+    BuildRow,
+    DistributionRow,
+    ListingRow,
+    ProjectRow,
+    RetiredFileRow,
+    WheelRow,
+)
 
 
 def claim_name(session: Session, name: str, project_id: int) -> None:
@@ -18,6 +25,12 @@ def claim_name(session: Session, name: str, project_id: int) -> None:
 
 def refuse_taken_name(session: Session, name: str, project_id: int) -> None:
     owner = session.get(DistributionRow, name)
+    if owner and session.get_one(ProjectRow, owner.project_id).removed_at:
+        raise BuildFailedError(
+            "name-not-free-yet",
+            f"The distribution {name!r} belonged to a removed project, whose wheels are still being deleted.",
+            "Retry the build in a few minutes.",
+        )
     if owner and owner.project_id != project_id:
         raise BuildFailedError(
             "distribution-taken",
@@ -45,7 +58,9 @@ def add_to_index(session: Session, build: BuildRow, wheel: WheelRow, fetched_at:
 
     first = first_under_name(session, wheel)
     wheel.held, wheel.unlisted_reason = False, None
-    if first and first.sha256 != wheel.sha256:
+    if retired := retired_name_of(session, wheel):
+        wheel.unlisted_reason = retired
+    elif first and first.sha256 != wheel.sha256:
         wheel.unlisted_reason = f"Build {first.build_id} already published a different file with this name."
     elif same is None and any(other.fetched_at > fetched_at for other in competing):
         wheel.unlisted_reason = "A build that fetched this ref later has already been published."
@@ -76,6 +91,14 @@ def _competes(listing: ListingRow, wheel: WheelRow, target: str) -> bool:
         return False
     shared_tags = parse_wheel_filename(listing.filename)[3] & parse_wheel_filename(wheel.filename)[3]
     return listing.target == target or bool(shared_tags)
+
+
+def retired_name_of(session: Session, wheel: WheelRow) -> str | None:
+    """Return why the file cannot have its name, if a removed project published other bytes under it."""
+    retired = session.get(RetiredFileRow, (wheel.filename, wheel.channel, wheel.variant))
+    if retired and retired.sha256 != wheel.sha256:
+        return f"A project that has been removed published a different file with the name {wheel.filename}."
+    return None
 
 
 def first_under_name(session: Session, wheel: WheelRow) -> WheelRow | None:

@@ -10,7 +10,13 @@ from wheelyard.core.errors import BuildFailedError, ConflictError
 from wheelyard.core.records import ReleaseStatus, Status, Task
 from wheelyard.service.database.tables import BuildRow, ListingRow, ProjectRow, ReleaseRow, WheelRow, now
 from wheelyard.service.releases.holding import OPEN, release_of, set_status
-from wheelyard.service.releases.listings import add_to_index, claim_name, first_under_name, refuse_taken_name
+from wheelyard.service.releases.listings import (
+    add_to_index,
+    claim_name,
+    first_under_name,
+    refuse_taken_name,
+    retired_name_of,
+)
 from wheelyard.service.uploads.queueing import upload_if_wanted
 
 _BUILDS_NAMED = 5
@@ -70,6 +76,8 @@ def _settle(session: Session, release: ReleaseRow, *, approved: bool = False, ap
         return set_status(release, ReleaseStatus.DROPPED, moved)
     if not all(Status(build.status).ended for build in builds):
         return set_status(release, ReleaseStatus.BUILDING)
+    if all((build.error or {}).get("code") == "unchanged" for build in builds):
+        return set_status(release, ReleaseStatus.DROPPED, "Nothing has changed since it was last published.")
     if missing := _missing(builds):
         return set_status(release, ReleaseStatus.INCOMPLETE, missing)
     passed = {build.id: build for build in builds if build.status == Status.SUCCEEDED}
@@ -129,6 +137,8 @@ def _conflict(
     versions = {Version(Version(row.version).public) for row in files}
     if len(versions) > 1:
         return f"Its builds made different versions: {', '.join(map(str, sorted(versions)))}."
+    if retired := next(filter(None, (retired_name_of(session, row) for row in files)), None):
+        return f"{retired} Raise the version."
     for name in sorted({row.distribution for row in files}):
         try:
             refuse_taken_name(session, name, release.project_id)

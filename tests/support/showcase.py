@@ -5,6 +5,8 @@ import random
 from contextlib import suppress
 from datetime import timedelta
 
+from sqlmodel import update
+
 from support.forges import add_pull_requests
 from support.grids import ERRORED, FAILED, SKIPPED, USUAL_GRID, end_cells, publish_cell
 from support.projects import commit, git, make_wheel, write
@@ -14,8 +16,9 @@ from support.wheelhouse_samples import add_ended_wheelhouses
 from wheelyard.core.errors import BuildFailedError, CancelledError
 from wheelyard.core.records import Addition, Difference, Download, Finding, StepName
 from wheelyard.service.builds.logs import append_lines
-from wheelyard.service.database.tables import BuildRow, StepRow, now
+from wheelyard.service.database.tables import BuildRow, ScheduleRow, StepRow, now
 from wheelyard.service.fleet import heartbeats
+from wheelyard.service.triggers.schedules import queue_due_builds
 from wheelyard.wheels.artifacts import WheelNeeds
 from wheelyard.wheels.causes import ADVICE, Cause
 from wheelyard.workers.daemon.recorder import DatabaseRecorder
@@ -137,6 +140,15 @@ def add_release(site):
     return first
 
 
+def add_schedule_and_removal(site):
+    site.add_project("nightly", schedule="CRON_TZ=Europe/Berlin 30 2 * * *", pythons=["3.12", "3.13"])
+    with site.service.db.writing() as session:
+        session.exec(update(ScheduleRow).values(due_at=now()))
+    queue_due_builds(site.service)
+    site.add_project("driftwood")
+    site.admin.delete("/api/v1/projects/driftwood?confirm=driftwood")
+
+
 def showcase(folder):
     """Return the site, and the paths of its pages by name."""
     site, chance = Site(folder), random.Random(1)
@@ -186,6 +198,7 @@ def showcase(folder):
     with site.service.db.writing() as session:
         heartbeats.sign_off(session, "worker-a")
     site.report("yard-2", gpu=True, draining=True)
+    add_schedule_and_removal(site)
     paths = {name: f"/{name}" for name in ("artifacts", "fit", "projects", "overview", "tokens", "docs", "sign-in")}
     paths |= {"audit": "/audit", "people": "/people"}
     paths |= wheelhouses | {
@@ -209,4 +222,7 @@ def showcase(folder):
         "wheel": "/wheels/7",
         "windows-wheel": "/wheels/9",
         "project": "/projects/tidewater",
+        "scheduled": "/projects/nightly",
+        "remove": "/projects/tidewater/remove",
+        "reserved-names": "/reserved-names",
     }

@@ -20,6 +20,7 @@ from wheelyard.service.database.queries import NamePage
 from wheelyard.service.forges.repositories import Forge
 from wheelyard.service.projects import registration
 from wheelyard.service.releases.views import ReleaseFilter, list_releases
+from wheelyard.service.triggers.schedule_views import describe_schedule
 from wheelyard.web.forms import Form, FormDep, Refusal, catching_refusal
 from wheelyard.web.paging import FIRST_PAGE, PageDep
 from wheelyard.web.rendering import redirect, render
@@ -29,7 +30,7 @@ router = APIRouter(prefix="/projects")
 _RELEASES_SHOWN = 5
 
 Section = Literal[
-    "recipe", "builds", "releases", "upload", "verifying", "memory", "source", "webhook", "pulls", "notify"
+    "recipe", "builds", "schedule", "releases", "upload", "verifying", "memory", "source", "webhook", "pulls", "notify"
 ]
 
 
@@ -106,6 +107,7 @@ _CHANGES: dict[Section, Callable[[Form], dict[str, Any]]] = {
         "sdist": bool(form.text("sdist")),
         "public_badge": bool(form.text("public_badge")),
     },
+    "schedule": lambda form: {"schedule": None if form.text("forget") else form.text("schedule")},
     "memory": lambda _: {"learned_memory": None},
     "verifying": lambda form: {
         "verify": form.text("verify"),
@@ -155,6 +157,7 @@ def _project_page(
 ) -> Response:
     with service.db.reading() as session:
         row = find_project(session, who, name)
+        schedule = describe_schedule(session, row, base_url)
         releases = list_releases(session, who, ReleaseFilter(project=name, limit=_RELEASES_SHOWN)).releases
     error: InputError | None = refusal.error
     return render(
@@ -163,6 +166,7 @@ def _project_page(
         status=refusal.status,
         project=registration.describe_project(row),
         project_id=row.id,
+        schedule=schedule,
         releases=releases,
         refused=refused_section,
         error=error,

@@ -3,19 +3,23 @@
 import logging
 import threading
 import time
+from functools import partial
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from wheelyard.core.addresses import parse_source
+from wheelyard.core.addresses import followed_name, parse_project_source
 from wheelyard.core.errors import CancelledError, ServiceError, WheelyardError, as_wheelyard_error
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import StepName, Task
 from wheelyard.service.builds.claims import Claim, LeaseLostError
+from wheelyard.service.builds.unchanged import SCHEDULE, skip_if_unchanged
+from wheelyard.service.database.tables import cache_scope
 from wheelyard.workers.daemon.database_retries import retry_database
 from wheelyard.workers.daemon.forks.detection import CheckedCommit, TrustChangedError
 from wheelyard.workers.daemon.forks.grants import Grants, grants_for
 from wheelyard.workers.daemon.host import HandedOnError, WrongWorkerError
 from wheelyard.workers.daemon.recorder import DatabaseRecorder
+from wheelyard.workers.daemon.wanted_release import WantedRelease
 from wheelyard.workers.daemon.wheelhouse_tasks import WheelhouseTasks
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.pipeline import run_build
@@ -118,17 +122,19 @@ class Attempt:
 
     def _build(self, grants: Grants, share: Share) -> None:
         build, project = self._claim.build, self._claim.project
+        choice = WantedRelease if followed_name(project.source) else CheckedCommit
         request = Request(
-            address=parse_source(project.source),
+            address=parse_project_source(project.source),
             ref=build.ref and (build.ref_namespace or "") + build.ref,
-            source_choice=CheckedCommit(self._claim, self._resources.settings.lease_seconds),
+            source_choice=choice(self._claim, self._resources.settings.lease_seconds),
             target=build.target,
             owner=self._claim.owner,
             recipe=grants.recipe,
             release_pattern=project.release_pattern,
             transport=grants.transport,
             share=share,
-            project=f"project {project.id} {project.name}",
+            project=cache_scope(project.id, project.name),
+            on_reuse=self._skip_if_unchanged if build.requested_by == SCHEDULE else None,
             asked_at=build.created_at.timestamp(),
             refresh=build.refresh,
             sdist=build.with_sdist,
@@ -138,6 +144,11 @@ class Attempt:
         )
         host = grants.host(self._claim, grants.resources, self._recorder)
         run_build(request, host, grants.resources, self._recorder, self.progress)
+
+    def _skip_if_unchanged(self, digest: str, channel: str) -> None:
+        patience = self._resources.settings.lease_seconds
+        retry_database(self._recorder.flush, patience)  # stores the ref and the variant that the fetch found
+        retry_database(partial(skip_if_unchanged, self._claim, digest, channel), patience)
 
     def _follow_up(self, grants: Grants, share: Share) -> None:
         claim, resources, recorder = self._claim, grants.resources, self._recorder

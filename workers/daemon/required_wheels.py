@@ -49,6 +49,9 @@ class _RequiredWheels:
 
     def explain(self, name: str) -> tuple[str, str]:
         owner, channel, target = self._owner_of(name), self._channel_of(name), self._target
+        if owner and owner.removed_at:
+            hint = "Its project has been removed. Publish it from another, or have an admin free the name."
+            return f"{name} is a reserved name", hint
         project = f"the project {owner.name!r}" if owner else f"the project that makes {name}"
         what = "a release" if channel == RELEASE else f"the branch {channel.partition('/')[2]}"
         # A build requirement runs natively, and one of the test on the target.

@@ -6,9 +6,10 @@ from pydantic import TypeAdapter
 
 from wheelyard.core.files import digest_of
 from wheelyard.core.seals import seal
-from wheelyard.storage.download_records import FOLDER, mark_used
+from wheelyard.storage.download_records import mark_used
 from wheelyard.storage.interface import Storage
 from wheelyard.storage.kept_records import read_value
+from wheelyard.storage.project_folders import downloads_folder
 from wheelyard.workers.lock.model import Recorded, RecordedFile, RecordedRepository
 
 _FILE = TypeAdapter(RecordedFile)
@@ -21,7 +22,7 @@ class DownloadMemory:
 
     def __init__(self, storage: Storage, project: str) -> None:
         self._storage = storage
-        self._folder = f"{FOLDER}/{digest_of(project)[:32]}"
+        self._folder = downloads_folder(project)
 
     def file(self, url: str) -> RecordedFile | None:
         if recorded := read_value(self._storage, self._key(url, "file"), _FILE):

@@ -15,13 +15,12 @@ from wheelyard.core.errors import BuildFailedError, ServiceError
 from wheelyard.core.files import atomic_file, digest_of, walk_folders
 from wheelyard.core.usage import use
 from wheelyard.images.layers import Image, LayerRole
+from wheelyard.storage.project_folders import COMPILER_CACHES, compiler_cache_name
 from wheelyard.workers.inside.caching import CACHE, PACK, PACKS
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.folders import output_files
 from wheelyard.workers.sandbox.interface import Mount
-
-FOLDER = "compiler-caches"
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def", ".gch")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
@@ -35,8 +34,8 @@ class CompilerCache:
     def __init__(self, context: BuildContext, project: str, lock: Lock) -> None:
         self._context = context
         self._lock = lock
-        self._name = f"{digest_of(project)[:16]}-{'release' if lock.release else 'branch'}"
-        self._folder = context.settings.data / FOLDER / self._name
+        self._name = compiler_cache_name(project, is_release=lock.release)
+        self._folder = context.settings.data / COMPILER_CACHES / self._name
         # Without a bucket, all workers share the data folder, and so the cache.
         self._storage = context.resources.artifacts.storage if context.settings.storage_url else None
         self._imported: list[str] = []
@@ -75,16 +74,18 @@ class CompilerCache:
         with suppress(ServiceError, BuildFailedError):
             for pack in output_files(output, PACK):
                 self._imported.append(name := f"{time.time_ns()}-{secrets.token_hex(4)}.tar")
-                self._storage.write(f"{FOLDER}/{self._name}/{name}", pack)
+                self._storage.write(f"{COMPILER_CACHES}/{self._name}/{name}", pack)
             for name in self._imported:
                 (self._folder / "seen" / name).touch()
             room = int(self._context.settings.compiler_cache_size)
-            for entry in sorted(self._storage.entries(f"{FOLDER}/{self._name}"), key=lambda e: e.key, reverse=True):
+            for entry in sorted(
+                self._storage.entries(f"{COMPILER_CACHES}/{self._name}"), key=lambda e: e.key, reverse=True
+            ):
                 if (room := room - entry.size) < 0:
                     self._storage.delete(entry.key)
 
     def _download(self, packs: Path) -> None:
-        for entry in self._storage.entries(f"{FOLDER}/{self._name}") if self._storage else ():
+        for entry in self._storage.entries(f"{COMPILER_CACHES}/{self._name}") if self._storage else ():
             name = entry.key.rpartition("/")[2]
             if self._storage and not (self._folder / "seen" / name).exists():
                 with suppress(FileNotFoundError), atomic_file(packs / name) as file:

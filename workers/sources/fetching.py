@@ -27,6 +27,7 @@ from wheelyard.core.epochs import EARLIEST_EPOCH, LATEST_EPOCH
 from wheelyard.core.errors import InputError, ServiceError, list_choices
 from wheelyard.core.files import normalise_tree, staged_file
 from wheelyard.core.git import is_bare_repository, is_repository
+from wheelyard.core.index_releases import no_release, stable_versions
 from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding
 from wheelyard.core.settings import Settings
@@ -127,6 +128,12 @@ class Sources:
     def pin_git(self, url: str, ref: str | None, allowed: AllowedAddresses, *, trusted: bool = True) -> Fetched:
         mirror = GitMirror(self._remotes, url, self._progress, None if trusted else allowed)
         return self._pin_commit(mirror, mirror.resolve(ref), url, allowed)[0]
+
+    def newest_release(self, name: str) -> str:
+        sdists = (file for file in self._index.files(name) if not file.tags and not file.yanked)
+        if versions := stable_versions(str(file.version) for file in sdists):
+            return str(versions[-1])
+        raise no_release(name)
 
     def pin_release(self, release: IndexRelease) -> ArchiveSource:
         return self.pin_listed_sdist(release, self._index.sdist(release.name, release.version))

@@ -34,6 +34,8 @@ def lock_inputs(run: BuildRun, source: CheckedSource, *, may_guess: bool) -> Loc
         if may_reuse and (earlier := _find_earlier_build(run, source, locked.lock)):
             if locked.guess:
                 locked.guess.confirm()
+            if run.request.on_reuse:
+                run.request.on_reuse(earlier[0].digest, source.fetched.channel)
             return _reuse(run, locked, *earlier)
         run.host.before_building(family_of(locked.lock), locked.lock.digest)
         return locked

@@ -54,6 +54,8 @@ class Request:
     own_wheels: Callable[[Plan, Target], WheelsAtHand] | None = None
     # A wheelhouse's wheels are tested together, once all are built.
     is_tested_later: bool = False
+    # Gets the digest and the channel when a lock's wheels exist already. It may raise, to end the build there.
+    on_reuse: Callable[[str, str], None] | None = None
     # The builds of a matrix must all get the same commit.
     source_choice: SourceChoice = field(default_factory=SourceChoice)
 

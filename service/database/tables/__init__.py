@@ -14,9 +14,11 @@ from wheelyard.service.database.tables.builds import (
 from wheelyard.service.database.tables.installation import FactRow, SigningKeyRow, WorkerRow
 from wheelyard.service.database.tables.outbox import CallRow
 from wheelyard.service.database.tables.people import PersonSessionRow
-from wheelyard.service.database.tables.projects import WHEELHOUSES, DistributionRow, ProjectRow
+from wheelyard.service.database.tables.projects import WHEELHOUSES, DistributionRow, ProjectRow, cache_scope
 from wheelyard.service.database.tables.pulls import PullRow
 from wheelyard.service.database.tables.releases import ReleaseRow
+from wheelyard.service.database.tables.removals import FreedFileRow, RemovalRow, ReservedNameRow, RetiredFileRow
+from wheelyard.service.database.tables.schedules import ScheduledRequestRow, ScheduleRow
 from wheelyard.service.database.tables.wheelhouses import PackageJobRow, PackageRow, UploadRow, WheelhouseRow
 from wheelyard.service.database.tables.wheels import ListingRow, WheelRow
 
@@ -28,6 +30,7 @@ __all__ = [
     "DistributionRow",
     "DownloadRow",
     "FactRow",
+    "FreedFileRow",
     "KeptFileRow",
     "ListingRow",
     "LogChunkRow",
@@ -37,7 +40,12 @@ __all__ = [
     "ProjectRow",
     "PullRow",
     "ReleaseRow",
+    "RemovalRow",
     "ReplyRow",
+    "ReservedNameRow",
+    "RetiredFileRow",
+    "ScheduleRow",
+    "ScheduledRequestRow",
     "SignInRow",
     "SigningKeyRow",
     "StepRow",
@@ -46,6 +54,7 @@ __all__ = [
     "WheelRow",
     "WheelhouseRow",
     "WorkerRow",
+    "cache_scope",
     "columns_of",
     "now",
 ]

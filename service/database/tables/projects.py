@@ -29,6 +29,7 @@ class ProjectRow(SQLModel, table=True):
     push_tags: list[str] = Field(default_factory=list, sa_type=JSON)
     # Whether the builds of a pushed tag make an sdist.
     sdist: bool = False
+    schedule: str | None = None
     public_badge: bool = False
     pull_requests: bool = False
     verify: str = "releases"
@@ -52,6 +53,12 @@ class ProjectRow(SQLModel, table=True):
     # When a worker last took one of its builds.
     last_turn_at: datetime | None = None
     created_at: datetime = Field(default_factory=now)
+    removed_at: datetime | None = None
+
+
+def cache_scope(project_id: int, name: str) -> str:
+    """Names the project's compiler caches, recorded downloads and remembered fixes. An id is never used again."""
+    return f"project {project_id} {name}"
 
 
 class DistributionRow(SQLModel, table=True):

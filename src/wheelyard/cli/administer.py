@@ -7,17 +7,19 @@ from typing import Annotated, Any
 
 import typer
 
+from wheelyard.cli import removal
 from wheelyard.cli.connection import AsJson, Token, Url, administer
 from wheelyard.cli.output import hosts_allowed, print_json, print_log_line
 from wheelyard.cli.paths import read_text_file
 from wheelyard.cli.rebuild import parse_hosts
 from wheelyard.cli.recipe import recipe_text
+from wheelyard.cli.schedule import Schedule, print_schedule, show_schedule
 from wheelyard.client.api import path_segment
-from wheelyard.core.addresses import LocalPath, parse_source
+from wheelyard.core.addresses import LocalPath, parse_project_source
 
 _WHERE = "Acts on the server at WHEELYARD_URL or, if that is not set, on this machine's data folder."
 
-project = typer.Typer(no_args_is_help=True, help=f"Add, list and change projects. {_WHERE}")
+project = typer.Typer(no_args_is_help=True, help=f"Add, list, change and remove projects. {_WHERE}")
 token = typer.Typer(no_args_is_help=True, help=f"Create, list and revoke tokens. {_WHERE}")
 fleet = typer.Typer(no_args_is_help=True, help=f"List, drain and resume workers. {_WHERE}")
 
@@ -61,6 +63,7 @@ def change_project(
     platform: Annotated[list[str] | None, typer.Option(help="A platform to build for by default; repeatable.")] = None,
     push_branch: Branches = None,
     push_tag: Tags = None,
+    schedule: Schedule = None,
     verify: Annotated[
         str | None, typer.Option(help="Which builds to verify after publishing: releases, all or none.")
     ] = None,
@@ -102,6 +105,7 @@ def change_project(
         "push_branches": push_branch or None,
         "push_tags": push_tag or None,
         "sdist": sdist,
+        "schedule": schedule,
         "verify": verify,
         "require_reproducible": require_reproducible,
         "webhook_secret": read_text_file(webhook_secret_file).strip() if webhook_secret_file else None,
@@ -124,6 +128,14 @@ def change_project(
     _show(
         changed, as_json, f"Changed {', '.join(names) or 'nothing'}." + f" {hosts_allowed(name, hosts)}" * bool(hosts)
     )
+    if schedule is not None and not as_json:
+        print_schedule(administer(url, token), name)
+
+
+project.command("schedule")(show_schedule)
+project.command("remove")(removal.remove_project)
+project.command("reserved-names")(removal.list_reserved_names)
+project.command("free-name")(removal.free_name)
 
 
 @project.command("list")
@@ -206,7 +218,7 @@ def resume(name: str, as_json: AsJson = False, url: Url = None, token: Token = N
 
 def _source_for(url: str | None, source: str) -> str:
     """Make a local path absolute, unless the request goes to a server, which has its own file system."""
-    address = None if url else parse_source(source)
+    address = None if url else parse_project_source(source)
     return str(address.path.resolve()) if isinstance(address, LocalPath) else source
 
 

@@ -25,7 +25,8 @@ _SSH_PATH = r"(?:(?!%5[BbDd])[^\s\[\]])*"
 _SCP_LIKE = re.compile(rf"(?:{_USER}@)?(?P<host>{_HOST}):(?![:-]|//|$){_SSH_PATH}")
 _WEB_URL = re.compile(rf"https?://(?:[^\s/@?#\\]+@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?(?:[/?#]\S*)?")
 _SSH_URL = re.compile(rf"(?:ssh|git)://(?:{_USER}@)?(?P<host>{_HOST})(?::[0-9]{{1,5}})?/{_SSH_PATH}")
-_INDEX_RELEASE = re.compile(r"pypi:\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)\s*==\s*(\S+)", re.IGNORECASE)
+_INDEX_NAME = re.compile(r"pypi:\s*([A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?)", re.IGNORECASE)
+_INDEX_RELEASE = re.compile(rf"{_INDEX_NAME.pattern}\s*==\s*(\S+)", re.IGNORECASE)
 _USERINFO = re.compile(r"\b(https?://)[^\s/]+@")
 _SECRET_PARAMETER = re.compile(
     r"([?&][\w-]{0,40}(?:token|key|secret|sig|signature|password)=)[^\s&#'\"]+", re.IGNORECASE
@@ -77,6 +78,17 @@ def parse_source(text: str) -> Address:
         return LocalPath(Path(text).expanduser().absolute())
     except RuntimeError:  # `~name` of an unknown user
         raise _bad_source(text) from None
+
+
+def followed_name(source: str) -> str | None:
+    """Return the name in `pypi:NAME`. A project can have that source, and each of its builds is of one release."""
+    match = _INDEX_NAME.fullmatch(source.strip())
+    return canonicalize_name(match[1]) if match else None
+
+
+def parse_project_source(source: str) -> Address:
+    """Like `parse_source`, but `pypi:NAME` is allowed, and gives a release with an empty version."""
+    return IndexRelease(name, "") if (name := followed_name(source)) else parse_source(source)
 
 
 def _parse_index_release(text: str) -> IndexRelease:

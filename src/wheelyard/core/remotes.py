@@ -12,7 +12,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, local_path_of, parse_source
+from wheelyard.core.addresses import GitUrl, LocalPath, hide_credentials, host_of, local_path_of, parse_project_source
 from wheelyard.core.errors import InputError
 from wheelyard.core.files import digest_of
 from wheelyard.core.git import GitError, git, is_repository
@@ -155,7 +155,7 @@ class Transport:
     def list_refs(self, source: str) -> RemoteRefs | None:
         """Return the branches, and the tags with the highest version first. Return None for a source not in git."""
         try:
-            match parse_source(source):
+            match parse_project_source(source):
                 case GitUrl(url):
                     pass
                 case LocalPath(path) if is_repository(path):
