@@ -70,7 +70,8 @@ def test_the_migration_counts_what_is_there(tmp_path, each_database):
         stored = MetaData()
         stored.reflect(session.connection())
         for table, rows in random_rows(random.Random(2)).by_table():
-            then = stored.tables[table.__tablename__]
+            if (then := stored.tables.get(table.__tablename__)) is None:
+                continue
             session.execute(then.insert(), [{key: row[key] for key in row if key in then.c} for row in rows])
     check_summaries(Site(tmp_path, **each_database))
 

@@ -145,6 +145,8 @@ def add_schedule_and_removal(site):
     with site.service.db.writing() as session:
         session.exec(update(ScheduleRow).values(due_at=now()))
     queue_due_builds(site.service)
+    for build in site.admin.get("/api/v1/builds?project=nightly").json()["builds"]:
+        site.admin.post(f"/api/v1/builds/{build['id']}/cancel")  # other pages show the queue
     site.add_project("driftwood")
     site.admin.delete("/api/v1/projects/driftwood?confirm=driftwood")
 
