@@ -186,7 +186,7 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
     if not who.may(Role.ADMIN, None) and row.recipe != earlier and _privileges(row.recipe) - _privileges(earlier):
         raise ForbiddenError(
             "recipe-needs-more",
-            f"The token {who.name!r} is limited to certain projects, so it cannot give a recipe an image, the network, "
+            f"{who.title} is limited to certain projects, so it cannot give a recipe an image, the network, "
             "a download, a host to download from or other projects' wheels.",
             "Ask an admin of the whole service to make this change.",
         )

@@ -150,6 +150,7 @@ def test_the_way_back_works_once_and_only_in_the_browser_that_left(open_site, pr
     assert "access_denied" in alert(other.get(f"/sign-in/callback?state={state}&error=access_denied"), 403)
 
 
+@pytest.mark.long
 def test_providers_that_differ_in_claims_scopes_and_client_authentication(open_site, provider):
     def scope(site):
         return parse_qs(urlsplit(leave_for_provider(site.client())).query)["scope"][0]
@@ -171,6 +172,7 @@ def test_providers_that_differ_in_claims_scopes_and_client_authentication(open_s
     alert(sign_in(site, provider, email="dev@example.invalid", email_verified=False).page, 403)
 
 
+@pytest.mark.long
 def test_a_provider_that_answers_wrongly_gives_a_clear_page(open_site, provider):
     assert "invalid_client" in alert(sign_in(open_site(oidc_client_secret="wrong"), provider).page, 502)
     site = open_site()
