@@ -2,9 +2,9 @@
 
 from sqlmodel import Session
 
-from wheelyard.core.files import digest_of
 from wheelyard.core.channels import RELEASE, RefKind
 from wheelyard.core.errors import ConflictError
+from wheelyard.core.files import digest_of
 from wheelyard.core.records import Call, Status, Task
 from wheelyard.core.releases import Upload, UploadFile
 from wheelyard.service.database.tables import BuildRow, ProjectRow
