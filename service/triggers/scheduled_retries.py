@@ -5,8 +5,8 @@ from sqlmodel import Session, col, or_, select
 from wheelyard.core.records import Status
 from wheelyard.service.builds.requests import retry_build
 from wheelyard.service.context import Service
-from wheelyard.service.database.tables import BuildRow, ScheduledRequestRow, now
-from wheelyard.service.triggers.schedules import SCHEDULER, builds_of, time_to_retry
+from wheelyard.service.database.tables import BuildRow, ProjectRow, ScheduledRequestRow, now
+from wheelyard.service.triggers.schedules import SCHEDULER, audit, builds_of, time_to_retry
 
 # git cannot tell a forge that is down from a wrong address, so this one is not counted as the service's fault.
 _UNREACHABLE = "unreachable-repository"
@@ -38,7 +38,10 @@ def _settle(session: Session, request: ScheduledRequestRow) -> int:
         request.retry_at, request.failures = time_to_retry(request.failures), request.failures + 1
         return 0
     request.retry_at = None
-    return len([retry_build(session, SCHEDULER, build.id) for build in lost])
+    for build in lost:
+        retry_build(session, SCHEDULER, build.id)
+        audit(session, "retry-build", session.get_one(ProjectRow, request.project_id), f"build {build.id}")
+    return len(lost)
 
 
 def _met_an_outage(build: BuildRow) -> bool:

@@ -15,6 +15,8 @@ from wheelyard.core.errors import WheelyardError
 from wheelyard.core.grids import Axes
 from wheelyard.core.records import Status
 from wheelyard.service.access.principals import Principal, Role
+from wheelyard.service.audit import entries
+from wheelyard.service.audit.entries import Actor, ActorKind, Entry
 from wheelyard.service.builds.requests import BuildRequest, queue_builds
 from wheelyard.service.builds.unchanged import SCHEDULE
 from wheelyard.service.context import Service
@@ -65,8 +67,14 @@ def queue_run(session: Session, row: ScheduleRow, refs: Sequence[str | None], no
         record_failure(session, row, error)
         return 0
     session.add_all(ScheduledRequestRow(first_build=builds[0].id, project_id=project.id) for builds in requests)
+    for first, *_ in requests:
+        audit(session, "queue-builds", project, f"{'matrix' if first.matrix else 'build'} {first.id}")
     record_run(session, row, [builds[0].id for builds in requests], note)
     return sum(map(len, requests))
+
+
+def audit(session: Session, action: str, project: ProjectRow, subject: str) -> None:
+    entries.record(session, Entry(Actor(ActorKind.SCHEDULE, SCHEDULE), action, project.name, subject))
 
 
 def record_run(session: Session, row: ScheduleRow, requests: list[int], note: str | None) -> None:

@@ -146,6 +146,9 @@ def test_a_forge_that_is_down_is_shown_and_tried_again(yard, server, tmp_path, s
         server.failures["/demo.git/info/refs"] = 1000 * (minutes == 1)
         [build] = retry()
     assert (lost["wheels"], build["id"], build["status"]) == ([], lost["id"], "succeeded")
+    logged = [each for each in yard.admin.get("/api/v1/audit").json()["entries"] if each["actor_kind"] == "schedule"]
+    assert [each["action"] for each in logged] == ["retry-build", "retry-build", "queue-builds"]
+    assert {(each["project"], each["subject"]) for each in logged} == {("demo", "build 1")}
     do_chores(yard)
     assert schedule_of(yard)["retry_at"] is None
 
