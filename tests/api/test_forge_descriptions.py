@@ -65,9 +65,9 @@ def test_a_state_that_gitlab_already_has_counts_as_sent(site):
 _CHECK = """
 import inspect, json, sys
 from githubkit_schemas.latest import models
-from githubkit_schemas.latest.rest.repos import ReposClient
+from githubkit import GitHub
 path, bodies, event = json.load(sys.stdin)
-assert path in inspect.getsource(ReposClient.create_commit_status)
+assert path in inspect.getsource(type((client := GitHub()).rest.repos).create_commit_status)
 model = models.ReposOwnerRepoStatusesShaPostBody
 for body in bodies:
     assert model.model_validate(body).model_fields_set == body.keys()
@@ -88,6 +88,7 @@ assert has(schema, schema, event) and not has(schema, schema, {"pull_request": {
 def test_githubs_calls_and_events_fit_the_models_generated_from_its_description(site, tmp_path):
     _, bodies = every_status(site, "github", "https://github.com/team/demo")
     subprocess.run([sys.executable, "-m", "venv", venv := tmp_path / "venv"], check=True)
-    subprocess.run([venv / "bin/pip", "install", "--quiet", "--no-compile", "githubkit==0.16.1"], check=True)
+    wanted = ["githubkit==0.16.1", "hishel==1.3.1"]  # githubkit cannot import hishel 2
+    subprocess.run([venv / "bin/pip", "install", "--quiet", "--no-compile", *wanted], check=True)
     given = json.dumps([GITHUB_PATH, bodies, pull_event("github", "synchronize", COMMIT, 0)])
     subprocess.run([venv / "bin/python", "-c", _CHECK], input=given, text=True, check=True)

@@ -114,7 +114,7 @@ def test_no_credential_is_left_in_a_forks_settings_or_recipe():
     assert public.upstream_indexes.to_ask("x", public.python_index)[0] == "https://public.example.test/"
     assert "hunter2" not in repr(vars(public))
     text = f"""requires = ["--extra-index-url {private}"]
-        test.env.DB_PASSWORD = "hunter2"
+        test.env = {{ DB_PASSWORD = "hunter2", AUTHORIZATION = "hunter2", GIT_AUTHOR_NAME = "kept" }}
         gpu.cmake.defines.LICENSE_KEY = "hunter2"
         [[overrides]]
         python = "3.12"
@@ -123,6 +123,7 @@ def test_no_credential_is_left_in_a_forks_settings_or_recipe():
     """
     recipe = recipe_for_fork(parse_recipe(text), print)
     assert "hunter2" not in repr(recipe)
+    assert recipe.test.env == {"GIT_AUTHOR_NAME": "kept"}
     assert recipe.privileges() == set()
 
 

@@ -17,7 +17,7 @@ from wheelyard.service.pulls.expiry import empty_closed_indexes
 
 A, B = "a" * 40, "b" * 40
 PULL = "/api/v1/projects/demo/pulls/7"
-FORGES = ["github", "gitea", "gitlab"]
+FORGES = ["github", pytest.param("gitea", marks=pytest.mark.long), "gitlab"]
 
 
 @pytest.fixture

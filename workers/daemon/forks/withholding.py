@@ -12,7 +12,9 @@ from wheelyard.core.settings import Settings
 from wheelyard.core.upstreams import Upstreams
 from wheelyard.recipes.model import Recipe
 
-_SECRET_NAME = re.compile(r"secret|token|passw|passphrase|credential|auth(?!or)|key(?![a-z])|_(pass|pwd|pat)$", re.I)
+_SECRET_NAME = re.compile(
+    r"secret|token|passw|passphrase|credential|auth(?!ors?(_|$))|keys?(?![a-z])|_(pass|pwd|pat)$", re.IGNORECASE
+)
 
 
 def settings_for_fork(settings: Settings) -> Settings:
