@@ -28,11 +28,14 @@ def forge_root(source: str, repository: str, repository_url: str) -> str | None:
         return None
     # An ssh URL tells neither the web server's port nor its path.
     for url in (source, repository_url):
-        if url.startswith(("http://", "https://")) and host_of(url) == host_of(source):
-            return _before_path(url, repository)
+        root = _before_path(url, repository) or ""
+        # The root is what is checked, since unquoting a URL can change its host.
+        if root.startswith(("http://", "https://")) and host_of(f"{root}/") == host_of(source):
+            return root
     return f"https://{host_of(source)}"
 
 
 def _before_path(url: str, repository: str) -> str | None:
-    found = re.fullmatch(rf"([^?#]+)[/:]{re.escape(repository)}(?:\.git)?/*", unquote(url), re.IGNORECASE)
+    start = r"([\w+]+://[^?#]+)/" if "://" in url else "([^?#]+)[/:]"
+    found = re.fullmatch(rf"{start}{re.escape(repository)}(?:\.git)?/*", unquote(url), re.IGNORECASE)
     return found[1] if found and not found[1].endswith("/") else None

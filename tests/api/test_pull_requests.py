@@ -136,12 +136,19 @@ def test_other_repositories_and_projects_that_did_not_ask_are_ignored(site):
         ("git+https://h.test:3000/git/Team/demo.git/", "https://evil.test/team/demo", "https://h.test:3000/git"),
         ("git@h.test:team/demo.git", "http://h.test:3000/team/demo", "http://h.test:3000"),
         ("ssh://git@h.test:2222/team/demo", "https://evil.test/team/demo", "https://h.test"),
+        ("git@h.test:team/demo", "https://evil.test%2F@h.test/team/demo", "https://h.test"),
+        ("git@h.test:team/demo", "https://h.test/moved/elsewhere", "https://h.test"),
         ("https://h.test/my-team/demo", "https://h.test/team/demo", None),
         ("https://team/demo", "https://h.test/team/demo", None),
     ],
 )
 def test_the_token_goes_only_to_the_sources_host(source, page, root):
     assert forge_root(source, "team/demo", page) == root
+
+
+@pytest.mark.parametrize("repository", ["3000/team/demo", "/h.test:3000/team/demo"])
+def test_a_repositorys_name_cannot_change_the_sources_scheme_or_port(repository):
+    assert forge_root("https://h.test:3000/team/demo", repository, f"http://h.test/{repository}") is None
 
 
 _JSON = st.recursive(st.none() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=2), max_leaves=3)
