@@ -22,7 +22,8 @@ _UPLOADED_CHANNELS = (RELEASE, RefKind.TAG, RefKind.BRANCH, RefKind.COMMIT, RefK
 def require_uploadable(build: BuildRow) -> None:
     if build.status != Status.SUCCEEDED:
         raise ConflictError("not-succeeded", f"Build {build.id} has not succeeded.", "Choose a successful build.")
-    if build.task != Task.BUILD or (build.channel or "").partition("/")[0] not in _UPLOADED_CHANNELS:
+    is_own = not build.from_fork and (build.channel or "").partition("/")[0] in _UPLOADED_CHANNELS
+    if build.task != Task.BUILD or not is_own:
         hint = "Choose a build of one of the project's own tags, branches or commits."
         raise ConflictError("not-uploadable", f"Build {build.id} has published nothing that may be uploaded.", hint)
 

@@ -5,7 +5,7 @@ import pytest
 from support.projects import commit, git, link_submodule, scripted_project, write
 from support.scripted import Ending
 from support.scripted_worker import ScriptedWorker
-from support.service import Site
+from support.service import Site, problem
 from wheelyard.core.settings import Settings
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.service.database.tables import DistributionRow
@@ -77,6 +77,7 @@ def test_a_fork_claims_no_name_and_its_verification_is_isolated_too(yard):
     attempt(yard, ref=head)
     with yard.service.db.reading() as session:
         assert session.get(DistributionRow, "demo") is None
+    assert problem(yard.admin.post("/api/v1/builds/1/upload"), 409)["code"] == "not-uploadable"
     before = shared_files(yard)
     yard.admin.post("/api/v1/builds/1/verify")
     assert yard.worker.run()["from_fork"]
