@@ -1,9 +1,11 @@
 """Hides the credentials in a recipe's URLs from its readers, and keeps them when the shown text is saved again."""
 
 import re
+from collections.abc import Iterator
 
 from wheelyard.core.addresses import hide_credentials
 from wheelyard.core.errors import InputError
+from wheelyard.recipes.reading import parse_toml
 
 _HIDDEN = "***"
 # Up to the end of a TOML string. A password may hold a quote of the other kind.
@@ -29,6 +31,27 @@ def unmask_credentials(recipe: str, stored: str | None) -> str:
         return url
 
     return _URL.sub(original, recipe)
+
+
+def moves_a_credential(recipe: str, stored: str | None) -> bool:
+    """Return whether a hidden credential would go into a value that lacked it, such as a script that prints it."""
+    if (unmasked := unmask_credentials(recipe, stored)) == recipe:
+        return False
+    given, whole, earlier = (set(_texts(parse_toml(text, "The recipe"))) for text in (recipe, unmasked, stored or ""))
+    return bool(whole - given - earlier)
+
+
+def _texts(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """Yield each key and string, after the keys that lead to it."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield (*path, key)
+            yield from _texts(each, (*path, key))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _texts(each, path)
+    elif isinstance(value, str):
+        yield (*path, value)
 
 
 def _has_secret_part(url: str) -> bool:

@@ -22,7 +22,7 @@ from wheelyard.service.access.principals import ForbiddenError, Principal, Role
 from wheelyard.service.access.project_lookup import find_project, listed_for
 from wheelyard.service.database.queries import NamePage
 from wheelyard.service.database.tables import ProjectRow
-from wheelyard.service.projects.recipe_credentials import mask_credentials, unmask_credentials
+from wheelyard.service.projects.recipe_credentials import mask_credentials, moves_a_credential, unmask_credentials
 from wheelyard.service.projects.schedules import plan_next_run
 from wheelyard.service.projects.upload_settings import check_upload_settings
 
@@ -178,6 +178,12 @@ def store_project_change(session: Session, who: Principal, name: str, change: Pr
         row.credential = None  # never send a credential to a different host
     if changes_source and host_of(change.source.strip()) != host_of(row.source):
         row.forge_token = None
+    if change.recipe and not who.may(Role.ADMIN, None) and moves_a_credential(change.recipe, row.recipe):
+        raise ForbiddenError(
+            "recipe-needs-more",
+            f"{who.title} is limited to certain projects, so it cannot move or change a value that has a *** in a URL.",
+            "Leave that value as it is, write the credential out, or ask an admin of the whole service.",
+        )
     earlier = row.recipe
     earlier_schedule = row.schedule
     _apply(row, change, fields)

@@ -259,6 +259,16 @@ def test_a_recipe_that_is_saved_as_it_was_shown_keeps_its_credentials(site):
     assert decrypted_secrets(site.service.db)["project.recipe"] == []
 
 
+def test_a_projects_admin_cannot_move_a_hidden_credential_to_where_it_would_show(site):
+    shown = site.admin.patch("/api/v1/projects/demo", json={"recipe": RECIPE}).json()["recipe"]
+    limited, url = site.client(site.token("own", "admin", project="demo")), re.search(r'https[^"]+', shown)[0]
+    for line in (f'before-build = "echo {url} | base64"', f'env.FROM = "{url}"', f'"{url}" = 1'):
+        refused = limited.patch("/api/v1/projects/demo", json={"recipe": shown + line})
+        assert (refused.status_code, GIVEN["recipe"] in refused.text) == (403, False)
+    kept = shown.replace("requires = [", 'requires = ["cython", ')
+    assert limited.patch("/api/v1/projects/demo", json={"recipe": kept}).json()["recipe"] == kept
+
+
 @pytest.mark.long
 def test_the_commands_change_the_key_and_go_on_without_it(tmp_path, wheelyard):
     stocked_site(tmp_path, database_url=None)
