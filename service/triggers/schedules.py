@@ -14,13 +14,16 @@ from wheelyard.core.cron import Cron
 from wheelyard.core.errors import WheelyardError
 from wheelyard.core.grids import Axes
 from wheelyard.core.records import Status
+from wheelyard.core.settings import Settings
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.audit import entries
 from wheelyard.service.audit.entries import Actor, ActorKind, Entry
-from wheelyard.service.builds.requests import BuildRequest, queue_builds
+from wheelyard.service.builds.requests import BuildRequest, cancel_build, queue_builds
+from wheelyard.service.builds.scheduling import Needs
 from wheelyard.service.builds.unchanged import SCHEDULE
 from wheelyard.service.context import Service
 from wheelyard.service.database.tables import BuildRow, ProjectRow, ScheduledRequestRow, ScheduleRow, now
+from wheelyard.service.fleet.heartbeats import live_workers
 
 SCHEDULER = Principal(SCHEDULE, Role.BUILD)
 
@@ -32,7 +35,7 @@ def queue_due_builds(service: Service) -> None:
     own = col(ScheduleRow.follows).is_(None)
     while is_any_due(service, own):
         with service.db.writing() as session:
-            queued = _run(session, row) if (row := first_due(session, own)) else 0
+            queued = _run(session, service.settings, row) if (row := first_due(session, own)) else 0
         service.broker.wake(queued)
 
 
@@ -46,13 +49,23 @@ def first_due(session: Session, kind: ColumnElement[bool]) -> ScheduleRow | None
     return session.exec(query.order_by(col(ScheduleRow.due_at)).limit(1)).first()
 
 
-def _run(session: Session, row: ScheduleRow) -> int:
-    if any(build.status == Status.QUEUED for build in builds_of(session, row.last_requests)):
+def _run(session: Session, settings: Settings, row: ScheduleRow) -> int:
+    earlier = builds_of(session, row.last_requests)
+    waiting = [build for build in earlier if build.status == Status.QUEUED]
+    if waiting and (len(waiting) == len(earlier) or _could_any_start(session, waiting)):
         record_run(session, row, row.last_requests, "Nothing was queued: the run before it still waits for a worker.")
         return 0
-    # This run takes the place of any that waits to be tried again.
+    # This run takes the place of any build that no worker can take, or that waits to be tried again.
+    for build in waiting:
+        cancel_build(session, settings, SCHEDULER, build.id)
     session.exec(delete(ScheduledRequestRow).where(col(ScheduledRequestRow.project_id) == row.project_id))
     return queue_run(session, row, [None], None)
+
+
+def _could_any_start(session: Session, builds: Sequence[BuildRow]) -> bool:
+    """With every worker down, nothing is known against them."""
+    workers = live_workers(session)
+    return not workers or any(not Needs(**build.needs).lacking_in(worker) for build in builds for worker in workers)
 
 
 def queue_run(session: Session, row: ScheduleRow, refs: Sequence[str | None], note: str | None) -> int:

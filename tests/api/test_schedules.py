@@ -105,6 +105,17 @@ def test_missed_times_make_one_run_and_runs_do_not_pile_up_without_a_worker(yard
     assert "still waits for a worker" in schedule_of(yard)["last_run"]["note"]
 
 
+def test_a_build_that_no_worker_can_take_does_not_stop_the_schedule(yard):
+    recipe = '[[overrides]]\npython = "3.13"\nneeds = {cores = 512}'
+    yard.add_project(schedule=YEARLY, pythons=["3.12", "3.13"], recipe=recipe)
+    for _ in range(2):
+        come_due(yard)
+        do_chores(yard)
+        yard.claim().finish(None)
+        assert yard.claim() is None
+    assert [yard.build(each)["status"] for each in (1, 2, 3, 4)] == ["succeeded", "cancelled", "succeeded", "queued"]
+
+
 def test_an_unchanged_lock_is_skipped_and_a_changed_one_is_built(yard, tmp_path):
     commit(app := scripted_project(tmp_path / "app"))
     yard.add_project(source=app, schedule=YEARLY)
