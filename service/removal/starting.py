@@ -3,8 +3,18 @@
 from sqlmodel import Session, col, func, select, update
 
 from wheelyard.core.errors import CancelledError, ConflictError
-from wheelyard.core.records import Status
-from wheelyard.service.database.tables import BuildRow, ProjectRow, RemovalRow, ReservedNameRow, WheelRow, now
+from wheelyard.core.records import ReleaseStatus, Status
+from wheelyard.service.database.tables import (
+    BuildRow,
+    ProjectRow,
+    ReleaseRow,
+    RemovalRow,
+    ReservedNameRow,
+    WheelRow,
+    now,
+)
+from wheelyard.service.projects.schedules import plan_next_run
+from wheelyard.service.releases.holding import OPEN
 from wheelyard.service.removal.summary import RemovalSummary, owned_names, tokens_limited_to
 
 
@@ -23,12 +33,15 @@ def start_removal(session: Session, project: ProjectRow) -> None:
         else:
             token.revoked_at = token.revoked_at or now()
     _cancel_builds(session, project)
+    waiting = update(ReleaseRow).where(col(ReleaseRow.project_id) == project.id, col(ReleaseRow.status).in_(OPEN))
+    session.exec(waiting.values(status=ReleaseStatus.DROPPED, reason="Its project was removed."))
     last_wheel_id = session.exec(select(func.max(WheelRow.id))).one() or 0
     session.add(RemovalRow(project_id=project.id, name=project.name, last_wheel_id=last_wheel_id))
     # This is not a valid name, so no request finds it. Every other column goes back to its default, secrets too.
     emptied = ProjectRow(name=f"{project.name} (removed {project.id})", source="", removed_at=now())
     for column in ProjectRow.model_fields.keys() - {"id", "created_at"}:
         setattr(project, column, getattr(emptied, column))
+    plan_next_run(session, project)
 
 
 def _cancel_builds(session: Session, project: ProjectRow) -> None:

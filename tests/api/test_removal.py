@@ -3,11 +3,12 @@ import threading
 
 import pytest
 from sqlalchemy import event
-from sqlmodel import SQLModel, func, select
+from sqlmodel import SQLModel, func, select, update
 
 from benchmarks import filling
 from support.commands import HOST_PYTHON, wait_for
 from support.projects import commit, make_wheel, scripted_project
+from support.releases import end, listed, set_project
 from support.scripted_worker import ScriptedWorker
 from support.service import Site, let_files_age, problem
 from support.summaries import check_summaries
@@ -15,12 +16,21 @@ from support.wheelhouse_worker import ask_for
 from wheelyard.core.errors import WheelyardError
 from wheelyard.service.builds.claims import LeaseLostError
 from wheelyard.service.database.summaries import SUMMARY_TABLES
-from wheelyard.service.database.tables import ProjectRow, RemovalRow, RetiredFileRow, WheelRow, cache_scope
+from wheelyard.service.database.tables import (
+    ProjectRow,
+    RemovalRow,
+    RetiredFileRow,
+    ScheduleRow,
+    WheelRow,
+    cache_scope,
+    now,
+)
 from wheelyard.service.maintenance.backups import back_up, restore
 from wheelyard.service.maintenance.checking import check_store
 from wheelyard.service.maintenance.retention import collect_wheels
 from wheelyard.service.removal import finishing, rows
 from wheelyard.service.removal.finishing import finish_removals
+from wheelyard.service.triggers.schedules import queue_due_builds
 from wheelyard.storage.project_folders import downloads_folder
 from wheelyard.workers.daemon.attempt import Attempt
 
@@ -257,6 +267,20 @@ def test_builds_end_at_once_and_cannot_publish_or_be_retried(yard, tmp_path, unh
 
 
 @pytest.mark.long
+def test_a_removed_project_holds_up_no_schedule_and_publishes_no_release(yard, unhurried):
+    set_project(yard, releases="approved", schedule="@daily")
+    yard.queue(ref="v1.0", verify=False)
+    end(yard, None)
+    yard.add_project("other", schedule="@daily")
+    remove(yard, finish=False)
+    with yard.service.db.writing() as session:
+        session.exec(update(ScheduleRow).values(due_at=now()))
+    queue_due_builds(yard.service)
+    assert yard.claim().project.name == "other"
+    assert yard.admin.post("/api/v1/releases/1/approve").is_client_error
+    assert listed(yard) == []
+
+
 def test_a_worker_stops_the_build_of_a_removed_project(tmp_path, server):
     site, compiling, removed = Site(tmp_path), threading.Event(), threading.Event()
     site.add_project(source=scripted_project(tmp_path / "app"))
