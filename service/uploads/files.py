@@ -15,8 +15,10 @@ def files_to_upload(session: Session, subject: BuildRow, *, with_held: bool) -> 
     query = query.where(or_(builds, BuildRow.matrix == subject.id) if session.get(ReleaseRow, subject.id) else builds)
     variants = session.get_one(ProjectRow, subject.project_id).upload_variants
     files: dict[tuple[str, str], WheelRow] = {}
-    for row in session.exec(query.order_by(col(WheelRow.id))):
-        is_offered = (with_held if row.held else not row.unlisted_reason) and row.yanked is None and not row.removed_at
+    rows = session.exec(query.order_by(col(WheelRow.id))).all()
+    yanked = {row.sha256 for row in rows if row.yanked is not None}  # a yank marks the file in one variant only
+    for row in (row for row in rows if row.sha256 not in yanked):
+        is_offered = (with_held if row.held else not row.unlisted_reason) and not row.removed_at
         # The sdist is the same in every variant. Of two wheels with one name in a variant, the first gets listed.
         if is_offered and (row.is_sdist or not variants or row.variant in variants):
             files.setdefault((row.filename, "" if row.is_sdist else row.variant), row)

@@ -80,6 +80,14 @@ def test_without_whole_releases_each_build_uploads_its_own_files(site, server):
     assert (send(site, 3)[0], received(server)[1:]) == ("sent", ["demo-1.1.dev1-py3-none-any.whl"])
 
 
+def test_an_sdist_that_is_yanked_in_one_variant_is_not_uploaded_from_another(site, server):
+    set_project(site, releases="whole", upload_url=f"{server.url}/", upload_variants=["cpu"])
+    ask(site, ["3.12"], gpu=[False, True])
+    end(site, None, None, sdist=sdist_file())
+    assert site.admin.post(f"/api/v1/wheels/{site.build(1)['sdist']['id']}/yank").is_success
+    assert [file["filename"] for file in release(site)["upload"]["files"]] == [FILES[1]]
+
+
 def test_an_index_that_is_down_is_tried_again_and_gets_only_what_it_lacks(released, server):
     server.failures = {"/simple/demo/": 1, "/": 1}
     assert upload(released, 2).json()["build"] == 1
