@@ -118,7 +118,8 @@ def _propagate_verdict(session: Session, source: BuildRow, build: BuildRow) -> N
 
 
 def _hashes(session: Session, build: BuildRow) -> set[str]:
-    return {wheel.sha256 for wheel in wheels_of(session, build)}
+    """Not the sdist's: builds that share it can still have different wheels."""
+    return {wheel.sha256 for wheel in wheels_of(session, build) if not wheel.is_sdist}
 
 
 def _with_same_wheels(session: Session, build: BuildRow) -> list[BuildRow]:

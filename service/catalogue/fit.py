@@ -100,7 +100,9 @@ def choose(wheels: Sequence[PublishedWheel], machine: Machine, channel: str) -> 
     ]
     best = next((entry.wheel for entry in judged if not entry.reasons), None)
     misfits = sorted((entry for entry in judged if entry.reasons), key=lambda entry: len(entry.reasons))
-    if best is None:
+    if not wheels:
+        note = f"No wheel fits: {channel} has only an sdist."
+    elif best is None:
         note = f"No wheel fits. The nearest is {misfits[0].wheel.filename}. {' '.join(misfits[0].reasons)}"
     else:
         note = " ".join(_cautions(best, misfits, machine))

@@ -6,9 +6,12 @@ import json
 import pytest
 
 from support.projects import commit, git, write
+from support.releases import ask, end, sdist_file
 from support.scripted_worker import ScriptedWorker
 from support.service import let_files_age
-from wheelyard.service.maintenance.retention import collect_wheels
+from wheelyard.core.records import Verdict
+from wheelyard.service.database.tables import BuildRow
+from wheelyard.service.maintenance.retention import collect_wheels, expire_rows
 from wheelyard.workers.daemon.attempt import Attempt
 
 pytestmark = pytest.mark.slow
@@ -107,3 +110,24 @@ def test_a_projects_setting_gives_pushed_tags_an_sdist_and_not_branches(site):
         headers = {"x-gitea-event": "push", "x-gitea-signature": hmac.digest(SECRET.encode(), body, "sha256").hex()}
         answer = site.client().post("/api/v1/projects/demo/webhooks/gitea", content=body, headers=headers)
         assert [build["with_sdist"] for build in answer.json()["builds"]] == [wanted]
+
+
+def test_no_wheel_fits_in_a_channel_where_retention_left_only_the_sdist(site, worker):
+    site.queue(ref="main", sdist=True)
+    build = worker.run()
+    with site.service.db.writing() as session:
+        expire_rows(session, [build["wheels"][0]["id"]])
+    question = {"distribution": "demo", "python": "3.12"}
+    fit = site.admin.post("/api/v1/wheels/fit", json=question).json()
+    assert (fit["wheel"], fit["note"]) == (None, "No wheel fits: branch/main has only an sdist.")
+
+
+def test_another_wheel_from_the_same_sdist_does_not_inherit_a_verdict(site):
+    ask(site, ["3.12"])
+    end(site, None, sdist=sdist_file())
+    with site.service.db.writing() as session:
+        session.get_one(BuildRow, 1).verdict = Verdict.REPRODUCIBLE
+    for code in ("", "other = True"):
+        ask(site, ["3.12"])
+        end(site, None, sdist=sdist_file(), code=code)
+    assert [site.build(each)["verdict"] for each in (2, 3)] == ["reproducible", "unverified"]
