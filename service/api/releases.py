@@ -49,7 +49,7 @@ def drop_release(release_id: int, who: Admin, service: ServiceDep) -> ReleaseDet
 def get_upload(build_id: int, who: Reader, service: ServiceDep) -> Upload:
     """Get what an upload would send, what the index would refuse, and the state of the latest upload."""
     with service.db.reading() as session:
-        return plan_upload(session, service.artifacts, who, build_id, Role.READ)
+        return plan_upload(session, service.artifacts, who, build_id)
 
 
 @router.post("/builds/{build_id}/upload", status_code=202)

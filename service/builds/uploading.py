@@ -22,11 +22,12 @@ from wheelyard.service.uploads.queueing import (
 from wheelyard.storage.store import ArtifactStore
 
 
-def plan_upload(session: Session, store: ArtifactStore, who: Principal, build_id: int, role: Role) -> Upload:
+def plan_upload(session: Session, store: ArtifactStore, who: Principal, build_id: int) -> Upload:
     """Describe the upload of a build's files or, if it is part of a release, of that whole release."""
-    build = find_build(session, who, build_id, role)
+    build = find_build(session, who, build_id, Role.READ)
     if release := release_of(session, build):
-        require_published(release)
+        if release.status != ReleaseStatus.AWAITING_APPROVAL:  # its approver wants to see the checks first
+            require_published(release)
         return describe_upload(session, store, session.get_one(BuildRow, release.id))
     require_uploadable(build)
     return describe_upload(session, store, build)
@@ -35,7 +36,9 @@ def plan_upload(session: Session, store: ArtifactStore, who: Principal, build_id
 def ask_for_upload(service: Service, who: Principal, build_id: int) -> Upload:
     # The checks read stored files, so they do not hold up the database's writer. The sender repeats them.
     with service.db.reading() as session:
-        require_acceptable(planned := plan_upload(session, service.artifacts, who, build_id, Role.ADMIN))
+        if release := release_of(session, find_build(session, who, build_id, Role.ADMIN)):
+            require_published(release)
+        require_acceptable(planned := plan_upload(session, service.artifacts, who, build_id))
     with service.db.writing() as session:
         queue_upload(session, session.get_one(BuildRow, planned.build), planned.url)
         return planned.model_copy(update={"call": upload_call(session, planned.build, planned.url)})

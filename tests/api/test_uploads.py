@@ -62,6 +62,7 @@ def test_a_release_is_uploaded_when_it_becomes_visible_and_not_before(site, serv
     assert problem(upload(site), 409)["hint"] == "Approve it first."
     planned = release(site)["upload"]
     assert ([file["filename"] for file in planned["files"]], planned["call"]) == (FILES, None)
+    assert site.admin.get("/api/v1/builds/2/upload").json() == planned
     site.admin.post("/api/v1/releases/1/approve")
     assert (send(site, 2), received(server)) == (("sent", None), FILES)
 
