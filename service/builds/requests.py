@@ -96,6 +96,12 @@ def queue_with_new_content(session: Session, who: Principal, build_id: int) -> B
     earlier = find_build(session, who, build_id, Role.BUILD)
     if earlier.task != Task.BUILD:
         raise ConflictError("not-a-build", f"Build {earlier.id} is a {earlier.task} task.", "Queue a build instead.")
+    if earlier.pull_request:
+        raise ConflictError(
+            "part-of-pull-request",
+            f"Build {earlier.id} is part of pull request {earlier.pull_request}, so it cannot be copied.",
+            "To take the new content, build one of the project's branches with `refresh`. Then retry this build.",
+        )
     refuse_lone_copy(session, earlier)
     same = earlier.model_dump(include={"project_id", "ref", "ref_namespace", "verify", "with_sdist"})
     same |= columns_of(earlier.target)

@@ -165,3 +165,11 @@ def test_any_field_of_an_event_may_hold_anything(forge, position, value):
         return
     assert (event.title + event.branch + event.url).isprintable()
     assert event.commit in (A, "")
+
+
+def test_a_pull_requests_build_cannot_be_copied_out_of_it(site):
+    tell(site, "opened", A, 0)
+    site.claim().finish(None)
+    browser = site.browser()
+    assert "part of pull request 7" in browser.post("/builds/1/refresh", data={"csrf": browser.csrf}).text
+    assert site.claim() is None
