@@ -80,8 +80,9 @@ def search_wheels(
     """
     query = readable_wheels(who).where(col(WheelRow.rejected) == false(), col(WheelRow.removed_at).is_(None))
     query = query.where(~col(WheelRow.channel).startswith(OF_WHEELHOUSE), ~col(WheelRow.held))
-    if not wanted.channel:  # a pull request can give its wheel any name
-        query = query.where(~col(WheelRow.channel).startswith(f"{RefKind.PULL}/"))
+    if not wanted.channel:  # a pull request or a fork can give its wheel any name
+        of_fork = select(BuildRow.from_fork).where(BuildRow.id == WheelRow.build_id).scalar_subquery()
+        query = query.where(~col(WheelRow.channel).startswith(f"{RefKind.PULL}/"), ~of_fork)
     query = query if wanted.with_sdists else query.where(col(WheelRow.filename).endswith(".whl"))
     query, position = containing_words(session, query, wanted.words)
     if who.readable_projects is not None and not wanted.distribution:

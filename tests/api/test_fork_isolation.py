@@ -77,6 +77,8 @@ def test_a_fork_claims_no_name_and_its_verification_is_isolated_too(yard):
     attempt(yard, ref=head)
     with yard.service.db.reading() as session:
         assert session.get(DistributionRow, "demo") is None
+    assert yard.admin.get("/api/v1/wheels").json()["wheels"] == []
+    assert len(yard.admin.get(f"/api/v1/wheels?channel=commit/{head}").json()["wheels"]) == 1
     assert problem(yard.admin.post("/api/v1/builds/1/upload"), 409)["code"] == "not-uploadable"
     before = shared_files(yard)
     yard.admin.post("/api/v1/builds/1/verify")
