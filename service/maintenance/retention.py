@@ -97,7 +97,8 @@ def collect_wheels(service: Service, *, dry_run: bool) -> Iterator[Removal]:
 
     removed_rows: set[int] = set()
     removed_records: set[Entry] = set()
-    for item in service.settings.keep_wheels.beyond(items):
+    beyond = service.settings.keep_wheels.beyond(items)
+    for item in [*beyond, *_sdists_left_alone(items, beyond, rows)]:
         wheel_file = item.subject
         if _written_at(wheel_file.records) < since and (dry_run or _expire(service, wheel_file.rows)):
             removed_rows |= {row.id for row in wheel_file.rows}
@@ -157,7 +158,21 @@ def _removable_wheels(session: Session, rows: Sequence[WheelRow]) -> Iterator[It
             newest = max(same, key=lambda row: row.id)
             favoured = any(row.id in listed for row in same)
             wheel_file = _WheelFile(f"{newest.filename} of build {newest.build_id}", same)
-            yield Item(wheel_file, newest.size, newest.created_at.timestamp(), projects[newest.build_id], favoured)
+            # An sdist takes no wheel's place in the count.
+            group = newest.sha256 if newest.is_sdist else projects[newest.build_id]
+            yield Item(wheel_file, newest.size, newest.created_at.timestamp(), group, favoured)
+
+
+def _sdists_left_alone(
+    items: Sequence[Item[_WheelFile]], beyond: Sequence[Item[_WheelFile]], rows: Sequence[WheelRow]
+) -> Iterator[Item[_WheelFile]]:
+    """Yield the sdists that are within the limits, but whose builds keep no wheel."""
+    going = {row.id for item in beyond for row in item.subject.rows}
+    with_wheels = {row.build_id for row in rows if not (row.is_sdist or row.removed_at or row.id in going)}
+    for item in items:
+        same = item.subject.rows
+        if same and all(row.is_sdist and row.id not in going and row.build_id not in with_wheels for row in same):
+            yield item
 
 
 def _expire(service: Service, rows: Sequence[WheelRow]) -> bool:

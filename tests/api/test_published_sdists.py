@@ -8,7 +8,7 @@ import pytest
 from support.projects import commit, git, write
 from support.releases import ask, end, sdist_file
 from support.scripted_worker import ScriptedWorker
-from support.service import let_files_age
+from support.service import Site, let_files_age
 from wheelyard.core.records import Verdict
 from wheelyard.service.database.tables import BuildRow
 from wheelyard.service.maintenance.retention import collect_wheels, expire_rows
@@ -131,3 +131,20 @@ def test_another_wheel_from_the_same_sdist_does_not_inherit_a_verdict(site):
         ask(site, ["3.12"])
         end(site, None, sdist=sdist_file(), code=code)
     assert [site.build(each)["verdict"] for each in (2, 3)] == ["reproducible", "unverified"]
+
+
+def test_an_sdist_takes_no_place_in_the_count_and_goes_with_its_wheels(tmp_path, server):
+    site = Site(tmp_path, keep_wheels="1")
+    worker = ScriptedWorker(site, server.index)
+    site.add_project(source=worker.pipeline.project, verify="none")
+    for version in ("1", "2"):
+        commit(write(worker.pipeline.project, {"change": version}))
+        worker.pipeline.sandbox.content = lambda _, text=version: text
+        worker.pipeline.sandbox.sdist_files = lambda _, text=version: {"change": text}
+        site.queue(ref="main", sdist=True)
+        worker.run()
+    let_files_age()
+    list(collect_wheels(site.service, dry_run=False))
+    expired = [(build["wheels"][0]["expired"], build["sdist"]["expired"]) for build in map(site.build, (1, 2))]
+    # Both builds made the same file names, so the first is still listed, and is removed last.
+    assert expired == [(False, False), (True, True)]
