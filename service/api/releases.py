@@ -41,7 +41,7 @@ def approve_release(release_id: int, who: Admin, service: ServiceDep) -> Release
 def drop_release(release_id: int, who: Admin, service: ServiceDep) -> ReleaseDetails:
     """Decide that a release is never published. Its tag can be asked for again."""
     with service.db.writing() as session:
-        settling.drop(views.find_release(session, who, release_id, Role.ADMIN), who.name)
+        settling.drop(session, views.find_release(session, who, release_id, Role.ADMIN), who.name)
     return get_release(release_id, who, service)
 
 

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, or_, select, update
 
 from wheelyard.core.errors import ConflictError
 from wheelyard.core.limits import RELEASE_DAYS
@@ -49,6 +49,16 @@ def set_status(release: ReleaseRow, status: ReleaseStatus, reason: str | None = 
     release.status, release.reason = status, reason
 
 
+def give_up(session: Session, release: ReleaseRow, reason: str) -> None:
+    """Drop a release. One that a retry reopened stays published, and loses only its held files."""
+    if release.published_at is None:
+        return set_status(release, ReleaseStatus.DROPPED, reason)
+    builds = select(BuildRow.id).where(or_(BuildRow.id == release.id, BuildRow.matrix == release.id))
+    held = (col(WheelRow.build_id).in_(builds), col(WheelRow.held), col(WheelRow.removed_at).is_(None))
+    session.exec(update(WheelRow).where(*held).values(removed_at=now(), unlisted_reason=reason))
+    return set_status(release, ReleaseStatus.PUBLISHED, f"The files that a retry added were given up. {reason}")
+
+
 def refuse_lone_copy(session: Session, build: BuildRow) -> None:
     """A copy of one build of a release would be a whole request, and be published without the others."""
     if build.matrix and (release := release_of(session, build)) and release.status != ReleaseStatus.PUBLISHED:
@@ -67,7 +77,7 @@ def waiting_builds(session: Session) -> set[int]:
 
 def drop_stale_releases(session: Session) -> None:
     for release in session.exec(select(ReleaseRow).where(_is_stale())).all():
-        set_status(release, ReleaseStatus.DROPPED, f"It had waited for {RELEASE_DAYS} days.")
+        give_up(session, release, f"It had waited for {RELEASE_DAYS} days.")
 
 
 def _is_stale() -> ColumnElement[bool]:

@@ -9,7 +9,7 @@ from wheelyard.core.channels import RELEASE
 from wheelyard.core.errors import BuildFailedError, ConflictError
 from wheelyard.core.records import ReleaseStatus, Status, Task
 from wheelyard.service.database.tables import BuildRow, ListingRow, ProjectRow, ReleaseRow, WheelRow, now
-from wheelyard.service.releases.holding import OPEN, release_of, set_status
+from wheelyard.service.releases.holding import OPEN, give_up, release_of, set_status
 from wheelyard.service.releases.listings import (
     add_to_index,
     claim_name,
@@ -53,11 +53,11 @@ def require_published(release: ReleaseRow) -> None:
     )
 
 
-def drop(release: ReleaseRow, name: str | None) -> None:
+def drop(session: Session, release: ReleaseRow, name: str | None) -> None:
     if release.status == ReleaseStatus.PUBLISHED:
         raise ConflictError("release-published", f"Release {release.id} is published.", "Yank its files instead.")
     if release.status != ReleaseStatus.DROPPED:
-        set_status(release, ReleaseStatus.DROPPED, f"{name} dropped it.")
+        give_up(session, release, f"{name} dropped it.")
 
 
 def _settle_same_ref(session: Session, project_id: int, ref: str | None) -> None:
@@ -73,18 +73,18 @@ def _settle(session: Session, release: ReleaseRow, *, approved: bool = False, ap
     builds = _cells(session, release)
     release.commit = next((build.commit for build in builds if build.commit), release.commit)
     if moved := _moved_tag(session, release):
-        return set_status(release, ReleaseStatus.DROPPED, moved)
+        return give_up(session, release, moved)
     if not all(Status(build.status).ended for build in builds):
         return set_status(release, ReleaseStatus.BUILDING)
     if all((build.error or {}).get("code") == "unchanged" for build in builds):
-        return set_status(release, ReleaseStatus.DROPPED, "Nothing has changed since it was last published.")
+        return give_up(session, release, "Nothing has changed since it was last published.")
     if missing := _missing(builds):
         return set_status(release, ReleaseStatus.INCOMPLETE, missing)
     passed = {build.id: build for build in builds if build.status == Status.SUCCEEDED}
     stored = select(WheelRow).where(col(WheelRow.build_id).in_(passed), col(WheelRow.held)).order_by(col(WheelRow.id))
-    files = [row for row in session.exec(stored) if row.attempt == passed[row.build_id].attempt]
+    files = [row for row in session.exec(stored) if row.attempt == passed[row.build_id].attempt and not row.removed_at]
     if conflict := _conflict(session, release, list(passed.values()), files):
-        return set_status(release, ReleaseStatus.DROPPED, conflict)
+        return give_up(session, release, conflict)
     needs_approval = session.get_one(ProjectRow, release.project_id).releases == "approved"
     # Turning approval off does not publish what already waits for it.
     needs_approval |= release.status == ReleaseStatus.AWAITING_APPROVAL

@@ -202,3 +202,18 @@ def test_retention_keeps_held_files_only_while_they_may_be_published(tmp_path, e
     [kept], [gone] = (site.build(each)["wheels"] for each in (1, 2))
     assert (state(site, 2)[0], gone["expired"], gone["sha256"] in site.service.artifacts) == ("dropped", True, False)
     assert all(site.admin.get(kept[name]).is_success for name in ("url", "lock_url"))
+
+
+def test_dropping_a_reopened_release_gives_up_only_its_held_files(site):
+    set_project(site, releases="approved")
+    ask(site, ["3.10", "3.11", "3.12"])
+    end(site, SKIPPED, None, SKIPPED)
+    approve(site)
+    site.admin.post("/api/v1/builds/1/retry")
+    end(site, None)
+    assert site.admin.post("/api/v1/releases/1/drop").json()["status"] == "published"
+    assert listed(site) == WHEELS[:1]
+    site.admin.post("/api/v1/builds/3/retry")
+    end(site, None)
+    approve(site)
+    assert (state(site), listed(site)) == (("published", None), WHEELS)

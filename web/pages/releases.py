@@ -23,7 +23,7 @@ def approve_release(request: Request, matrix: int, who: Admin, service: ServiceD
 @router.post("/matrices/{matrix}/drop")
 def drop_release(request: Request, matrix: int, who: Admin, service: ServiceDep) -> Response:
     with service.db.writing() as session:
-        settling.drop(views.find_release(session, who, matrix, Role.ADMIN), who.name)
+        settling.drop(session, views.find_release(session, who, matrix, Role.ADMIN), who.name)
     return redirect(request, f"/matrices/{matrix}")
 
 
