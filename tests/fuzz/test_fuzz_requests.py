@@ -52,7 +52,7 @@ def status_of(response):
 
 def test_no_body_gives_a_server_error(fuzz, site):
     routes = [
-        (method, path.format_map({"name": "mylib", "build_id": 1, "wheel_id": 1}), schema)
+        (method, path.format_map({"name": "mylib", "build_id": 1, "wheel_id": 1, "number": 1}), schema)
         for path, methods in site.admin.get("/openapi.json").json()["paths"].items()
         for method, route in methods.items()
         for schema in BY_SCHEMA

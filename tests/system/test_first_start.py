@@ -7,7 +7,7 @@ from support.commands import wait_for
 from support.service import Site
 from wheelyard.core.errors import BuildFailedError
 from wheelyard.service.builds.address import record_port
-from wheelyard.service.database.tables import NoticeRow
+from wheelyard.service.database.tables import CallRow
 
 
 @pytest.mark.slow
@@ -30,4 +30,6 @@ def test_a_worker_of_its_own_links_to_the_port_that_the_api_recorded(site):
     site.queue()
     site.claim().finish(BuildFailedError("build-failed", "It broke.", "Mend it."))
     with site.service.db.reading() as session:
-        assert json.loads(session.exec(select(NoticeRow)).one().body)["url"] == "http://127.0.0.1:9000/builds/1"
+        assert (
+            json.loads(session.exec(select(CallRow)).one().payload["body"])["url"] == "http://127.0.0.1:9000/builds/1"
+        )
