@@ -143,7 +143,7 @@ def test_every_route_has_a_rule(site):
 
 
 @pytest.mark.parametrize("level", LEVELS[:-1])
-@pytest.mark.parametrize("by", ["token", "session"])
+@pytest.mark.parametrize("by", ["token", pytest.param("session", marks=pytest.mark.long)])
 def test_each_role_gets_exactly_its_routes(closed, level, by):
     scope = {"project": "demo"} if level == "project admin" else {}
     token = None if level == "anyone" else closed.token("walker", level.split()[-1], **scope)

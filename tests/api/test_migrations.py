@@ -76,6 +76,7 @@ def test_sqlite_is_in_wal_mode(tmp_path):
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
 
 
+@pytest.mark.long
 def test_a_database_that_does_not_answer_is_named_without_its_password(wheelyard, server):
     outcome = wheelyard.run("migrate", database_url=f"postgresql://yard:hunter2@127.0.0.1:{server.port}/wheels")
     assert outcome.code == 3

@@ -54,6 +54,7 @@ def test_every_page_is_accessible_and_fits(browser, tmp_path, scheme, width):
         look("fit-missing")
 
 
+@pytest.mark.long
 def test_a_log_of_a_million_lines_stays_usable(browser, site):
     build_id = site.queue()
     claim = site.claim()
@@ -97,6 +98,7 @@ def test_a_build_that_restarts_while_it_is_watched_shows_each_line_once(browser,
         assert page.locator(".line > a").all_text_contents() == [str(n + 1) for n in range(log.count("\n"))]
 
 
+@pytest.mark.long
 def test_choosing_a_project_loads_its_refs_and_the_build_list_updates_live(browser, tmp_path):
     site, _ = showcase(tmp_path)
     with listening(site) as url, watched_page(browser) as page:

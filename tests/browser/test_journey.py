@@ -90,6 +90,7 @@ def test_from_signing_in_to_an_installed_wheel(stack, page, browser, tmp_path, h
         expect(plain.get_by_text("Published six-1.16.0")).to_be_visible()
 
 
+@pytest.mark.long
 def test_a_failed_build_shows_its_cause_and_passes_with_the_fix(stack, page, tmp_path, quickest_sandbox):
     project = scripted_project(
         tmp_path / "app", "import six; print(os.environ['OWN'])", recipe="env.OWN = 'still here'"

@@ -65,6 +65,7 @@ def binaries_of(outcome):
         for glibc in GLIBCS
     ],
 )
+@pytest.mark.long
 def test_two_binaries_share_streams_locale_handlers_and_exceptions(wheelyard, tmp_path, gcc, glibc):
     recipe = f"gcc = {gcc}\nglibc = '{glibc}'\n{asserting(CHECK_BOTH)}"
     project = scripted_project(tmp_path / "app", TWO_BINARIES, recipe=recipe)

@@ -145,6 +145,7 @@ if int(os.environ["MAX_JOBS"]) > 2:
         ("auto", "sys.exit('c++: fatal error: Killed signal terminated program cc1plus')"),
     ],
 )
+@pytest.mark.long
 def test_after_a_kill_it_tries_fewer_jobs_and_remembers(wheelyard, tmp_path, sandbox, greed, quickest_sandbox):
     project = scripted_project(tmp_path / "app", GREEDY.format(greed))
     limits = {"jobs": 5, "memory_limit": "300MiB", "sandbox": quickest_sandbox if sandbox == "auto" else sandbox}

@@ -73,6 +73,7 @@ def test_a_mirror_serves_the_packages_and_is_held_to_their_hashes(tmp_path, serv
 
 
 @pytest.mark.sandbox
+@pytest.mark.long
 def test_one_command_refreshes_every_lock(wheelyard, tmp_path):
     assert wheelyard.run("image", "refresh", "--out", tmp_path / "locks").code == 0
     layers = {path.stem: Layer.model_validate_json(path.read_text()) for path in (tmp_path / "locks").glob("*.json")}

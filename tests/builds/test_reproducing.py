@@ -105,6 +105,7 @@ def test_each_cause_is_caught_with_its_file_and_the_wheel_is_still_written(wheel
     assert found["libhostname.so"]["place"].startswith("section .rodata")
 
 
+@pytest.mark.long
 def test_a_lock_rebuilds_elsewhere_after_the_branch_and_the_index_have_moved(wheelyard, tmp_path, server, cache):
     server.add_wheel("tool", "1.0")
     make_sdist(scripted_project(tmp_path / "unbuilt", name="unbuilt"), server.folder / "simple/unbuilt", "unbuilt")
@@ -192,6 +193,7 @@ def test_a_second_build_that_runs_out_of_time_costs_only_the_verdict(wheelyard, 
     assert "past its limit" in outcome.build["differences"][0]["place"]
 
 
+@pytest.mark.long
 def test_a_rebuild_that_differs_exits_1_says_where_and_replaces_nothing(wheelyard, tmp_path):
     commit(project := scripted_project(tmp_path / "app", "files['id.txt'] = os.urandom(8).hex()"))
     first = wheelyard.build(project)

@@ -67,6 +67,7 @@ def test_a_changed_header_or_flag_is_never_served_stale(wheelyard, printing):
     assert printed(wheelyard.build(write(printing, {"wheelyard.toml": 'env.FLAGS = "-DADDED=10"'}))) == "14"
 
 
+@pytest.mark.long
 def test_a_changed_requirement_is_never_served_stale(wheelyard, tmp_path, server):
     def offer(version):
         with zipfile.ZipFile(server.add_wheel("values", version), "a") as archive:
@@ -79,6 +80,7 @@ def test_a_changed_requirement_is_never_served_stale(wheelyard, tmp_path, server
     assert cache_use(outcome) == (1, 1)
 
 
+@pytest.mark.long
 def test_a_header_that_a_new_requirement_brings_is_seen(wheelyard, printing, server):
     with zipfile.ZipFile(server.add_wheel("extra", "1"), "a") as archive:
         archive.writestr("optional.h", "")
@@ -254,6 +256,7 @@ def test_machines_share_a_cache_through_their_bucket(wheelyard, printing, bucket
     assert cache_use(outcome) == (1, 1)
 
 
+@pytest.mark.long
 def test_identical_requests_in_flight_share_one_build(stack, quickest_sandbox, tmp_path):
     stack.start(sandbox=quickest_sandbox, slots=2)
     stack.add_project(scripted_project(tmp_path / "demo", WAIT_FOR_RELEASE), verify="none")

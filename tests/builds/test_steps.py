@@ -45,6 +45,7 @@ def test_a_pure_wheel_skips_the_repair_and_the_same_lock_is_reused(wheelyard, tm
     assert (edited.build["reused"], edited.wheel.name != first.wheel.name) == (False, True)
 
 
+@pytest.mark.long
 def test_an_sdist_from_a_file_and_from_the_index_give_one_wheel(wheelyard, tmp_path, server):
     sdist = make_sdist(scripted_project(tmp_path / "app"), server.folder / "simple/demo")
     from_file = wheelyard.build(sdist)
@@ -106,6 +107,7 @@ def test_a_compile_error_fails_the_build(wheelyard, tmp_path):
     assert "nowhere.h: No such file" in outcome.log
 
 
+@pytest.mark.long
 def test_the_test_has_the_wheels_dependencies_but_not_the_builders(wheelyard, tmp_path, server):
     server.add_wheel("helper", "1.0")
     script = "files['demo.py'] = 'import helper'"
@@ -120,6 +122,7 @@ def test_the_test_has_the_wheels_dependencies_but_not_the_builders(wheelyard, tm
     assert [pin["name"] for pin in sound.lock["tested"]["requirements"]] == ["helper"]
 
 
+@pytest.mark.long
 def test_a_mended_test_runs_without_building_again(wheelyard, tmp_path):
     project = scripted_project(tmp_path / "app")
     write(

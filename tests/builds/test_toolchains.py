@@ -35,7 +35,7 @@ def test_a_c_extension_builds_and_imports(wheelyard, tmp_path, python, glibc):
     assert wheelyard.build(project, "--python", python, "--recipe", "r.toml").sha256 == imported.sha256
 
 
-@pytest.mark.parametrize("glibc", GLIBCS)
+@pytest.mark.parametrize("glibc", sample(GLIBCS, {"2.28"}))
 @pytest.mark.parametrize("gcc", sample(GCCS, {"13"}))
 def test_each_compiler_builds_cxx_that_runs_on_the_chosen_glibc(wheelyard, tmp_path, gcc, glibc):
     project = c_project(tmp_path / "app", suffix="cpp", extra_c=CXX, answer="parse()")

@@ -67,6 +67,7 @@ def test_an_extension_is_built_after_its_library_and_again_only_when_that_change
     assert wheelyard.run("rebuild", lock, "--json", python_index=server.index).build["verdict"] == "reproducible"
 
 
+@pytest.mark.long
 def test_a_failure_holds_back_only_its_dependents_and_asking_again_builds_the_rest(make, add_sdist):
     add_sdist("tool", "import not_declared")
     add_sdist("user", requires=["tool"])

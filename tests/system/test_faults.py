@@ -54,6 +54,7 @@ def test_a_paused_worker_that_comes_back_cannot_publish_over_the_retry(cluster, 
     ]
 
 
+@pytest.mark.long
 def test_a_build_runs_once_whatever_redis_does(cluster, tmp_path, quickest_sandbox):
     cluster.start({"worker": {"slots": 2}}, sandbox=quickest_sandbox, lease_seconds=4)
     wait_for(lambda: cluster.redis.pubsub_numpat())
@@ -69,6 +70,7 @@ def test_a_build_runs_once_whatever_redis_does(cluster, tmp_path, quickest_sandb
     assert cluster.log(build_id).count("==> build") == 1
 
 
+@pytest.mark.long
 def test_a_request_wakes_the_workers_through_redis(cluster, tmp_path, quickest_sandbox):
     cluster.start({"worker": {}}, sandbox=quickest_sandbox)
     wait_for(lambda: cluster.redis.pubsub_numpat())
@@ -88,6 +90,7 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.parametrize("reserve", [pytest.param("0", marks=pytest.mark.long), "32MiB"])
+@pytest.mark.long
 def test_a_build_that_fills_the_disk_fails_alone_and_publishes_nothing(
     small_disk, cluster, tmp_path, quickest_sandbox, reserve
 ):
@@ -112,6 +115,7 @@ def test_a_build_that_fills_the_disk_fails_alone_and_publishes_nothing(
     assert list(small_disk.glob("work/*")) == []
 
 
+@pytest.mark.long
 def test_a_worker_starts_on_a_disk_that_its_killed_predecessor_has_filled(
     small_disk, cluster, tmp_path, quickest_sandbox
 ):
@@ -203,6 +207,7 @@ def test_a_wheel_that_is_a_zip_bomb_is_refused(wheelyard, tmp_path):
 
 
 @pytest.mark.docker
+@pytest.mark.long
 def test_gc_removes_our_unused_and_nameless_images_and_no_others(wheelyard, tmp_path):
     with closing(docker.from_env()) as client:
 

@@ -43,6 +43,7 @@ def create_project(gitea, name, object_format, folder, script=""):
 @pytest.mark.parametrize(
     ("object_format", "encoding"), [pytest.param("sha1", "json", marks=pytest.mark.long), ("sha256", "form")]
 )
+@pytest.mark.long
 def test_a_push_builds_its_own_commit_with_its_private_submodules(
     gitea, site, server, tmp_path, object_format, encoding
 ):

@@ -72,6 +72,7 @@ def test_from_a_request_to_pip_install(stack, tmp_path, host_venv):
     assert engine.containers_of(stack.wheelyard.data) == []
 
 
+@pytest.mark.long
 def test_bad_sources_end_their_builds_with_a_reason(stack, tmp_path, server):
     commit(scripted_project(tmp_path / "app"))
     stack.start().add_project(tmp_path / "app")
@@ -88,6 +89,7 @@ def test_bad_sources_end_their_builds_with_a_reason(stack, tmp_path, server):
     assert "Traceback" not in stack.output
 
 
+@pytest.mark.long
 def test_cancel_stops_the_sandbox_and_retry_builds_again(stack, tmp_path):
     stack.start().add_project(scripted_project(tmp_path / "app", WAIT_FOR_RELEASE))
     build_id = stack.queue()

@@ -9,6 +9,7 @@ from support.projects import C_MODULE, asserting, scripted_project, write
 pytestmark = pytest.mark.sandbox
 
 
+@pytest.mark.long
 def test_a_limit_from_outside_the_repository_holds_and_is_recorded(wheelyard, tmp_path, server):
     server.add_wheel("tool", "1.0", code="old_api = True")
     server.add_wheel("tool", "2.0")
@@ -52,6 +53,7 @@ def test_a_build_cannot_fetch_a_finished_wheel_and_a_failed_download_names_its_h
     assert "code.example.invalid" in failed.error["message"]
 
 
+@pytest.mark.long
 def test_cmake_finds_the_requested_python_by_its_old_names_and_its_new(wheelyard, tmp_path):
     setup = """
         import subprocess, sys, setuptools
@@ -83,6 +85,7 @@ def test_cmake_finds_the_requested_python_by_its_old_names_and_its_new(wheelyard
 
 
 @pytest.mark.docker
+@pytest.mark.long
 def test_the_job_count_follows_the_memory_limit(wheelyard, tmp_path):
     script = """
         hungry = "%s -c 'import time; hoard = b\\"x\\" * (300 << 20); time.sleep(2)'" % sys.executable

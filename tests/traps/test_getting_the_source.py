@@ -28,6 +28,7 @@ def tagged(tmp_path):
     return project
 
 
+@pytest.mark.long
 def test_the_version_comes_from_tags_and_only_a_release_has_a_plain_name(wheelyard, tagged):
     head = commit(tagged, date="2024-06-01T00:00:00Z")
     assert wheelyard.build(tagged.as_uri(), "--ref", "v1.2.0").wheel.name == "demo-1.2.0-py3-none-any.whl"
@@ -44,6 +45,7 @@ def test_git_accepts_the_checkouts_owner_so_tracked_data_is_packaged(wheelyard, 
     assert outcome.findings == {}
 
 
+@pytest.mark.long
 def test_a_build_that_writes_to_its_tree_keeps_its_version(wheelyard, tagged):
     rewrite = "open('demo/stamp.py', 'w').write('stamp = 1')\nfrom setuptools import setup\nsetup()"
     commit(write(tagged, {"demo/stamp.py": "", "setup.py": rewrite}))
@@ -64,6 +66,7 @@ def test_a_relative_submodule_is_found_beside_the_given_url(wheelyard, tmp_path)
     assert [submodule["commit"] for submodule in outcome.lock["inputs"]["source"]["submodules"]] == [pinned]
 
 
+@pytest.mark.long
 def test_an_lfs_pointer_is_refused_until_the_real_file_is_downloaded(wheelyard, tmp_path, server):
     (server.folder / "weights.bin").write_text("weights")
     oid = hashlib.sha256(b"weights").hexdigest()
@@ -81,6 +84,7 @@ def test_an_lfs_pointer_is_refused_until_the_real_file_is_downloaded(wheelyard, 
     assert wheelyard.build(project.as_uri(), "--recipe", "r.toml").member("weights.bin") == b"weights"
 
 
+@pytest.mark.long
 def test_a_package_in_a_subfolder_has_its_parents(wheelyard, tmp_path):
     c_project(tmp_path / "app/bindings/python", extra_c='#include "../../src/core.c"', answer="core()")
     project = write(tmp_path / "app", {"src/core.c": "static int core(void) { return 7; }"})

@@ -18,6 +18,7 @@ def built_twice(wheelyard, project, *options):
     return first
 
 
+@pytest.mark.long
 def test_the_compilers_date_and_time_are_the_commits(wheelyard, tmp_path):
     project = c_project(tmp_path / "app", extra_c='const char *stamp = __DATE__ " " __TIME__;')
     commit(project)

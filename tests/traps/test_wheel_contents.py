@@ -106,6 +106,7 @@ def test_a_chain_of_links_that_became_copies_is_reported(wheelyard, tmp_path):
 
 
 @pytest.mark.parametrize("python", [pytest.param("2.7", marks=pytest.mark.long), "3.12"])
+@pytest.mark.long
 def test_the_source_tree_cannot_stand_in_for_the_wheel(wheelyard, tmp_path, python):
     files = {
         "pkg/__init__.py": "",

@@ -170,6 +170,7 @@ def provider(server, tmp_path):
 THEIRS = "/env/lib/python3.12/site-packages/provider_libs"
 
 
+@pytest.mark.long
 def test_the_libraries_of_a_dependency_are_used_and_not_copied(wheelyard, tmp_path, provider):
     script = f"""
         paths = ["$ORIGIN/provider_libs", "/project", "{THEIRS}", "{THEIRS}/copy", "$ORIGIN/../.."]
@@ -232,6 +233,7 @@ LACKS_ITS_END = """link(SAMPLE, "int main() {}", packed=False)
     ],
     ids=["a missing library", "a newer glibc", "no section headers", "cut short"],
 )
+@pytest.mark.long
 def test_a_binary_that_cannot_be_repaired_is_named_and_the_advice_keeps_it_as_data(wheelyard, tmp_path, sample, cause):
     script = f"""
         SAMPLE = "pkg/samples/one"

@@ -351,7 +351,7 @@ def test_an_unknown_cause_shows_the_first_error_and_not_the_last_line_of_make():
 @given(st.lists(st.sampled_from([r.example.encode() for r in rules()] + [b"\n", b"\r", b"\xff\xfe"]) | st.binary()))
 @settings(max_examples=50)
 def test_any_bytes_give_a_valid_line_number_and_a_valid_recipe(parts):
-    content = b"".join(parts)
+    content = b"".join([b"\n", *parts])  # never an archive's first bytes, which are refused
     if found := explain(content):
         assert 1 <= found.line <= content.count(b"\n") + content.count(b"\r") + 1
         parse_recipe(found.recipe or "")
