@@ -8,6 +8,8 @@ import pytest
 from support.projects import make_wheel
 from support.service import Site, listening, problem
 
+pytestmark = pytest.mark.slow
+
 X86, ARM = "linux_x86_64", "linux_aarch64"
 
 

@@ -17,6 +17,8 @@ from wheelyard.service.audit import drafts, entries
 from wheelyard.service.audit.entries import Actor, ActorKind, Entry, record, remove_old_entries
 from wheelyard.service.database.tables import AuditRow, now
 
+pytestmark = pytest.mark.slow
+
 SECRET = "correct-horse-battery"
 
 

@@ -6,6 +6,8 @@ from support.service import Site, problem
 from support.stack import TOKEN
 from wheelyard.core.errors import BuildFailedError
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_request_gives_a_queued_build_with_every_field(site):
     response = site.admin.post("/api/v1/builds", json={"project": "demo", "branch": "main", "python": "3.10"})

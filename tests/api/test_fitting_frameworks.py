@@ -6,6 +6,8 @@ import pytest
 from support.grids import SKIPPED, end_cells, publish_cell, report
 from support.service import Site, problem
 
+pytestmark = pytest.mark.slow
+
 
 def stock(site):
     site.add_project()

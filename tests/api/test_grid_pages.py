@@ -4,6 +4,8 @@ import pytest
 
 from support.grids import FAILED, USUAL_GRID, end_cells
 
+pytestmark = pytest.mark.slow
+
 
 def submit(site, **fields):
     browser = site.browser()

@@ -5,6 +5,8 @@ import pytest
 from support.projects import make_wheel
 from support.service import problem
 
+pytestmark = pytest.mark.slow
+
 
 def queue(site, **fields):
     return site.admin.post("/api/v1/builds", json={"project": "demo", "python": "3.12"} | fields)

@@ -14,6 +14,8 @@ from wheelyard.service.access import provider as provider_module
 from wheelyard.service.access.tokens import hash_secret
 from wheelyard.service.database.tables import PersonSessionRow, now
 
+pytestmark = pytest.mark.slow
+
 ROLES = "staff=read, devs=build:demo, leads=admin:demo, leads=build:other, ops=admin"
 
 

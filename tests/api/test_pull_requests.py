@@ -15,6 +15,8 @@ from wheelyard.service.forges.pull_events import read_pull_event
 from wheelyard.service.forges.repositories import Forge, forge_root
 from wheelyard.service.pulls.expiry import empty_closed_indexes
 
+pytestmark = pytest.mark.slow
+
 A, B = "a" * 40, "b" * 40
 PULL = "/api/v1/projects/demo/pulls/7"
 FORGES = ["github", pytest.param("gitea", marks=pytest.mark.long), "gitlab"]

@@ -15,6 +15,8 @@ from wheelyard.service.database.tables import ReleaseRow, now
 from wheelyard.service.maintenance.retention import collect_wheels
 from wheelyard.service.releases import settling
 
+pytestmark = pytest.mark.slow
+
 WHEELS = ["demo-1.0-py311-none-any.whl", "demo-1.0-py312-none-any.whl"]
 SKIPPED = SkippedError("no-framework-wheel", "There is none.", "Leave it out.")
 MOVED = "b" * 40

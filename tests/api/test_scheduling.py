@@ -9,6 +9,8 @@ from wheelyard.service.builds import claims
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.database.tables import BuildRow, now
 
+pytestmark = pytest.mark.slow
+
 PYTHONS = ["3.9", "3.10", "3.11", "3.12"]
 
 

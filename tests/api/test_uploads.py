@@ -18,6 +18,8 @@ from wheelyard.service.outbox.sending import send_due_calls
 from wheelyard.service.projects.upload_settings import check_upload_settings, public_indexes
 from wheelyard.service.uploads.sending import UPLOAD
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "pypi-a-secret-token"
 FILES = ["demo-1.0-py311-none-any.whl", "demo-1.0-py312-none-any.whl", "demo-1.0.tar.gz"]
 

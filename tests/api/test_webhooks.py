@@ -19,6 +19,8 @@ from wheelyard.service.forges.repositories import Forge
 from wheelyard.service.outbox.sending import send_due_calls
 from wheelyard.service.triggers.pushes import authenticate
 
+pytestmark = pytest.mark.slow
+
 KEY = bytes(range(32))
 SECRET = "whsec_" + base64.b64encode(KEY).decode()
 

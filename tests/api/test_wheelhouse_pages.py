@@ -12,6 +12,8 @@ from wheelyard.core.errors import InputError
 from wheelyard.core.limits import MOST_DRAWN_PACKAGES
 from wheelyard.service.wheelhouses import plans
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img/src=x>\"'&{{7}}"
 
 

@@ -10,6 +10,8 @@ from wheelyard.core.limits import LARGEST_WHEELHOUSE_BODY, MOST_ROUNDS
 from wheelyard.service.builds.claims import release_builds_of
 from wheelyard.service.wheelhouses import plans
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "/api/v1/wheelhouses"
 
 

@@ -7,6 +7,8 @@ from support.commands import HOST_PYTHON, pip, run
 from support.projects import make_wheel
 from support.service import Site, listening, problem
 
+pytestmark = pytest.mark.slow
+
 LINUX = "manylinux_2_28_x86_64"
 
 

@@ -158,6 +158,7 @@ def test_after_a_kill_it_tries_fewer_jobs_and_remembers(wheelyard, tmp_path, san
     assert "since an earlier build ran out of memory" in second.log
 
 
+@pytest.mark.long
 def test_errors_have_the_hosts_paths_and_a_shell_opens_where_it_failed(wheelyard, tmp_path, each_sandbox):
     recipe = "env.FLAVOUR = 'plain'\nbefore-build = 'export EXTRA=more'"
     project = cmake("add_library(a src/a.c)", "C", recipe, **{"src/a.c": "int a = b;\n"})(tmp_path / "app")

@@ -169,6 +169,7 @@ _MODULES = {"scikit-build-core": "scikit_build_core.build", "meson-python": "mes
     "backend",
     ["setuptools", *(pytest.param(name, marks=pytest.mark.long) for name in ("scikit-build-core", "meson-python"))],
 )
+@pytest.mark.long
 def test_a_wheel_from_a_warm_cache_equals_one_from_none(wheelyard, tmp_path, backend):
     project = write(tmp_path / "demo", _LIBRARY | _BACKENDS[backend] | {"part.c": "int part(void) { return 1; }"})
     if module := _MODULES.get(backend):

@@ -172,6 +172,7 @@ def test_a_requirement_gives_its_headers_for_windows(wheelyard, tmp_path):
     assert wheelyard.build(project, *WINDOWS).warnings == []
 
 
+@pytest.mark.long
 def test_inspection_refuses_what_windows_could_not_load(wheelyard, tmp_path):
     script = """
         compile("linux.so", "int one;", compiler="/usr/bin/gcc")

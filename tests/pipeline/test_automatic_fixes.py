@@ -12,6 +12,8 @@ from wheelyard.recipes.reading import parse_recipe
 from wheelyard.workers.platforms.registry import PLATFORMS
 from wheelyard.workers.steps.auto_fix import MOST_RESTARTS
 
+pytestmark = pytest.mark.slow
+
 TOOLS = ["m4", "gperf", "bison", "nasm", "doxygen", "swig", "bc", "jq", "zip", "unzip"]
 
 

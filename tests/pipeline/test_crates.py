@@ -11,6 +11,8 @@ from support.scripted import Pipeline
 from wheelyard.core.files import remove_tree, sha256_of
 from wheelyard.recipes.model import Recipe
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = '[package]\nname = "demo"\nversion = "1.0.0"\n'
 OWN_ENTRY = '[[package]]\nname = "demo"\nversion = "1.0.0"\n'
 

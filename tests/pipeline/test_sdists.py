@@ -18,6 +18,8 @@ from wheelyard.workers.lock import format1
 from wheelyard.workers.lock.reading import read_lock
 from wheelyard.workers.lock.validation import Permissions, validate_lock
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def command(pipeline, tmp_path, monkeypatch):

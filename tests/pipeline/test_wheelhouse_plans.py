@@ -21,6 +21,8 @@ from wheelyard.workers.wheelhouses.context import wheelhouse_context
 from wheelyard.workers.wheelhouses.cycles import without_cycles
 from wheelyard.workers.wheelhouses.planning import Planner, request_findings
 
+pytestmark = pytest.mark.slow
+
 NATIVE = "cp312-cp312-manylinux_2_28_x86_64"
 
 

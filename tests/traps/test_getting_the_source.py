@@ -39,6 +39,7 @@ def test_the_version_comes_from_tags_and_only_a_release_has_a_plain_name(wheelya
     assert list(branch.lock["inputs"]["source"]["tags"]) == ["v1.2.0"]
 
 
+@pytest.mark.long
 def test_git_accepts_the_checkouts_owner_so_tracked_data_is_packaged(wheelyard, tagged, each_sandbox):
     outcome = wheelyard.build(tagged.as_uri(), "--ref", "v1.2.0", sandbox=each_sandbox)
     assert outcome.member("demo/data.json") == b"{}"

@@ -127,6 +127,7 @@ def test_the_source_tree_cannot_stand_in_for_the_wheel(wheelyard, tmp_path, pyth
     assert wheelyard.build(sound, "--python", python).findings == {}
 
 
+@pytest.mark.long
 def test_march_native_is_turned_off_and_reported(wheelyard, tmp_path):
     extra = "#ifdef __SSE4_2__\n#error built for this processor\n#endif"
     native = wheelyard.build(c_project(tmp_path / "a", extra_c=extra, options="extra_compile_args=['-march=native']"))

@@ -60,6 +60,7 @@ def project(folder, script, check="", recipe="", **options):
     return scripted_project(folder, LINK + textwrap.dedent(script), recipe=recipe, **options)
 
 
+@pytest.mark.long
 def test_programs_and_libraries_outside_site_packages_stay_there_and_find_their_libraries(wheelyard, tmp_path):
     script = """
         link("pkg/libcore.so", PARALLEL, "-fopenmp")
@@ -102,6 +103,7 @@ def test_programs_and_libraries_outside_site_packages_stay_there_and_find_their_
     assert copies == ["demo-1.0.data/data/lib/demo.libs", "demo.libs"]
 
 
+@pytest.mark.long
 def test_each_library_in_a_package_keeps_the_libraries_that_it_was_linked_to(wheelyard, tmp_path):
     script = """
         link("pkg/plugins/libplugin.so", gives("plugin", 1))

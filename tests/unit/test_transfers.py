@@ -19,6 +19,8 @@ from wheelyard.workers.downloads.hosts import DownloadHosts
 from wheelyard.workers.downloads.origins import Origins
 from wheelyard.workers.downloads.transfer import Transfer
 
+pytestmark = pytest.mark.slow
+
 CONTENT = random.Random(1).randbytes(200_000)
 OTHER = random.Random(2).randbytes(200_000)
 

@@ -12,6 +12,8 @@ from wheelyard.core.records import Diagnosis, Problem
 from wheelyard.core.wheelhouses import Wheelhouse
 from wheelyard.wheels.wheelhouse_files import files_beside_wheels, render_pylock
 
+pytestmark = pytest.mark.slow
+
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
 PIP = [sys.executable, "-m", "pip", "--isolated", "install", "--disable-pip-version-check", "--no-index"]
 UV = [uv.find_uv_bin(), "pip", "install", "--no-config", "--no-cache", "--offline", f"--python={sys.executable}"]
