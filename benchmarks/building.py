@@ -1,7 +1,7 @@
 """From a request to a tested, published wheel, beside cibuildwheel."""
 
+import shlex
 import shutil
-import subprocess
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from statistics import geometric_mean, median
 
 import httpx
 
+from benchmarks.floor import WarmTree, empty_docker_run, warm_tree
 from benchmarks.measuring import Row, Service, say, service, timed
 from benchmarks.ours import RELEASES, SMALL
 from benchmarks.peer import Peer, unpack
@@ -28,22 +29,34 @@ _SOURCES = {
     # Its files take from 0.1 to 56 s, whatever their size. This one's time is the median.
     "lightgbm": "src/treelearner/gradient_discretizer.cpp",
 }
+# ujson's wheel has no Python file, so its build script stands in.
+_PYTHON_FILES = {
+    "markupsafe": "src/markupsafe/__init__.py",
+    "ujson": "setup.py",
+    "msgpack": "msgpack/__init__.py",
+    "kiwisolver": "py/kiwisolver/__init__.py",
+}
+_BUILD_EXTENSIONS = "/tmp/env/bin/python setup.py build_ext"
 _FOUR = ("3.11", "3.12", "3.13", "3.14")
 
 
 class UnpackedSource:
     def __init__(self, folder: Path, name: str) -> None:
-        settings = load_settings()
+        self._name, settings = name, load_settings()
         downloader = Downloader(settings.cache / "downloads", tries=3, ca_bundle=settings.ca_bundle)
         index = PackageIndex(settings.python_index, downloader, Progress(say))
         self.path = unpack(downloader.store.path(index.download(index.sdist(name, RELEASES[name]))), folder)
         files = sorted(self.path.glob(_SOURCES[name]), key=lambda path: path.stat().st_size)
-        self._typical = files[len(files) // 2]
+        self.typical = files[len(files) // 2]
 
     def change(self) -> None:
         """With code, since ccache's usual mode would see through a comment."""
-        with self._typical.open("a") as file:
+        with self.typical.open("a") as file:
             file.write(f"int changed_{uuid.uuid4().hex};\n")
+
+    def change_python(self) -> None:
+        with (self.path / _PYTHON_FILES[self._name]).open("a") as file:
+            file.write(f"changed_{uuid.uuid4().hex} = True\n")
 
 
 class Contest:
@@ -52,9 +65,9 @@ class Contest:
     def __init__(self, ours: Service, folder: Path, name: str) -> None:
         self._ours = ours
         self._name = name
-        self._source = UnpackedSource(folder / "source", name)
+        self.source = UnpackedSource(folder / "source", name)
         self._test = f"python -c 'import {name}'"
-        ours.add_project(name, self._source.path, f'test.command = "{self._test}"')
+        ours.add_project(name, self.source.path, f'test.command = "{self._test}"')
         [built] = ours.build(name)
         self.image = built.image
         self.peer = Peer(folder, read_lock(httpx.get(built.wheels[0].lock_url).content, "The lock"))
@@ -63,7 +76,7 @@ class Contest:
         if cold:
             shutil.rmtree(self._ours.data / "compiler-caches")
         if changed:
-            self._source.change()
+            self.source.change()
         builds = []
         seconds = timed(lambda: builds.extend(self._ours.build(self._name, pythons)))
         steps = ", ".join(f"{step.name} {step.seconds}" for step in builds[0].steps if step.seconds)
@@ -71,9 +84,15 @@ class Contest:
         return seconds
 
     def theirs(self, **options: str) -> float:
-        self._source.change()
-        seconds = timed(lambda: self.peer.build(self._source.path, {"CIBW_TEST_COMMAND": self._test, **options}))
+        self.source.change()
+        seconds = timed(lambda: self.peer.build(self.source.path, {"CIBW_TEST_COMMAND": self._test, **options}))
         say(f"{self._name}, cibuildwheel: {seconds:.2f} s")
+        return seconds
+
+    def floor(self, tree: WarmTree, script: str) -> float:
+        self.source.change()
+        seconds = tree.seconds_after_change(self.source.typical, script)
+        say(f"{self._name}, the floor: {seconds:.2f} s")
         return seconds
 
 
@@ -86,24 +105,44 @@ def _contest(ours: Service, root: Path, name: str) -> Iterator[Contest]:
         contest.peer.remove_image()
 
 
+def _compile_and_link(log: str, source: Path) -> str:
+    """Return the commands in setuptools' log that compile this one file, and link the extension."""
+    commands = [line for line in log.splitlines() if " -o build/" in line]
+    [compiling] = (line for line in commands if f"{source} -o " in line)
+    [linking] = (line for line in commands if " -shared " in line and f"{source.with_suffix('.o')} " in line)
+    return "\n".join(shlex.join(command.split()) for command in (compiling, linking))
+
+
+def _small_times(contest: Contest, root: Path, rounds: int) -> list[float]:
+    source, runs = contest.source, []
+    with warm_tree(contest.peer, source.path, root) as tree:
+        commands = _compile_and_link(tree.run(_BUILD_EXTENSIONS), source.typical.relative_to(source.path))
+        for _ in range(rounds):
+            times = [contest.theirs(), contest.ours(cold=True), contest.ours()]
+            source.change_python()
+            times.append(contest.ours(changed=False))
+            starts = sum(empty_docker_run(str(contest.image)) for _ in range(3))
+            runs.append([*times, *(contest.floor(tree, script) + starts for script in (_BUILD_EXTENSIONS, commands))])
+    return [median(times) for times in zip(*runs, strict=True)]
+
+
 def small(root: Path, rounds: int) -> Iterator[Row]:
     medians = []
     with service(root / "data") as ours:
         for name in SMALL:
             with _contest(ours, root, name) as contest:
-                runs = [(contest.theirs(), contest.ours(cold=True), contest.ours()) for _ in range(rounds)]
-                medians.append([median(times) for times in zip(*runs, strict=True)])
-    theirs, cold, warm = map(geometric_mean, zip(*medians, strict=True))
-    yield Row("Small, compiler cache empty", cold, theirs, 0.6)
-    yield Row("Small, one source file changed", warm, theirs, 0.3)
+                medians.append(_small_times(contest, root, rounds))
+    theirs, cold, warm, python_only, floor, compiler = map(geometric_mean, zip(*medians, strict=True))
+    yield Row("Small, compiler cache empty", cold, theirs, 0.4)
+    yield Row("Small, one source file changed", warm, theirs, 0.25)
+    yield Row("Small, one source file changed, beside the floor and three empty `docker run`s", warm, floor, 1)
+    yield Row("The same, with the floor as only that file's compile and the link", warm, compiler, None)
+    yield Row("Small, only a Python file changed", python_only, theirs, 0.12)
 
 
 def identical(root: Path, rounds: int) -> Iterator[Row]:
     with service(root / "data") as ours, _contest(ours, root, "kiwisolver") as contest:
-        empty = ["docker", "run", "--rm", "--network=none", str(contest.image), "true"]
-        runs = [
-            (contest.ours(changed=False), timed(lambda: subprocess.run(empty, check=True))) for _ in range(rounds * 5)
-        ]
+        runs = [(contest.ours(changed=False), empty_docker_run(str(contest.image))) for _ in range(rounds * 5)]
     ours_seconds, theirs = map(median, zip(*runs, strict=True))
     yield Row("An identical request, beside an empty `docker run`", ours_seconds, theirs, 1)
 
@@ -114,16 +153,27 @@ def lightgbm(root: Path, rounds: int) -> Iterator[Row]:
         by_hand |= dict.fromkeys(("CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER"), "ccache")
         with_ccache = {"CIBW_ENVIRONMENT": contest.peer.environment(**by_hand)}
         contest.theirs(**with_ccache)
-        runs = [(contest.theirs(**with_ccache), contest.ours()) for _ in range(max(rounds, 3))]
-        theirs_warm, warm = map(median, zip(*runs, strict=True))
+        # ccache only shortens the wait for the warm tree.
+        with warm_tree(contest.peer, contest.source.path, root, by_hand) as tree:
+            tree.run("/tmp/env/bin/pip wheel --no-build-isolation --no-deps --wheel-dir /tmp/wheels .")
+            rebuild = "CCACHE_DISABLE=1 cmake --build /tmp/build"
+            edits = [
+                (contest.theirs(**with_ccache), contest.ours(), contest.floor(tree, rebuild))
+                for _ in range(max(rounds, 3))
+            ]
+        theirs_warm, warm, floor = map(median, zip(*edits, strict=True))
+        yield Row("LightGBM, one typical source file changed, beside the floor", warm, floor, 1.4)
+        yield Row("The same, beside cibuildwheel with ccache set up manually", warm, theirs_warm, 0.6)
         runs = [(contest.theirs(), contest.ours(cold=True)) for _ in range(rounds)]
         theirs, cold = map(median, zip(*runs, strict=True))
+        yield Row("LightGBM, one typical source file changed", warm, theirs, 0.06)
         yield Row("LightGBM, compiler cache empty", cold, theirs, 1)
-        yield Row("LightGBM, one typical source file changed", warm, theirs, 0.08)
-        yield Row("The same, beside cibuildwheel with ccache wired by hand", warm, theirs_warm, 0.6)
 
+
+def lightgbm_pythons(root: Path, rounds: int) -> Iterator[Row]:
+    with service(root / "data") as ours, _contest(ours, root, "lightgbm") as contest:
         contest.ours(pythons=_FOUR)
         four = {"CIBW_BUILD": contest.peer.add_pythons(_FOUR)}
         runs = [(contest.theirs(**four), contest.ours(cold=True, pythons=_FOUR)) for _ in range(rounds)]
-        theirs, cold = map(median, zip(*runs, strict=True))
-        yield Row("LightGBM on four Pythons, compiler cache empty", cold, theirs, 0.35)
+    theirs, cold = map(median, zip(*runs, strict=True))
+    yield Row("LightGBM on four Pythons, compiler cache empty", cold, theirs, 0.35)

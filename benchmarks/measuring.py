@@ -29,10 +29,22 @@ class Row:
     target: float | None
     unit: str = "s"
 
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+    @property
+    def rounded_ratio(self) -> str:
+        return f"{self.ratio:.{3 if self.ratio < 0.1 else 2}f}"
+
+    @property
+    def is_missed(self) -> bool:
+        return self.target is not None and self.ratio > self.target
+
     def __str__(self) -> str:
-        ratio = self.ours / self.theirs
-        target = "" if self.target is None else f"{self.target:g}" + (", missed" if ratio > self.target else "")
-        return f"| {self.case} | {self.ours:.3g} {self.unit} | {self.theirs:.3g} {self.unit} | {ratio:.2f} | {target} |"
+        target = "" if self.target is None else f"{self.target:g}" + ", missed" * self.is_missed
+        figures = f"{self.ours:.3g} {self.unit} | {self.theirs:.3g} {self.unit} | {self.rounded_ratio}"
+        return f"| {self.case} | {figures} | {target} |"
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -8,14 +8,17 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from benchmarks.measuring import say
 from benchmarks.ours import ROOT
 from wheelyard.core.blobs import BlobStore
+from wheelyard.core.progress import Progress
 from wheelyard.core.settings import load_settings
 from wheelyard.core.tags import manylinux_platforms
 from wheelyard.core.targets import Target
 from wheelyard.images.layers import Image, LayerRole
 from wheelyard.workers.builder.setup import default_builder_image
 from wheelyard.workers.lock.model import ArchiveSource, LockFile, WheelPin
+from wheelyard.workers.runtime.resources import WorkerResources
 
 PROGRAMS = ROOT / ".venv/peers/bin"
 
@@ -91,12 +94,25 @@ class Peer:
             raise RuntimeError(f"cibuildwheel failed; see {log.name}")
         return next(output.glob("*.whl"))
 
+    @property
+    def requirements(self) -> list[str]:
+        return [pin.name for pin in self._lock.requirements]
+
+    def tool_folders(self) -> dict[str, Path]:
+        """Return our cache's folder for each of the image's layers that the peer's image has unchanged."""
+        layers = [layer for layer in self._image.layers if layer.role not in (LayerRole.SYSTEM, LayerRole.PYTHON)]
+        stored = WorkerResources(load_settings()).layers.layers(layers, Progress(say))
+        return {str(layer.prefix): layer.folder for layer in stored}
+
     def environment(self, **more: str) -> str:
+        return " ".join(f'{name}="{value}"' for name, value in self.variables(**more).items())
+
+    def variables(self, **more: str) -> dict[str, str]:
         env = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": f"/host{self._wheels}", **self._lock.recipe.env}
         if added := self._image.find(LayerRole.PACKAGES):
             env |= dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), f"{added.prefix}/lib")
             env |= {"CPATH": f"{added.prefix}/include", "PKG_CONFIG_PATH": f"{added.prefix}/lib/pkgconfig"}
-        return " ".join(f'{name}="{value}"' for name, value in (env | more).items())
+        return env | more
 
     def remove_image(self) -> None:
         subprocess.run(["docker", "rmi", self.tag], check=True, capture_output=True)
