@@ -13,6 +13,8 @@ from wheelyard.workers.inside.wrappers import CACHE_FUNCTION, HOME
 CACHE = "/cache"
 PACKS = "/cache-packs"
 PACK = "cache.tar"
+# A copy of ccache's log, in which each `# SOURCE` line is followed by that file's results.
+RESULTS_COPY = "ccache-results"
 
 _SETTINGS = HOME / "ccache.conf"
 _RESULTS = HOME / "ccache-results"
@@ -57,7 +59,9 @@ class Caching:
                 for path, _ in sorted(new):
                     with suppress(FileNotFoundError):
                         archive.add(path, path.relative_to(CACHE))
-        results = Counter(_RESULTS.read_text(errors="replace").split() if _RESULTS.exists() else ())
+        log = _RESULTS.read_text(errors="replace") if _RESULTS.exists() else ""
+        (output / RESULTS_COPY).write_text(log, errors="replace")
+        results = Counter(log.split())
         return {
             "hits": results["direct_cache_hit"] + results["preprocessed_cache_hit"],
             "misses": results["cache_miss"],

@@ -14,6 +14,7 @@ for argument; do
 done
 "$real" -C "$cache" "$@"
 status=$?
+note_time configure cmake
 # Keep the logs of the first run, which is the top project's, unless a later run fails.
 if ((status)) || [[ ! -e $output/tool-CMakeCache.txt ]]; then
     keep_logs "$folder"/{CMakeCache.txt,CMakeFiles/CMake{ConfigureLog.yaml,Error.log,Output.log}}

@@ -9,7 +9,7 @@ PATH=${PATH:1:-1}
 native='-m(arch|tune|cpu)=native'
 arguments=()
 noted=()
-source= output= previous= links=yes inputs= dropped= for_python=
+source= output= previous= links=yes inputs= dropped= for_python= preprocesses=
 for argument; do
     case $previous:$argument in
     -o:*) output=$argument ;;
@@ -31,7 +31,8 @@ for argument; do
     *:-march=* | *:-mcpu=* | *:-mavx* | *:-mfma | *:-mbmi*) noted+=("feature	$argument") ;;
     -x:c++-header | *:-xc++-header) links= cxx=yes ;;
     -x:c++ | *:-xc++) cxx=yes ;;
-    *:-c | *:-S | *:-E | *:-M | *:-MM | *:-fsyntax-only | *:-r | *:*c-header) links= ;;
+    *:-E | *:-M | *:-MM) links= preprocesses=yes ;;
+    *:-c | *:-S | *:-fsyntax-only | *:-r | *:*c-header) links= ;;
     */include/python[23].*) noted+=("headers	${argument#-I}") for_python=yes ;;
     *:-*) ;;
     *.cc | *.cpp | *.cxx | *.c++ | *.C) source=$argument inputs=yes cxx=yes ;;
@@ -80,6 +81,11 @@ while [[ $rest =~ $random ]]; do
 done
 compile auto "${arguments[@]}" "${cflags[@]}" "${cxxflags[@]}" "${linking[@]}"
 status=$?
+if [[ $links && $output && ! $source ]]; then
+    note_time link "$output"
+elif [[ $source$output && ! $preprocesses ]]; then
+    note_time compile "${source:-$output}"
+fi
 
 # Do not record configure checks, many of which are meant to fail.
 case $PWD/$source in

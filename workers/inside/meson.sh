@@ -7,6 +7,7 @@ if [[ $launcher && $1 == setup ]] && read -r first <"$real" && [[ $first == '#!'
 fi
 "${start[@]}" "$real" "$@"
 status=$?
+[[ $1 == @(setup|configure) ]] && note_time configure meson
 for folder in . "$@"; do
     keep_logs "$folder/meson-logs/meson-log.txt"
 done

@@ -5,7 +5,7 @@
 [[ $LD_PRELOAD == */libfaketime* ]] && unset LD_PRELOAD
 
 arguments=()
-output= previous= targeted= builds=
+output= previous= targeted= builds= timed= preprocesses=
 for argument; do
     case $previous:$argument in
     *:-arch=native | *:--gpu-architecture=native) continue ;;
@@ -18,6 +18,10 @@ for argument; do
     -o:* | --output-file:*) output=$argument ;;
     *:-ptx | *:--ptx | *:-cubin | *:--cubin | *:-E | *:-M | *:-MM) targeted=yes ;; # these allow only one architecture
     *:*.cu | -x:cu | *:-dlink | *:--device-link | *:*.o) builds=yes ;;
+    esac
+    case $argument in
+    -E | -M | -MM) preprocesses=yes ;;
+    *.cu | *.cc | *.cpp | *.cxx) timed=$argument ;;
     esac
     arguments+=("$argument")
     previous=$argument
@@ -39,3 +43,6 @@ if [[ $ours && $output && $output != /dev/* ]]; then
     fi
 fi
 compile nvcc "${arguments[@]}" "${compiling[@]}"
+status=$?
+[[ $timed && ! $preprocesses ]] && note_time compile "$timed"
+exit $status

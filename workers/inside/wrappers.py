@@ -17,6 +17,8 @@ HOME = Path("/tmp/wheelyard")
 NOTES = HOME / "notes"
 # Defines the shell function `ccache`, if the build has a cache. The wrappers are the same with and without one.
 CACHE_FUNCTION = HOME / "ccache-function"
+# In the output folder, so that the worker has it even if the build is killed.
+TIMINGS = "timings"
 
 _BIN = HOME / "bin"
 _COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++")
@@ -124,11 +126,11 @@ class Wrappers:
     def _write(self, wrapper: Path, parts: str, values: Mapping[str, str | Sequence[str]]) -> Path:
         lines = [
             f"{name}={shlex.quote(value)}" if isinstance(value, str) else f"{name}=({shlex.join(value)})"
-            for name, value in values.items()
+            for name, value in {**values, "timings": f"{self.output}/{TIMINGS}"}.items()
         ]
         lines.append(f"[[ -f {CACHE_FUNCTION} ]] && source {CACHE_FUNCTION}")
         wrapper.parent.mkdir(exist_ok=True)
-        body = [Path(__file__).with_name(part).read_text() for part in parts.split()]
+        body = [Path(__file__).with_name(part).read_text() for part in ("timing.sh", *parts.split())]
         wrapper.write_text("\n".join([f"#!{self.shell}", *lines, *body]))
         wrapper.chmod(0o755)
         return wrapper
