@@ -22,7 +22,7 @@ from wheelyard.workers.runtime.paths import PROJECT
 from wheelyard.workers.runtime.variation import create_backwards
 from wheelyard.workers.sandbox.interface import Mount
 from wheelyard.workers.sources import archives
-from wheelyard.workers.sources.fetching import file_time
+from wheelyard.workers.sources.laying_out import file_time
 
 _PATCH = """
 for file in "${@:2}"; do

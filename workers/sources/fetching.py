@@ -1,12 +1,10 @@
-"""Pins any kind of source to hashes, and checks a pinned source out into a fresh tree."""
+"""Pins any kind of source to hashes."""
 
-import time
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
-from urllib.parse import parse_qs, urldefrag
 
 from wheelyard.core.addresses import (
     Address,
@@ -16,30 +14,21 @@ from wheelyard.core.addresses import (
     LocalPath,
     SdistUrl,
     hide_credentials,
-    host_of,
-    local_path_of,
-    parse_source,
 )
-from wheelyard.core.blobs import is_sha256
 from wheelyard.core.channels import Ref, RefKind
-from wheelyard.core.downloads import hash_mismatch
 from wheelyard.core.epochs import EARLIEST_EPOCH, LATEST_EPOCH
-from wheelyard.core.errors import InputError, ServiceError, list_choices
-from wheelyard.core.files import normalise_tree, staged_file
+from wheelyard.core.errors import InputError
+from wheelyard.core.files import staged_file
 from wheelyard.core.git import is_bare_repository, is_repository
 from wheelyard.core.index_releases import no_release, stable_versions
-from wheelyard.core.progress import Progress
 from wheelyard.core.records import Finding
-from wheelyard.core.settings import Settings
-from wheelyard.storage.store import ArtifactStore
-from wheelyard.workers.lock.model import ArchiveSource, GitSource, Source, Submodule, WheelPin
-from wheelyard.workers.sources import archives, checkout
+from wheelyard.workers.lock.model import ArchiveSource, GitSource, Source
+from wheelyard.workers.sources import archives
 from wheelyard.workers.sources.folders import Folder
-from wheelyard.workers.sources.index import IndexFile, PackageIndex
-from wheelyard.workers.sources.lfs.objects import LfsObjects
+from wheelyard.workers.sources.index import IndexFile
+from wheelyard.workers.sources.kept_sources import KeptSources
 from wheelyard.workers.sources.lfs.pinning import LfsPinner
-from wheelyard.workers.sources.lfs.placing import place_files
-from wheelyard.workers.sources.mirror import GitMirror, Remotes, Revision
+from wheelyard.workers.sources.mirror import GitMirror, Revision
 from wheelyard.workers.sources.mistaken import check_is_source, mistaken_url
 from wheelyard.workers.sources.remote import PartialCloneError
 from wheelyard.workers.sources.submodules import pin_submodules
@@ -56,26 +45,8 @@ class Fetched:
     moved_on_at: datetime | None = None
 
 
-class Sources:
-    def __init__(
-        self, settings: Settings, remotes: Remotes, index: PackageIndex, store: ArtifactStore, progress: Progress
-    ) -> None:
-        self._settings = settings
-        self._remotes = remotes
-        self._index = index
-        self._progress = progress
-        self._downloads = remotes.downloader.store
-        # Local files can change or vanish, so their copies go into the artifact store and not the cache.
-        self._store = store
-        self._own_mirrors = False
-        # The addresses of the source that was asked for, unlike those that its files or its lock name.
-        self._own_urls: set[str] = set()
-        self.copied: set[str] = set()
-        # Hashes of the files that came in a bundle, which are never downloaded.
-        self.supplied: set[str] = set()
-        # A bundle's packs of git history, by their names in it.
-        self.supplied_packs: dict[str, Path] = {}
-        self._check_revision: Callable[[GitMirror, Revision], None] | None = None
+class Sources(KeptSources):
+    _check_revision: Callable[[GitMirror, Revision], None] | None = None
 
     @contextmanager
     def checking_revisions(self, check: Callable[[GitMirror, Revision], None]) -> Iterator[None]:
@@ -145,167 +116,6 @@ class Sources:
 
     def pin_sdist(self, url: str, allowed: AllowedAddresses | None = None) -> ArchiveSource:
         return self._sdist_source(hide_credentials(url), self.keep_file(url, allowed))
-
-    def keep_file(self, url: str, allowed: AllowedAddresses | None) -> str:
-        """Copy or download a file, check it against a `#sha256=` in the URL, and return its hash."""
-        if allowed:
-            allowed.check(url)
-        if (path := local_path_of(url)) is None:
-            plain, fragment = urldefrag(url)
-            expected = parse_qs(fragment).get("sha256", [""])[0].lower()
-            if expected and not is_sha256(expected):
-                raise InputError(
-                    "bad-url", f"#sha256= in {hide_credentials(plain)} is not a SHA-256.", "Give 64 hex digits."
-                )
-            return self._remotes.downloader.fetch(plain, expected or None, self._progress, allowed=allowed)
-        if not path.is_file():
-            raise InputError("no-such-source", f"{path} is not a file.", "Check the path.")
-        return self._copy(path)
-
-    def _copy(self, path: Path) -> str:
-        self.copied.add(sha256 := self._store.add(path, keep_copy=True).sha256)
-        return sha256
-
-    def take_over(self, earlier: "Sources") -> None:
-        """Go on with a source that `earlier` pinned."""
-        self.copied |= earlier.copied
-        self._own_urls |= earlier._own_urls
-
-    def still_has(self, source: Source) -> bool:
-        """Return whether all that a pinned source needs is here and intact."""
-        if isinstance(source, GitSource):
-            if not all(self.mirror(each.url).has(each.commit) for each in source.repositories):
-                return False
-            files = [source.snapshot, *(file.sha256 for each in source.repositories for file in each.lfs.values())]
-        else:
-            files = [source.sha256]
-        return all(sha256 in self._downloads or sha256 in self._store for sha256 in files if sha256)
-
-    def mirror(self, url: str) -> GitMirror:
-        return GitMirror(self._remotes, url, self._progress)
-
-    def use_own_mirrors(self, root: Path) -> None:
-        self._remotes, self._own_mirrors = replace(self._remotes, root=root), True
-
-    def allowed_for(self, source: Source) -> AllowedAddresses:
-        return self._allowed(self._index.url if source.url.startswith("pypi:") else source.url)
-
-    def require(self, source: Source, allowed: AllowedAddresses) -> None:
-        """Fetch the source that a lock names, unless it is already stored."""
-        snapshot = source.snapshot if isinstance(source, GitSource) else source.sha256
-        if source.kind != "sdist" and snapshot and snapshot not in self.supplied and snapshot not in self._store:
-            raise InputError(
-                "source-not-kept",
-                f"The lock refers to uncommitted files in {source.url}, which only the installation that built it has.",
-                "Run `wheelyard bundle` on that installation, and rebuild from the bundle.",
-            )
-        if isinstance(source, GitSource):
-            for repository in source.repositories:
-                if not (self._own_mirrors and self.mirror(repository.url).has(repository.commit)):
-                    mirror = GitMirror(self._remotes, repository.url, self._progress, allowed)
-                    mirror.require(repository.commit, repository.tags)
-                self._require_lfs_files(repository, allowed)
-        elif isinstance(release := parse_source(source.url), IndexRelease) and source.sha256 not in self._downloads:
-            file = self._index.sdist(release.name, release.version, source.sha256)
-            self._index.download(replace(file, sha256=source.sha256))
-        elif source.kind == "sdist" and not isinstance(release, IndexRelease):
-            self.require_file(source.url, source.sha256, allowed)
-
-    def _require_lfs_files(self, repository: GitSource | Submodule, allowed: AllowedAddresses) -> None:
-        if wanted := {path: file for path, file in repository.lfs.items() if file.sha256 not in self.supplied}:
-            mirror = GitMirror(self._remotes, repository.url, self._progress, allowed)
-            objects = LfsObjects(self._remotes, mirror, repository.commit, allowed, self._own_urls, self._progress)
-            if failures := objects.obtain(wanted):
-                error = next(iter(failures.values()))
-                message = f"Git LFS files of the lock cannot be fetched: {list_choices(failures)}. {error.message}"
-                raise type(error)(error.code, message, f"{error.hint} Or rebuild from a bundle.")
-
-    def require_file(self, url: str, sha256: str, allowed: AllowedAddresses) -> None:
-        if sha256 in self.supplied:
-            return
-        allowed.check(url)
-        if local_path_of(url) is None:
-            self._remotes.downloader.fetch(urldefrag(url).url, sha256, self._progress, allowed=allowed)
-        elif sha256 not in self._store and (found := self.keep_file(url, allowed)) != sha256:
-            raise hash_mismatch(url, found, sha256)
-
-    def download_from_framework_index(self, pin: WheelPin) -> bool:
-        """Return whether the wheel is now cached. The lock has its URL, but only the settings have the credentials."""
-        urls = (url for urls in self._settings.framework_indexes.values() for url in urls)
-        indexes = [self._index.framework_index(url) for url in urls]
-        if indexes and pin.sha256 in self._downloads:
-            return True
-        listed = (file for index in indexes for file in index.files(pin.name) if file.filename == pin.filename)
-        if file := next((file for file in listed if file.sha256 in (None, pin.sha256)), None):
-            self._index.download(replace(file, sha256=pin.sha256))
-        return file is not None
-
-    def wheel_file(self, pin: WheelPin) -> Path:
-        """One that has a URL must have been fetched before, unless the admin's settings name its index."""
-        if pin.built_here:
-            if pin.sha256 in self._store:
-                self.copied.add(pin.sha256)  # retention then keeps it for as long as what is built with it
-            elif pin.sha256 not in self._downloads:
-                raise InputError(
-                    "requirement-not-kept",
-                    f"The lock needs {pin.filename}, which only the installation that built it has.",
-                    "Run `wheelyard bundle` on that installation, and rebuild from the bundle.",
-                )
-        elif pin.url:
-            self.download_from_framework_index(pin)
-        elif pin.sha256 not in self._downloads:
-            self._index.download_pinned(pin.name, pin.filename, pin.sha256)
-        return self.stored_file(pin.sha256)
-
-    def stored_file(self, sha256: str) -> Path:
-        for store in (self._downloads, self._store):
-            if sha256 in store:
-                return store.path(sha256)
-        raise ServiceError("input-missing", f"The stored input {sha256} is gone.", "Build again with --refresh.")
-
-    def subject_of(self, source: GitSource) -> str:
-        return self.mirror(source.url).subject(source.commit)
-
-    def lay_out(self, source: Source, folder: Path) -> None:
-        repositories = []
-        if isinstance(source, ArchiveSource):
-            archive = self.stored_file(source.sha256)
-            archives.unpack(archive, source.url, folder, self._progress, strip_top=source.kind == "sdist")
-        else:
-            repositories = self._check_out(source, folder)
-        normalise_tree(folder, file_time(source))
-        for repository in repositories:
-            checkout.refresh_index(repository, self._progress)
-        if repositories:
-            checkout.freeze_status(folder, self._progress)
-
-    def _check_out(self, source: GitSource, folder: Path) -> list[Path]:
-        checkout.check_out(
-            self.mirror(source.url).folder,
-            folder,
-            commit=source.commit,
-            branch=source.branch,
-            tags=source.tags,
-            progress=self._progress,
-            with_files=source.snapshot is None,
-        )
-        if source.snapshot:
-            archives.unpack(self.stored_file(source.snapshot), source.url, folder, self._progress, strip_top=False)
-        if source.added:
-            checkout.mark_as_added(folder, source.added, self._progress)
-        place_files(folder, source.lfs, self.stored_file, self._progress)
-        for submodule in source.submodules:
-            _require_vacant(folder, submodule.path)
-            checkout.check_out(
-                self.mirror(submodule.url).folder,
-                folder / submodule.path,
-                commit=submodule.commit,
-                branch=None,
-                tags=submodule.tags,
-                progress=self._progress,
-            )
-            place_files(folder / submodule.path, submodule.lfs, self.stored_file, self._progress)
-        return [folder, *(folder / submodule.path for submodule in source.submodules)]
 
     def _pin_repository(self, path: Path, ref: str | None, commit: str | None, as_it_stands: bool) -> Fetched:
         folder = self._folder(path)
@@ -396,16 +206,6 @@ class Sources:
         epoch = _clamp_epoch(archives.newest_time(file, url))
         return ArchiveSource(kind="sdist", url=url, sha256=sha256, epoch=epoch)
 
-    def _allowed(self, *own_urls: str) -> AllowedAddresses:
-        self._own_urls.update(map(hide_credentials, own_urls))
-        own_hosts = {host for url in own_urls if (host := host_of(url))}
-        return AllowedAddresses(self._settings.allowed_hosts | own_hosts, local_paths=any(map(local_path_of, own_urls)))
-
-
-def file_time(source: Source) -> int:
-    """Return the mtime for source files. Never one in the future, with which make and ninja would loop forever."""
-    return source.epoch if source.epoch <= time.time() else EARLIEST_EPOCH
-
 
 def _ref_findings(revision: Revision) -> Iterator[Finding]:
     if revision.left_by:
@@ -413,23 +213,6 @@ def _ref_findings(revision: Revision) -> Iterator[Finding]:
             "commit-not-on-ref",
             f"{revision.left_by} does not lead to the commit {revision.commit[:12]}: it is gone, or was moved or "
             f"rewritten. The commit is built, and its wheels go to its own index, not to that of {revision.left_by}.",
-        )
-
-
-def _require_vacant(tree: Path, path: str) -> None:
-    """Raise unless `path` is free for a submodule.
-
-    Through a symlink, its files could land outside the tree or replace git's configuration.
-    """
-    target = tree / path
-    plain = target.resolve().parts == (*tree.resolve().parts, *path.split("/")) and ".git" not in path.lower().split(
-        "/"
-    )
-    if not plain or (target.exists() and (not target.is_dir() or any(target.iterdir()))):
-        raise InputError(
-            "bad-submodule",
-            f"The submodule {path} cannot be checked out: a link or another file is in its place.",
-            "Remove what is there, or run `git submodule update --init`.",
         )
 
 
