@@ -58,7 +58,7 @@ def list_builds(
 @router.get("/{build_id}")
 def get_build(build_id: int, who: Reader, service: ServiceDep, base_url: BaseUrl) -> Build:
     with service.db.reading() as session:
-        return views.describe_with_downloads(session, views.find_build(session, who, build_id), base_url)
+        return views.describe_in_full(session, views.find_build(session, who, build_id), base_url)
 
 
 @router.post("/{build_id}/cancel", status_code=202)

@@ -89,7 +89,7 @@ class Feed:
                     return self._lines, self._build, False
             row = session.get_one(BuildRow, self._build_id)
             self._seen_queued_at = time.monotonic() if row.status == Status.QUEUED else None
-            describe = views.describe_with_downloads if Status(row.status).ended else views.describe_build
+            describe = views.describe_in_full if Status(row.status).ended else views.describe_build
             build = describe(session, row, self._base_url)
             return row.log_lines, build.model_dump_json().encode(), build.status.ended
 

@@ -197,6 +197,7 @@ def claim_next(service: Service, worker: str) -> Claim | None:
                 building=None,
                 waits_for=None,
                 compiler_cache=None,
+                timings=None,
                 files=[],
                 verdict=Verdict.UNVERIFIED,
                 differences=[],

@@ -15,6 +15,7 @@ from wheelyard.core.errors import NotFoundError
 from wheelyard.core.limits import LARGEST_ID
 from wheelyard.core.records import Build, FollowUp, Status, Step, StepName, StepStatus, Task, Wheel, wheels_and_sdist
 from wheelyard.core.targets import cuda_of
+from wheelyard.core.timings import Timings
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.access.project_lookup import allowed_to
 from wheelyard.service.builds.downloads import all_downloads
@@ -100,10 +101,15 @@ def describe_build(session: Session, row: BuildRow, base_url: str) -> Build:
     return describe_builds(session, [row], base_url)[0]
 
 
-def describe_with_downloads(session: Session, row: BuildRow, base_url: str) -> Build:
-    """Only this lists the downloads, of which a build can have thousands."""
+def timings_of(row: BuildRow) -> Timings | None:
+    return Timings.model_validate(row.timings) if row.timings and row.status != Status.QUEUED else None
+
+
+def describe_in_full(session: Session, row: BuildRow, base_url: str) -> Build:
+    """Only this has the timings and the downloads, which would make a list of builds heavy."""
     downloads = all_downloads(session, row.id) if row.download_totals else []
-    return describe_build(session, row, base_url).model_copy(update={"downloads": downloads})
+    details = {"downloads": downloads, "timings": timings_of(row)}
+    return describe_build(session, row, base_url).model_copy(update=details)
 
 
 def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -> list[Build]:
@@ -128,7 +134,7 @@ def describe_builds(session: Session, rows: Sequence[BuildRow], base_url: str) -
     return [
         Build.model_validate(
             {
-                **row.model_dump(),
+                **row.model_dump(exclude={"timings"}),
                 "project": names[row.project_id],
                 "cuda": cuda_of(row.variant),
                 "steps": [steps[row.id].get(name) or _not_run(name, row) for name in _STEPS[Task(row.task)]],

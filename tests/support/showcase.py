@@ -15,6 +15,7 @@ from support.service import Site
 from support.wheelhouse_samples import add_ended_wheelhouses
 from wheelyard.core.errors import BuildFailedError, CancelledError
 from wheelyard.core.records import Addition, Difference, Download, Finding, StepName
+from wheelyard.core.timings import TimedFile, Timings
 from wheelyard.service.builds.logs import append_lines
 from wheelyard.service.database.tables import BuildRow, ScheduleRow, StepRow, now
 from wheelyard.service.fleet import heartbeats
@@ -44,6 +45,21 @@ _DOWNLOADS = [
     Download(url=_REFUSED, status="refused", error=f"{_REFUSED} is on a host that is not allowed."),
     Download(url="https://files.example.test/tables.tar.xz", status="downloading", size=900_000_000, received=3 << 27),
 ]
+_SLOWEST = [
+    ("src/solver/harmonics.cc", "compile", 48, False),
+    ("src/gpu/kernels.cu", "compile", 24, False),
+    ("tide-tables 0.3.1", "crate", 12.5, False),
+    ("third_party/<img src=x>/" + "long" * 12 + ".cc", "compile", 7.3, None),
+    ("_tidewater.cpython-312-x86_64-linux-gnu.so", "link", 4.1, None),
+    ("src/io.c", "compile", 0.02, True),
+]
+TIMINGS = Timings(
+    configure=9.4,
+    compile=96.2,
+    link=4.1,
+    files=41,
+    slowest=[TimedFile(name=name, kind=kind, seconds=time, cached=cached) for name, kind, time, cached in _SLOWEST],
+)
 _KEPT = ["lock.json", "CMakeConfigureLog.yaml", "CMakeCache.txt"]
 _VERDICT = {
     "verdict": "differs",
@@ -170,6 +186,7 @@ def showcase(folder):
     with site.service.db.writing() as session:
         session.get_one(BuildRow, build["id"]).findings = [finding.model_dump() for finding in _FINDINGS]
         session.get_one(BuildRow, build["id"]).sqlmodel_update(_VERDICT | {"compiler_cache": {"hits": 38, "misses": 2}})
+        session.get_one(BuildRow, build["id"]).timings = TIMINGS.model_dump()
     site.admin.post("/api/v1/wheels/1/yank", json={"reason": "It crashes on import."})
     add_steps(site, site.publish(make_wheel(folder, "fernlog", "0.4"), project="fernlog")["id"], seconds=7)
     for_windows = make_wheel(folder, "tidewater", "1.2.0", tag="cp312-cp312-win_amd64", code="#" * 500_000)

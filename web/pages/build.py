@@ -24,6 +24,7 @@ from wheelyard.service.outbox import calls
 from wheelyard.web import log_view
 from wheelyard.web.forms import FormDep
 from wheelyard.web.rendering import fragment, redirect, render
+from wheelyard.web.time_chart import bars_of
 
 router = APIRouter(prefix="/builds/{build_id}")
 
@@ -35,9 +36,10 @@ Line = Annotated[int, Query(ge=0, le=LARGEST_ID)]
 
 def _summary_of(session: Session, row: BuildRow, base_url: str) -> dict[str, Any]:
     """Return the variables of `parts/build_summary.html`."""
-    build = views.describe_build(session, row, base_url)
+    build = views.describe_build(session, row, base_url).model_copy(update={"timings": views.timings_of(row)})
     return {
         "build": build,
+        "bars": bars_of(build),
         "project_id": row.project_id,
         "upload_host": offered_upload_host(session, row),
         "added_recipe": render_change(change_for_additions(build.added)),

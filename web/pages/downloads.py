@@ -29,7 +29,7 @@ def list_downloads(
     after: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
 ) -> Response:
     with service.db.reading() as session:
-        build = views.describe_with_downloads(session, views.find_build(session, who, build_id), base_url)
+        build = views.describe_in_full(session, views.find_build(session, who, build_id), base_url)
     words = q.lower().split()
     matching = [
         each

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from wheelyard.core.archives import CheckedZip
 from wheelyard.core.errors import BuildFailedError, list_choices
+from wheelyard.core.timings import Timings
 from wheelyard.images.layers import FILE_TIME, LayerRole, locked_layer
 from wheelyard.recipes.plans import Plan
 from wheelyard.workers.builder.environment import Environment, wheel_mounts
@@ -19,6 +20,7 @@ from wheelyard.workers.builder.outputs import read_json, read_tool_logs, valid_w
 from wheelyard.workers.builder.preparing import PlannedSource
 from wheelyard.workers.builder.repairing import RepairJob
 from wheelyard.workers.builder.setup import BuilderSetup
+from wheelyard.workers.builder.timing import read_timings
 from wheelyard.workers.inside.build import BEFORE_BUILD_MARK
 from wheelyard.workers.inspection.survey import BuildReport, Survey
 from wheelyard.workers.lock.model import Recorded
@@ -120,6 +122,7 @@ class Builder:
         environment: Environment,
         cache: CompilerCache | None = None,
         start_other_jobs: Callable[[], None] | None = None,
+        on_timings: Callable[[Timings | None], None] | None = None,
     ) -> RawWheels:
         """`start_other_jobs` is called at the build's first output, when their start can no longer delay it."""
         plan, temporary = planned.plan, self._folders.new("tmp")
@@ -135,7 +138,7 @@ class Builder:
                 repair_job.start(early=True)
 
         try:
-            ran = self._run_project(planned, script, mounts, temporary, failure, cache, on_first_output)
+            ran = self._run_project(planned, script, mounts, temporary, failure, cache, on_first_output, on_timings)
             downloads = ran.network.recorded(ran.output)
         except Exception:
             repair_job.discard()
@@ -191,6 +194,7 @@ class Builder:
         failure: Failure,
         cache: CompilerCache | None = None,
         on_first_output: Callable[[], None] | None = None,
+        on_timings: Callable[[Timings | None], None] | None = None,
     ) -> _ProjectRun:
         context, plan, variation = self._context, planned.plan, self._context.variation
         instructions, output = self.instructions(plan), self._folders.new("out")
@@ -239,6 +243,7 @@ class Builder:
             context.failure.in_before_build = in_before_build = os.path.lexists(output / BEFORE_BUILD_MARK)
             return network.explain(_before_build_failure(status) if in_before_build else failure(status))
 
+        started = time.monotonic()
         try:
             with network.connected() as (network_mounts, env):
                 context.runner.run(
@@ -253,6 +258,8 @@ class Builder:
                 )
         finally:
             context.failure.tool_logs = read_tool_logs(output)
+            if on_timings:
+                on_timings(read_timings(output, time.monotonic() - started))
             if cache:
                 cache.close(output)
         return _ProjectRun(output, failed, network)

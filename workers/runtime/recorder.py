@@ -22,6 +22,7 @@ from wheelyard.core.records import (
     StepStatus,
     Verdict,
 )
+from wheelyard.core.timings import Timings
 from wheelyard.workers.runtime.lines import as_lines
 from wheelyard.workers.runtime.log_cap import LogCap
 
@@ -46,6 +47,7 @@ class Facts(TypedDict, total=False):
     bundle_sha256: str
     diagnosis: Diagnosis
     compiler_cache: CacheUse
+    timings: Timings | None
 
 
 class Recorder(ABC):
@@ -113,7 +115,7 @@ class Recorder(ABC):
     def go_back(self, first: StepName, findings: Iterable[Finding]) -> None:
         """Make the steps from `first` on pending again, and withdraw all but these findings."""
         self._findings = list(dict.fromkeys([*self._lasting, *findings]))
-        self.note(findings=[found.model_dump(mode="json") for found in self._findings], reused=False)
+        self.note(findings=[found.model_dump(mode="json") for found in self._findings], reused=False, timings=None)
         for name in itertools.dropwhile(lambda name: name is not first, StepName):
             self._set(Step(name=name))
 

@@ -61,7 +61,15 @@ def _build(
         if from_scratch:
             source.reset_tree(context)
         tree = source.fetched.tree.path
-        return checked.builder.build(tree, planned, checked.system, environment, cache, start_other_jobs)
+        return checked.builder.build(
+            tree,
+            planned,
+            checked.system,
+            environment,
+            cache,
+            start_other_jobs,
+            lambda timings: run.recorder.note(timings=timings),
+        )
 
     def attempt_with_retries(ran_out_of_memory: bool) -> RawWheels:
         return retry_network_errors(

@@ -82,6 +82,7 @@ class BuildRow(SQLModel, table=True):
     reused: bool = False
     hermetic: bool = True
     compiler_cache: dict[str, int] | None = Field(default=None, sa_type=JSON)
+    timings: dict[str, Any] | None = Field(default=None, sa_type=JSON)
     added: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)
     download_totals: dict[str, int] | None = Field(default=None, sa_type=JSON)
     findings: list[dict[str, str]] = Field(default_factory=list, sa_type=JSON)

@@ -26,6 +26,7 @@ from wheelyard.core.records import (
     Wheel,
 )
 from wheelyard.core.targets import LINUX, Target, cuda_of
+from wheelyard.core.timings import Timings
 
 # Every control character but a tab, a line feed and the escape that starts a colour.
 _UNSAFE = re.compile(r"\x1b\[[0-9;]*K|\x1b(?!\[[0-9;]*m)|[\x00-\x08\x0b-\x1a\x1c-\x1f\x7f-\x9f]")
@@ -37,6 +38,8 @@ _COLOURS = {
     Status.SKIPPED: "yellow",
 }
 _SEVERITY_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
+_SECONDS_WORTH_EXPLAINING = 5
+_SLOWEST_SHOWN = 3
 
 
 def safe_text(text: str) -> str:
@@ -77,6 +80,8 @@ def print_build(build: Build, server: str | None = None) -> None:
     )
     reused = ", reused" if build.reused else ""
     typer.echo(f"{build.project} for {target_name(build)}: {status}{reused}" + (f" ({times})" if times else ""))
+    if build.timings and sum(build.timings.parts.values()) >= _SECONDS_WORTH_EXPLAINING:
+        _print_timings(build.timings)
     for wheel in build.distributions:
         use = f"not published; it is at {wheel.url}" if wheel.rejected or wheel.held else _how_to_install(wheel)
         typer.echo(f"  {wheel.filename}\n  sha256 {wheel.sha256}\n  {use}")
@@ -102,6 +107,13 @@ def print_build(build: Build, server: str | None = None) -> None:
         places = [file.url.removeprefix("file://") for file in build.files]
         typer.echo(f"  To look into it: wheelyard shell {shlex.quote(unquote(places[0]))}")
         typer.echo("".join(f"  {unquote(place)}\n" for place in places[1:]), nl=False)
+
+
+def _print_timings(timings: Timings) -> None:
+    slowest = [(file.name, file.seconds) for file in timings.slowest[:_SLOWEST_SHOWN]]
+    for label, times in (("build step", list(timings.parts.items())), ("slowest", slowest)):
+        if text := ", ".join(f"{name} {seconds:.1f} s" for name, seconds in times):
+            typer.echo(f"  {typer.style(label, fg='cyan')} {safe_text(text)}")
 
 
 def _how_to_install(wheel: Wheel) -> str:

@@ -41,7 +41,11 @@ def report_queued(
             builds += [_follow_and_download(client, build, folder) for build in added]
         if builds[0].release:  # it has moved on since the earlier builds ended
             latest = {build.id: build for build in client.builds_of(builds[0].release.id)}
-            builds = [latest[build.id].model_copy(update={"downloads": build.downloads}) for build in builds]
+            not_in_lists = ("downloads", "timings")
+            builds = [
+                latest[each.id].model_copy(update={name: getattr(each, name) for name in not_in_lists})
+                for each in builds
+            ]
     if folder or as_json:
         print_builds(builds, as_json=as_json, server=client.url)
     is_dropped = folder and (release := builds[0].release) and release.status is ReleaseStatus.DROPPED

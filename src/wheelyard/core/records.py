@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ByteSize, Field
 
 from wheelyard.core.tags import is_sdist
+from wheelyard.core.timings import Timings
 
 
 class Status(StrEnum):
@@ -294,6 +295,10 @@ class Build(BaseModel, frozen=True):
     index_url: str | None = None
     reused: bool = False
     compiler_cache: CacheUse | None = Field(default=None, description="The compiler cache's hits and misses.")
+    timings: Timings | None = Field(
+        default=None,
+        description="Where the build step's time went. Only `GET /builds/{id}` and the `end` event fill it.",
+    )
     hermetic: bool = Field(default=True, description="False if the build had network access or a custom image.")
     verdict: Verdict = Verdict.UNVERIFIED
     differences: list[Difference] = []
