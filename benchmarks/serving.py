@@ -3,10 +3,11 @@
 import http.client
 import random
 import shutil
+import sqlite3
 import subprocess
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 from urllib.parse import urlsplit
@@ -18,6 +19,7 @@ from benchmarks.measuring import Row, free_port, say, service, serving, timed
 from benchmarks.peer import PROGRAMS
 from wheelyard.core.settings import Settings
 from wheelyard.service.context import open_service
+from wheelyard.service.database.connection import DATABASE_FILE
 
 _PROJECTS = 200
 _WHEELS = 10_000
@@ -84,13 +86,20 @@ def index(root: Path, rounds: int) -> Iterator[Row]:
         stack.enter_context(serving(command, pypiserver, root / "pypiserver.log"))
         ours = stack.enter_context(service(root / "data", "serve"))
         getters = [_getter(url) for url in (f"{ours.url}/simple", f"{devpi}/root/own/+simple", f"{pypiserver}/simple")]
-        chance = random.Random(1)
-        for case, choose, target in (
-            ("An index page, with 10,000 wheels stored", lambda: 7, 0.5),
-            ("The same, for another project each time", lambda: chance.randint(1, _PROJECTS), None),
+        projects = random.Random(1).sample(range(1, _PROJECTS + 1), _PROJECTS)
+        database = stack.enter_context(closing(sqlite3.connect(root / "data" / DATABASE_FILE, isolation_level=None)))
+
+        def after_a_write() -> Iterator[int]:
+            """A write empties our cache of pages, so none of these is served from it."""
+            for number, project in enumerate(projects * rounds):
+                database.execute("UPDATE wheel SET attempt = ? WHERE id = 1", [number + 2])
+                yield project
+
+        for case, asked in (
+            ("An index page, with 10,000 wheels stored", [7] * _PROJECTS * rounds),
+            ("The same, for another project each time, after a write", after_a_write()),
         ):
-            paths = [f"/p{choose()}/" for _ in range(200 * rounds)]
-            own, *theirs = map(median, zip(*([get(path) for get in getters] for path in paths), strict=True))
+            own, *theirs = map(median, zip(*([get(f"/p{each}/") for get in getters] for each in asked), strict=True))
             say(f"{case}: {own:.2f} ms; devpi {theirs[0]:.2f} ms; pypiserver {theirs[1]:.2f} ms")
-            yield Row(case, own, min(theirs), target, "ms")
+            yield Row(case, own, min(theirs), 0.5, "ms")
     shutil.rmtree(root / "devpi")

@@ -40,6 +40,7 @@ from wheelyard.service.api.feeds import Feeds
 from wheelyard.service.api.front_door import FrontDoor
 from wheelyard.service.api.index import routes as index
 from wheelyard.service.api.index.memo import IndexMemo
+from wheelyard.service.api.index.shortcut import IndexShortcut
 from wheelyard.service.api.problems import problem_of
 from wheelyard.service.audit.drafts import note
 from wheelyard.service.context import Service
@@ -108,6 +109,7 @@ def create_app(service: Service) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     sections = {route.path.split("/")[1] for module in (*api, *pages) for route in module.router.routes}
     app.add_middleware(Auditing, db=service.db)
+    app.add_middleware(IndexShortcut, settings=service.settings)
     app.add_middleware(FrontDoor, settings=service.settings, sections=sections | {"static"})
     app.add_middleware(IndexMemo, settings=service.settings)
     for kind in (WheelyardError, RequestValidationError, HTTPException, DataError, Exception):

@@ -4,12 +4,14 @@ import base64
 import hmac
 import ipaddress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
 from wheelyard.core.limits import LARGEST_WHEELHOUSE_BODY
+from wheelyard.core.settings import Settings
 from wheelyard.service.access.principals import ForbiddenError, Principal, Role, UnauthorisedError
 from wheelyard.service.access.sign_ins import principal_for_session
 from wheelyard.service.access.throttle import Throttle, ThrottledError
@@ -32,7 +34,7 @@ class AccessRule:
         # A read may use POST to send a long query. Only writes need CSRF protection.
         writes = request.method not in _SAFE_METHODS and self.role is not Role.READ
         _begin_audit_entry(request, writes)
-        needs_database = "authorization" in request.headers or "cookie" in request.headers
+        needs_database = sends_credentials(request)
         principal = (
             await run_in_threadpool(_identify, request, writes) if needs_database else _identify(request, writes)
         )
@@ -68,6 +70,19 @@ def client_address(request: Request) -> str:
     return request.client.host if request.client else ""
 
 
+def sends_credentials(request: Request) -> bool:
+    return "authorization" in request.headers or "cookie" in request.headers
+
+
+def reads_are_open(request: Request, settings: Settings) -> bool:
+    """Return whether this request may read every project without a token."""
+    # A proxy can expose a service that listens on loopback, so a proxied request never counts as local.
+    proxied = any(name.startswith(_PROXY_HEADERS) for name in request.headers)
+    local = not proxied and all(map(is_loopback, (settings.host, request.url.hostname or "", client_address(request))))
+    return settings.open_reads or local
+
+
+@lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
@@ -110,10 +125,7 @@ def _identify(request: Request, writes: bool) -> Principal:
             raise UnauthorisedError(
                 "bad-token", "The token is unknown, expired or revoked.", "Ask an admin for a new one."
             )
-    # A proxy can expose a service that listens on loopback, so a proxied request never counts as local.
-    proxied = any(name.startswith(_PROXY_HEADERS) for name in request.headers)
-    local = not proxied and all(map(is_loopback, (settings.host, request.url.hostname or "", client_address(request))))
-    return replace(holder or Principal(), reads_open=settings.open_reads or local)
+    return replace(holder or Principal(), reads_open=reads_are_open(request, settings))
 
 
 def _is_bearer(request: Request) -> bool:

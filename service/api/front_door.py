@@ -4,6 +4,7 @@ import ipaddress
 import re
 import socket
 from collections.abc import Collection
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -41,6 +42,9 @@ class FrontDoor:
         self._proxies = trusted_networks(settings)
         self._public = urlsplit(settings.public_url) if settings.public_url else None
         self._names = {"localhost", socket.gethostname().lower(), settings.host.lower(), *settings.host_names}
+        # Most requests bring the same few addresses, and parsing one is slow.
+        self._is_trusted_proxy = lru_cache(maxsize=64)(self._is_among_proxies)
+        self._is_allowed_host = lru_cache(maxsize=64)(self._is_among_hosts)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -104,13 +108,13 @@ class FrontDoor:
             return prefix[1:] not in self._sections
         return path.startswith(f"{prefix}/") and path.removeprefix(prefix).split("/")[1] in self._sections
 
-    def _is_trusted_proxy(self, address: str) -> bool:
+    def _is_among_proxies(self, address: str) -> bool:
         try:
             return any(ipaddress.ip_address(address) in network for network in self._proxies)
         except ValueError:
             return False
 
-    def _is_allowed_host(self, host: str) -> bool:
+    def _is_among_hosts(self, host: str) -> bool:
         """Accept the configured host names, and any IP address: DNS rebinding needs a host name."""
         found = _HOST.fullmatch(host)
         if found is None or int(found["port"] or 0) > 65535:

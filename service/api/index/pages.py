@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from html import escape
 from typing import Any
 
@@ -9,17 +10,20 @@ from packaging.version import Version
 
 from wheelyard.core.channels import file_path
 from wheelyard.core.tags import is_sdist
-from wheelyard.service.database.tables import WheelRow
 
 JSON = "application/vnd.pypi.simple.v1+json"
 HTML = "application/vnd.pypi.simple.v1+html"
 PLAIN_HTML = "text/html"
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S.%fZ"
+# What a page shows of each stored wheel.
+HTML_COLUMNS = ("filename", "sha256", "metadata_sha256", "requires_python", "yanked")
+JSON_COLUMNS = (*HTML_COLUMNS, "size", "created_at", "version")
 
 _API_VERSION = "1.1"
 _ALIASES = {"application/vnd.pypi.simple.latest+json": JSON, "application/vnd.pypi.simple.latest+html": HTML}
 
 
+@lru_cache(maxsize=32)
 def negotiate(accept: str | None) -> str | None:
     """Return the media type that the Accept header prefers, or None if none is acceptable. The default is HTML."""
     qualities: dict[str, float] = {}
@@ -47,50 +51,73 @@ def root_page(names: Sequence[str], media_type: str) -> str:
     return _html("Simple index", [f'<a href="{escape(name)}/">{escape(name)}</a>' for name in names])
 
 
-def project_page(name: str, wheels: Sequence[WheelRow], root: str, media_type: str) -> str:
-    """Render a distribution's list of files.
+def html_page(name: str, rows: Sequence[Sequence[Any]], root: str) -> str:
+    """Render a distribution's list of files, from rows of `HTML_COLUMNS`.
 
     `root` is the relative path from the page to the top of the site. Relative links preserve a proxy's prefix and pip's
     credentials.
     """
+    links = [
+        _link(
+            filename,
+            f"{root}{file_path(sha256, filename)}#sha256={sha256}",
+            requires_python,
+            yanked,
+            # An sdist's PKG-INFO need not list its requirements, and an installer would believe it.
+            None if is_sdist(filename) else f"sha256={metadata_sha256}",
+        )
+        for filename, sha256, metadata_sha256, requires_python, yanked in rows
+    ]
+    return _html(f"Links for {name}", links)
+
+
+def json_page(name: str, rows: Sequence[Sequence[Any]], root: str) -> str:
+    """Like `html_page`, from rows of `JSON_COLUMNS`."""
     files = [
         {
-            "filename": wheel.filename,
-            "url": root + file_path(wheel.sha256, wheel.filename),
-            "hashes": {"sha256": wheel.sha256},
-            "requires-python": wheel.requires_python,
-            # An sdist's PKG-INFO need not list its requirements, and an installer would believe it.
-            "core-metadata": not is_sdist(wheel.filename) and {"sha256": wheel.metadata_sha256},
-            "yanked": wheel.yanked or wheel.yanked is not None,
-            "size": wheel.size,
-            "upload-time": media_type == JSON and wheel.created_at.strftime(TIME_FORMAT),
+            "filename": filename,
+            "url": root + file_path(sha256, filename),
+            "hashes": {"sha256": sha256},
+            "requires-python": requires_python,
+            "core-metadata": not is_sdist(filename) and {"sha256": metadata_sha256},
+            "yanked": yanked or yanked is not None,
+            "size": size,
+            "upload-time": created_at.strftime(TIME_FORMAT),
         }
-        for wheel in wheels
+        for filename, sha256, metadata_sha256, requires_python, yanked, size, created_at, _ in rows
     ]
-    versions = sorted({wheel.version for wheel in wheels}, key=Version) if media_type == JSON else []
-    return page_of_files(name, files, versions, media_type)
+    return page_of_files(name, files, sorted({version for *_, version in rows}, key=Version), JSON)
 
 
 def page_of_files(name: str, files: Sequence[Mapping[str, Any]], versions: Sequence[str], media_type: str) -> str:
     """`files` are in the form of the JSON page."""
     if media_type != JSON:
-        return _html(f"Links for {name}", list(map(_link, files)))
+        return _html(f"Links for {name}", list(map(_link_to, files)))
     version = _API_VERSION if all("size" in file for file in files) else "1.0"  # 1.1 promises each file's size
     return json.dumps({"meta": {"api-version": version}, "name": name, "versions": versions, "files": files})
 
 
-def _link(file: Mapping[str, Any]) -> str:
+def _link_to(file: Mapping[str, Any]) -> str:
     yanked, metadata = file["yanked"], file["core-metadata"]
-    metadata = (_hash_text(metadata) if metadata is not True else "true") if metadata else None
-    attributes = {
-        "href": f"{file['url']}#{_hash_text(file['hashes'])}" if file["hashes"] else file["url"],
-        "data-requires-python": file.get("requires-python"),
-        "data-yanked": "" if yanked is True else yanked or None,
-        "data-core-metadata": metadata,
-        "data-dist-info-metadata": metadata,
-    }
-    text = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items() if value is not None)
-    return f"<a {text}>{escape(file['filename'])}</a>"
+    return _link(
+        file["filename"],
+        escape(f"{file['url']}#{_hash_text(file['hashes'])}" if file["hashes"] else file["url"]),
+        file.get("requires-python"),
+        "" if yanked is True else yanked or None,
+        (escape(_hash_text(metadata)) if metadata is not True else "true") if metadata else None,
+    )
+
+
+def _link(filename: str, url: str, requires_python: str | None, yanked: str | None, metadata: str | None) -> str:
+    """`url` and `metadata` are HTML already. For our own files they are only hashes and a quoted name."""
+    link = f'<a href="{url}"'
+    if requires_python is not None:
+        link += f' data-requires-python="{escape(requires_python)}"'
+    if yanked is not None:
+        link += f' data-yanked="{escape(yanked)}"'
+    if metadata is not None:
+        link += f' data-core-metadata="{metadata}" data-dist-info-metadata="{metadata}"'
+    return f"{link}>{escape(filename)}</a>"
 
 
 def _hash_text(hashes: Mapping[str, str]) -> str:

@@ -1,10 +1,8 @@
 """The routes that pip uses: index pages, and the files that they link to."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any
+from collections.abc import Mapping
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlmodel import col, select
 
@@ -12,77 +10,61 @@ from wheelyard.core.channels import RELEASE, channel_from_path, index_path
 from wheelyard.core.damage import DamagedError
 from wheelyard.core.errors import NotFoundError
 from wheelyard.core.targets import CPU
-from wheelyard.service.access.principals import Principal
 from wheelyard.service.access.rules import Reader
 from wheelyard.service.api.dependencies import ServiceDep
 from wheelyard.service.api.index import pages, passing_on, wheelhouses
 from wheelyard.service.api.index.memo import FROM_UPSTREAM
-from wheelyard.service.api.index.responses import METHODS, MediaType, page_response, spelling_redirect, stored_response
+from wheelyard.service.api.index.own_pages import own_page
+from wheelyard.service.api.index.responses import (
+    METHODS,
+    MediaType,
+    page_response,
+    spelling_redirect,
+    stored_response,
+)
 from wheelyard.service.catalogue import catalogue
 from wheelyard.service.catalogue.distributions import names_on_index
-from wheelyard.service.context import Service
-from wheelyard.service.database.tables import BuildRow, ListingRow, WheelRow
+from wheelyard.service.database.tables import BuildRow, WheelRow
 from wheelyard.service.maintenance.mending import replace_companion
 
 router = APIRouter(include_in_schema=False, lifespan=passing_on.closing_connections)
 
-_PAGE_COLUMNS = [
-    getattr(WheelRow, name)
-    for name in ("filename", "sha256", "metadata_sha256", "version", "requires_python", "yanked", "size", "created_at")
-]
 _COMPANIONS = (".metadata", ".lock.json", ".intoto.json", ".cdx.json")
 _WHEELHOUSE = "/index/wheelhouse/{wheelhouse_id}"
 _INDEXES = ("/simple", "/index/release/{variant}/simple", "/index/{kind}/{ref}/{variant}/simple")
 
 
-@dataclass(frozen=True)
-class _Index:
-    channel: str
-    variant: str
-    media_type: str
+def path_to_top(page_path: str) -> str:
+    return "/".join([".."] * (page_path.count("/") - 1))
 
 
-async def _index(request: Request, media_type: MediaType) -> _Index:
-    parts = request.path_params
-    channel = channel_from_path(parts["kind"], parts["ref"]) if "kind" in parts else RELEASE
-    return _Index(channel, parts.get("variant", CPU), media_type)
+def channel_and_variant(parts: Mapping[str, str]) -> tuple[str, str]:
+    return channel_from_path(parts["kind"], parts["ref"]) if "kind" in parts else RELEASE, parts.get("variant", CPU)
 
 
-IndexDep = Annotated[_Index, Depends(_index)]
-
-
-def list_distributions(request: Request, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
+def list_distributions(request: Request, who: Reader, media_type: MediaType, service: ServiceDep) -> Response:
     with service.db.reading() as session:
-        names = names_on_index(session, who, index.channel, index.variant)
-    return page_response(request, pages.root_page(names, index.media_type), index.media_type)
+        names = names_on_index(session, who, *channel_and_variant(request.path_params))
+    return page_response(request, pages.root_page(names, media_type), media_type)
 
 
-async def list_files(request: Request, name: str, who: Reader, index: IndexDep, service: ServiceDep) -> Response:
+async def list_files(request: Request, name: str, who: Reader, media_type: MediaType, service: ServiceDep) -> Response:
+    """`shortcut.py` gives the same answers to some of these requests first."""
+    channel, variant = channel_and_variant(request.path_params)
     if redirect := spelling_redirect(name):
         return redirect
-    root = "/".join([".."] * (request.scope["route"].path.count("/") - 1))
-    if own := await run_in_threadpool(_own_page, service, who, index, name, root):
-        return page_response(request, own, index.media_type)
-    if passed := await passing_on.passed_page(request, service, name, root, index.media_type):
-        response = page_response(request, passed, index.media_type)
+    root = path_to_top(request.scope["route"].path)
+    if own := await run_in_threadpool(own_page, service.db, who, channel, variant, name, root, media_type):
+        return page_response(request, own, media_type)
+    if passed := await passing_on.passed_page(request, service, name, root, media_type):
+        response = page_response(request, passed, media_type)
         response.headers[FROM_UPSTREAM] = "true"
         return response
     raise NotFoundError(
         "unknown-distribution",
-        f"The index {index_path(index.channel, index.variant)} has no wheel of {name[:80]!r}.",
+        f"The index {index_path(channel, variant)} has no wheel of {name[:80]!r}.",
         "Each branch has an index of its own: use the index_url of the build.",
     )
-
-
-def _own_page(service: Service, who: Principal, index: _Index, name: str, root: str) -> str | None:
-    query = catalogue.readable_wheels(who).join(ListingRow).order_by(col(WheelRow.id))
-    query = query.where(
-        ListingRow.channel == index.channel, ListingRow.variant == index.variant, ListingRow.distribution == name
-    )
-    with service.db.reading() as session:
-        # Loading whole rows would take most of the request's time.
-        wheels: Sequence[Any] = session.connection().execute(query.with_only_columns(*_PAGE_COLUMNS)).all()
-    return pages.project_page(name, wheels, root, index.media_type) if wheels else None
 
 
 # These come first, or a wheelhouse's page of a package called `simple` would be taken for a branch's index.

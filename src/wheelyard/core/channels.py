@@ -13,6 +13,7 @@ from wheelyard.core.targets import CPU
 RELEASE = "release"
 # The start of the channel of a wheel that was built for a wheelhouse.
 OF_WHEELHOUSE = "wheelhouse/"
+_NEEDS_NO_QUOTING = re.compile(r"[\w.-]*", re.ASCII)
 
 
 class RefKind(StrEnum):
@@ -62,7 +63,7 @@ def channel_from_path(kind: str, segment: str) -> str:
 
 
 def file_path(sha256: str, filename: str) -> str:
-    return f"/files/{sha256}/{quote(filename)}"
+    return f"/files/{sha256}/{filename if _NEEDS_NO_QUOTING.fullmatch(filename) else quote(filename)}"
 
 
 def install_command(filename: str, location: str) -> str:
