@@ -5,29 +5,12 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from benchmarks import arm, building, downloading, flooding, frameworks, serving
+from benchmarks import arm, building, downloading, flooding, frameworks, serving, starting
 from benchmarks.chart import draw_chart
-from benchmarks.measuring import Row, say, service, timed
+from benchmarks.measuring import Row, say
 from benchmarks.ours import ROOT
 from benchmarks.saved_rows import SavedRows, current_commit
 from wheelyard.core.files import write_atomically
-
-
-def first_start(root: Path, _rounds: int) -> Iterator[Row]:
-    """With bubblewrap, since an engine keeps its images whatever our cache holds."""
-
-    def start(data: str) -> None:
-        with service(root / data, cache=str(root / "cache"), sandbox="bubblewrap") as ours:
-            ours.add_project("hello", ROOT / "examples/hello")
-            ours.build("hello")
-
-    yield Row(
-        "The first start and wheel with an empty cache, beside a full one",
-        timed(lambda: start("a")),
-        timed(lambda: start("b")),
-        None,
-    )
-
 
 CASES = (
     building.small,
@@ -35,7 +18,8 @@ CASES = (
     building.lightgbm_pythons,
     building.identical,
     serving.index,
-    first_start,
+    starting.first_start,
+    starting.make_up,
     flooding.log,
     flooding.memory,
     downloading.download,
