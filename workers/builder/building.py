@@ -130,7 +130,7 @@ class Builder:
         maker = system.backend if plan.uses_backend else "cmake and make" if plan.cmake else "The recipe's command"
         script = self.instructions(plan).build_script(system)
         failure = _failure("build-failed", f"{maker} did not build a wheel")
-        repair_job = RepairJob(self._context, self.setup, mounts, temporary, environment.wheels)
+        repair_job = RepairJob(self._context, self.setup, mounts, temporary, environment.wheels, cache)
 
         def on_first_output() -> None:
             if start_other_jobs:

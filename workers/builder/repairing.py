@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from wheelyard.core.errors import BuildFailedError
+from wheelyard.core.files import digest_of
 from wheelyard.core.frameworks import Framework
 from wheelyard.images.layers import LayerRole
 from wheelyard.workers.builder.instructions import READ_THE_LOG, helper_command
@@ -19,6 +20,9 @@ from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.folders import link_files
 from wheelyard.workers.runtime.paths import OUTPUT, WHEELS
 from wheelyard.workers.sandbox.interface import Mount
+from wheelyard.workers.sidecars.compiler_cache import CompilerCache
+
+_DEFLATED = "/deflated"
 
 
 class RepairJob:
@@ -31,12 +35,16 @@ class RepairJob:
         mounts: Sequence[Mount],
         temporary: Path,
         requirement_wheels: Iterable[str],
+        cache: CompilerCache | None = None,
     ) -> None:
         image = setup.image
         self._setup = setup
+        self._budget = context.budget
+        self._cache = cache
         self._repair = setup.platform.repair_setup(image, requirement_wheels)
         self._wheels, self._output = context.folders.new("wheels"), context.folders.new("out")
         mounts = [*mounts, Mount(self._wheels, WHEELS), Mount(self._output, OUTPUT, writable=True)]
+        mounts += [Mount(cache.deflated_folder, _DEFLATED, writable=True)] if cache else []
         # Use our patchelf, even if the recipe or its image has another.
         env = {"PATH": f"{image.layer(LayerRole.TOOLS).prefix}/bin:{image.path}", **self._repair.env}
         command = helper_command(image, self._repair.script)
@@ -47,6 +55,8 @@ class RepairJob:
     def start(self, *, early: bool = False) -> Standby:
         """Start the sandbox, unless it is already waiting. That may be done while the build still runs."""
         if self._job is None or not self._job.is_waiting:
+            if self._cache:
+                self._cache.deflated_folder.mkdir(parents=True, exist_ok=True)
             self._job = self._new_job(early)
         return self._job
 
@@ -76,6 +86,8 @@ class RepairJob:
             "label": planned.plan.variant,
             "prefixes": [str(layer.prefix) for layer in self._repair.layers],
             "newer_runtime": str(newer_runtime.prefix) if newer_runtime else None,
+            "jobs": self._budget.jobs,
+            "kept_streams": self._kept_streams(),
         }
         self.start().go({"arguments": json.dumps(arguments)}, self._failure, self._watch)
         repaired = valid_wheels(self._output)
@@ -87,6 +99,14 @@ class RepairJob:
                 "If the build leaves several copies of a wheel, name one with `wheels` in the recipe.",
             )
         return repaired, Survey(report=report, wheels=surveys)
+
+    def _kept_streams(self) -> dict[str, object] | None:
+        image = self._setup.image
+        # An image of the user's own can set variables that make Python load another zlib.
+        compressor = digest_of([image.layer(LayerRole.HELPERS).digest, image.base.id if image.base else None])
+        return (
+            {"folder": _DEFLATED, "size": self._cache.deflated_size, "compressor": compressor} if self._cache else None
+        )
 
     def _watch(self, output: str) -> None:
         self._refusal = self._setup.platform.repair_refusal(output) or self._refusal

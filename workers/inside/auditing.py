@@ -5,7 +5,10 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 from wheelyard.workers.inside import wheelzip
 from wheelyard.workers.inside.forks import in_a_fork
@@ -47,6 +50,20 @@ class Auditwheel:
         return [Path(folder) for folder in folders if folder]
 
 
+def load_auditwheel() -> None:
+    """Do all that needs no wheel, while the build still runs."""
+    for part in ("main", "repair", "wheel_abi"):
+        importlib.import_module(f"auditwheel.{part}")
+    # It would read a binary's symbols again for each of its policies.
+    elfutils: Any = importlib.import_module("auditwheel.elfutils")
+    elfutils.get_undefined_symbols = cache(elfutils.get_undefined_symbols)
+    # It would render all that it found as JSON, for a debug log that is off.
+    wheel_abi: Any = importlib.import_module("auditwheel.wheel_abi")
+    wheel_abi.json = SimpleNamespace(dumps=lambda _: "")
+    system_libraries()
+
+
+@cache
 def system_libraries() -> frozenset[str]:
     """Return the libraries that manylinux lets a wheel expect on every system."""
     policy = importlib.import_module("auditwheel.policy")

@@ -1,7 +1,8 @@
 """Repairs a built wheel: corrects its tags, bundles and links its libraries, adds licences and normalises the zip."""
 
-import importlib
+import gc
 import json
+import os
 import re
 import subprocess
 import sys
@@ -10,14 +11,16 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache, partial
+from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from wheelyard.workers.inside import obstacles, retag, survey, wheelzip
-from wheelyard.workers.inside.auditing import Auditwheel
+from wheelyard.workers.inside.auditing import Auditwheel, load_auditwheel
 from wheelyard.workers.inside.changes import Change, ChangeKind
+from wheelyard.workers.inside.deflating import Deflater, KeptStreams
+from wheelyard.workers.inside.elf_shortcuts import elf_shortcuts
 from wheelyard.workers.inside.licences import add_licences
 from wheelyard.workers.inside.native import MACHINE
 from wheelyard.workers.inside.relabelling import relabelled
@@ -45,6 +48,9 @@ class LinuxRepair:
     # The requirement on each framework that the wheel is built against, and the local version that names them.
     frameworks: Mapping[str, str] = field(default_factory=dict)
     label: str = ""
+    jobs: int = 1
+    # The fields of `KeptStreams`, if the build has a cache.
+    kept_streams: Mapping[str, Any] | None = None
 
     def finish_all(self) -> None:
         surveys = []
@@ -78,11 +84,17 @@ class LinuxRepair:
             facts.setdefault("changes", []).append(change)
         of_builder = filterfalse(is_ignored, survey.binaries_in(folder, "x86_64") if MACHINE != "x86_64" else ())
         facts["foreign_binaries"] = [survey.describe_foreign(folder, binary) for binary in of_builder]
-        finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag)
+        with self._deflater() as deflater:
+            deflater.start(binaries)
+            described = survey.describe_binaries(folder, binaries)
+            finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag, deflater=deflater)
         print(f"Wrote {finished.name}")
         bundled = [str(binary.relative_to(folder)) for binary in binaries if binary.name not in own]
         names = {"filename": finished.name, "built_as": wheel.name, "bundled": bundled, "packages": packages}
-        return names | facts | survey.describe_wheel(folder, binaries)
+        return names | facts | {"binaries": described} | survey.describe_files(folder)
+
+    def _deflater(self) -> Deflater:
+        return Deflater(self.jobs, KeptStreams(**self.kept_streams) if self.kept_streams else None)
 
     def _is_ignored(self, folder: Path, file: Path) -> bool:
         member = re.sub(r"^[^/]+\.data/(?:pure|plat)lib/", "", str(file.relative_to(folder)))
@@ -103,18 +115,20 @@ def _strip(folder: Path, binaries: Sequence[Path]) -> None:
 
 
 def serve(kind: type[LinuxRepair]) -> None:
+    gc.freeze()  # or each collection would visit all that is loaded, and a fork would copy it
+    gc.enable()
     while not Path("/gate/go").exists():
-        time.sleep(0.01)
+        time.sleep(0.004)
     try:
         kind(**json.loads(Path("/gate/arguments").read_text())).finish_all()
     except wheelzip.BadWheelError as error:
         sys.exit(str(error))
+    sys.stdout.flush()
+    os._exit(0)  # the build need not wait while Python takes its modules apart
 
 
 if __name__ == "__main__":
-    for part in ("main", "repair", "wheel_abi"):
-        importlib.import_module(f"auditwheel.{part}")
-    # auditwheel would read a binary's symbols again for each of its policies.
-    elfutils: Any = importlib.import_module("auditwheel.elfutils")
-    elfutils.get_undefined_symbols = cache(elfutils.get_undefined_symbols)
-    serve(LinuxRepair)
+    gc.disable()  # loading makes little garbage
+    with elf_shortcuts():
+        load_auditwheel()
+        serve(LinuxRepair)

@@ -118,12 +118,15 @@ def describe_foreign(folder: Path, binary: Path) -> dict[str, Any]:
     return {"path": str(binary.relative_to(folder)), "is_module": is_readable(binary) and bool(python_symbols(binary))}
 
 
-def describe_wheel(folder: Path, binaries: list[Path]) -> dict[str, Any]:
+def describe_binaries(folder: Path, binaries: list[Path]) -> list[dict[str, Any]]:
+    cuobjdump = shutil.which("cuobjdump") or shutil.which("/usr/local/cuda/bin/cuobjdump")
+    return [describe_binary(folder, binary, cuobjdump) for binary in binaries]
+
+
+def describe_files(folder: Path) -> dict[str, Any]:
     files = wheelzip.files_in(folder)
     small = [path for path in files if path.stat().st_size <= _LARGEST_LFS_POINTER]
-    cuobjdump = shutil.which("cuobjdump") or shutil.which("/usr/local/cuda/bin/cuobjdump")
     return {
-        "binaries": [describe_binary(folder, binary, cuobjdump) for binary in binaries],
         "lfs_pointers": [str(path.relative_to(folder)) for path in small if path.read_bytes().startswith(_LFS_POINTER)],
         "has_kernel_files": any(path.suffix in _DEVICE_CODE_FILES for path in files),
     }

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from wheelyard.workers.inside.changes import Change, ChangeKind
+from wheelyard.workers.inside.deflating import CHUNK, Deflater
 
 # A signature of the old RECORD would not match the new one.
 _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
@@ -34,7 +35,7 @@ def unpack(wheel: Path, folder: Path) -> None:
             path = folder / name
             path.parent.mkdir(parents=True, exist_ok=True)
             with archive.open(member) as source, path.open("wb") as target:
-                shutil.copyfileobj(source, target)
+                shutil.copyfileobj(source, target, CHUNK)
             path.chmod(0o755 if (member.external_attr >> 16) & 0o111 else 0o644)
 
 
@@ -65,7 +66,15 @@ def files_in(folder: Path) -> list[Path]:
     return sorted((path for path in folder.rglob("*") if path.is_file()), key=str)
 
 
-def pack(folder: Path, filename: str, output: Path, epoch: int, build_tag: str | None, compress: bool = True) -> Path:
+def pack(
+    folder: Path,
+    filename: str,
+    output: Path,
+    epoch: int,
+    build_tag: str | None,
+    compress: bool = True,
+    deflater: Deflater | None = None,
+) -> Path:
     """Write the wheel into `output`: sorted members with .dist-info last, one timestamp, fixed modes, a new RECORD."""
     info = dist_info(folder)
     name, version, *rest = filename.removesuffix(".whl").split("-")
@@ -77,14 +86,19 @@ def pack(folder: Path, filename: str, output: Path, epoch: int, build_tag: str |
     wheel = output / ("-".join([name, version, *build, *rest[-3:]]) + ".whl")
     record = io.StringIO()
     rows = csv.writer(record, lineterminator="\n")
+    files = sorted(files_in(folder), key=lambda path: str(path).startswith(f"{info}/"))
+    if deflater:
+        deflater.start(files)
     with zipfile.ZipFile(wheel, "w") as archive:
-        for path in sorted(files_in(folder), key=lambda path: path.is_relative_to(info)):
+        for path in files:
             member = _member(path.relative_to(folder).as_posix(), epoch, bool(path.stat().st_mode & 0o100))
             member.compress_type = member.compress_type if compress else zipfile.ZIP_STORED
             member.file_size = path.stat().st_size
             digest = hashlib.sha256()
             with path.open("rb") as source, archive.open(member, "w") as target:
-                while chunk := source.read(1 << 20):
+                if replay := deflater and deflater.replay(path):
+                    target._compressor = replay  # type: ignore[attr-defined]
+                while chunk := source.read(CHUNK):
                     digest.update(chunk)
                     target.write(chunk)
             encoded = base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode()

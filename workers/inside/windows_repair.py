@@ -40,11 +40,15 @@ class WindowsRepair(LinuxRepair):
         packages = add_licences(folder, wheelzip.dist_info(folder), [each.path for each in executables], self.prefixes)
         for package in packages:
             print("Added the licence of {name} {version}: {licence}".format_map(package))
-        finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag)
+        with self._deflater() as deflater:
+            finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag, deflater=deflater)
         print(f"Wrote {finished.name}")
         built = {each.path.relative_to(scratch / "built") for each in own}
         bundled = [str(path) for each in executables if (path := each.path.relative_to(folder)) not in built]
-        facts = survey.describe_wheel(folder, survey.binaries_in(folder))
+        facts = {
+            "binaries": survey.describe_binaries(folder, survey.binaries_in(folder)),
+            **survey.describe_files(folder),
+        }
         searched = _searched_folders(folder)
         facts["binaries"] += [each.describe(folder, executables, searched) for each in executables]
         facts["unfit_names"] = _unfit_names(folder)

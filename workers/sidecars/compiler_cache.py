@@ -26,6 +26,7 @@ _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inc", ".inl", ".ipp",
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _PROBE = re.compile(rb"__has_include(?:_next)?\s*\(\s*[<\"](?:[^>\"\n]{0,200}/)?([^>\"/\n]{1,100})")
 _LARGEST_SOURCE = 16 << 20
+_DEFLATED_SHARE = 0.05
 
 
 class CompilerCache:
@@ -36,6 +37,9 @@ class CompilerCache:
         self._lock = lock
         self._name = compiler_cache_name(project, is_release=lock.release)
         self._folder = context.settings.data / COMPILER_CACHES / self._name
+        # The repair's compressed files, and their part of the size limit. No job that runs project code mounts them.
+        self.deflated_folder = self._folder / "deflated"
+        self.deflated_size = int(context.settings.compiler_cache_size * _DEFLATED_SHARE)
         # Without a bucket, all workers share the data folder, and so the cache.
         self._storage = context.resources.artifacts.storage if context.settings.storage_url else None
         self._imported: list[str] = []
@@ -62,7 +66,7 @@ class CompilerCache:
             "layout": digest_of(
                 [sorted(_rival_headers(tree, None if image.base else given)), *map(_requirement_headers, installed)]
             ),
-            "size": self._context.settings.compiler_cache_size,
+            "size": self._context.settings.compiler_cache_size - self.deflated_size,
             "packing": self._storage is not None,
         }
         return [Mount(self._folder / "files", CACHE, writable=True), Mount(packs, PACKS)], arguments

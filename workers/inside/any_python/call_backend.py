@@ -82,6 +82,23 @@ def compile_in_parallel(jobs):
     owner.compile = compile_all  # type: ignore[attr-defined]
 
 
+def leave_wheel_uncompressed(output):
+    # type: (str) -> None
+    """The repair unpacks the backend's wheel at once, and writes another zip. Other archives stay as they are."""
+    import zipfile
+
+    usual = getattr(zipfile.ZipFile, "_open_to_write", None)
+
+    def open_to_write(archive, member, *arguments, **options):
+        # type: (Any, Any, *Any, **Any) -> Any
+        if str(archive.filename).startswith(output + "/") and str(archive.filename).endswith(".whl"):
+            member.compress_type = zipfile.ZIP_STORED
+        return usual(archive, member, *arguments, **options)  # type: ignore[misc]
+
+    if usual:
+        zipfile.ZipFile._open_to_write = open_to_write  # type: ignore[attr-defined]
+
+
 def native(value):
     # type: (Any) -> Any
     """Convert JSON's unicode strings to str on Python 2, where distutils needs that."""
@@ -114,6 +131,8 @@ def call_hook(hook, backend, backend_path, config_settings, output):
     jobs = os.environ.get("MAX_JOBS", "")
     if hook == "wheel" and backend.startswith("setuptools.") and jobs.isdigit() and int(jobs) > 1:
         compile_in_parallel(int(jobs))
+    if hook == "wheel" and not backend_path:  # a project's own backend could do anything with that wheel
+        leave_wheel_uncompressed(output)
     if hook in ("requires", "sdist-requires"):
         ask = getattr(hooks, "get_requires_for_build_" + ("wheel" if hook == "requires" else "sdist"), None)
         asked = ask(config_settings) if ask else []
