@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 
+from support.commands import wait_for
 from support.nesting import nest
 from wheelyard.core.files import disk_use, remove_tree, walk_folders
 from wheelyard.core.settings import Settings
@@ -17,7 +19,7 @@ from wheelyard.workers.runtime.work_folders import remove_each, remove_killed_co
 @pytest.mark.parametrize("name", ["d", "a-longer-name"])
 def test_a_very_deep_folder_is_walked_measured_and_removed(tmp_path, name):
     (outside := tmp_path / "outside").mkdir(mode=0o500)
-    with work_folder(tmp_path, "build-1-1") as folder:
+    with work_folder(tmp_path, "command-1") as folder:
         nest(folder, 1200, name)
         (folder / "link").symlink_to(outside)
         assert sum(1 for _ in walk_folders(folder)) > (1200 if name == "d" else 200)
@@ -25,6 +27,20 @@ def test_a_very_deep_folder_is_walked_measured_and_removed(tmp_path, name):
         (folder / name).chmod(0)
     assert list((tmp_path / "work").iterdir()) == []
     assert outside.stat().st_mode & 0o777 == 0o500
+
+
+def test_a_worker_waits_for_the_removal_only_after_a_failure(tmp_path, monkeypatch):
+    with pytest.raises(KeyError), work_folder(tmp_path, "build-1-1") as failed:
+        raise KeyError
+    assert not failed.exists()
+
+    may_remove = threading.Event()
+    monkeypatch.setattr(work_folders, "remove_tree", lambda folder: may_remove.wait(10) and remove_tree(folder))
+    with work_folder(tmp_path, "build-1-2") as succeeded:
+        pass
+    assert succeeded.exists()
+    may_remove.set()
+    wait_for(lambda: not succeeded.exists())
 
 
 def test_folders_are_walked_in_the_order_of_os_walk(tmp_path):

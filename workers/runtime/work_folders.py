@@ -2,11 +2,13 @@
 
 import fcntl
 import logging
+import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from wheelyard.core.files import remove_tree, scratch_folder
+from wheelyard.core.files import remove_tree
 from wheelyard.core.installation import installation_id
 from wheelyard.core.usage import locked
 from wheelyard.workers.runtime.resources import WorkerResources
@@ -22,11 +24,21 @@ _log = logging.getLogger(__name__)
 def work_folder(data: Path, owner: str) -> Iterator[Path]:
     work = data / "work"
     work.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held, ExitStack() as made:
+    with ExitStack() as held:
         with locked(work.resolve(), fcntl.LOCK_SH):  # so that nobody sees the folder before it is locked
-            folder = made.enter_context(scratch_folder(work, f"{owner}."))
+            folder = Path(tempfile.mkdtemp(dir=work, prefix=f"{owner}."))
             held.enter_context(locked(folder, fcntl.LOCK_EX))
+        held.callback(remove_tree, folder)
         yield folder
+        if owner.startswith(ATTEMPT):  # a worker reports the build's success without waiting for the removal
+            threading.Thread(target=_release, args=[folder, held.pop_all()], name="work-folder", daemon=False).start()
+
+
+def _release(folder: Path, held: ExitStack) -> None:
+    try:
+        held.close()
+    except OSError as error:
+        _log.warning("The work folder %s could not be removed: %s", folder, error)
 
 
 def owner_of(folder: Path) -> str:

@@ -214,11 +214,18 @@ class DockerSandbox:
                 with progress.on_stop(stop):
                     for chunk in stream:
                         output(chunk)
-                    ending = _wait_for_removal(events) if events else self._wait_for_exit(container, progress)
+                    ending = _wait_for_ending(events) if events else self._wait_for_exit(container, progress)
+            if events and ending.code == 0:
+                threading.Thread(target=self._wait_for_removal, args=[container], name="removal", daemon=False).start()
             return ending
         finally:
             if ending is None or events is None:
                 self._remove(container)
+
+    def _wait_for_removal(self, container: str) -> None:
+        """Only the end of this process waits for it, so that a command leaves no container behind."""
+        with suppress(*ENGINE_ERRORS):
+            self._api.wait(container, timeout=_PING_SECONDS, condition="removed")
 
     def _wait_for_exit(self, container: str, progress: Progress) -> Exit:
         with engine_errors("Docker stopped answering while the container ran"):
@@ -359,13 +366,14 @@ class DockerSandbox:
         return True
 
 
-def _wait_for_removal(events: Iterable[dict[str, Any]]) -> Exit:
+def _wait_for_ending(events: Iterable[dict[str, Any]]) -> Exit:
+    """After a failure, wait until the container is removed: `oom` can come after `die`."""
     code, out_of_memory = None, False
     for event in events:
         if event["Action"] == "oom":
             out_of_memory = True
         elif event["Action"] == "die":
             code = int(event["Actor"]["Attributes"]["exitCode"])
-        elif event["Action"] == "destroy" and code is not None:
+        if code == 0 or (event["Action"] == "destroy" and code is not None):
             return Exit(code, out_of_memory)
     raise ServiceError("docker-failed", "Docker stopped answering while the container ran.", ENGINE_HINT)
