@@ -76,4 +76,4 @@ def _lock_build_and_repair(
         return locked.lock, locked.reused
     start_test_sandbox = (lambda: None) if run.request.is_tested_later else tester.start_early
     lock, wheels = build_wheels(run, locked.source, locked, start_test_sandbox)
-    return lock, wheels if isinstance(wheels, CachedBuild) else repair_wheels(run, lock, wheels)
+    return lock, wheels if isinstance(wheels, CachedBuild) else repair_wheels(run, lock, wheels, tester.install_early)

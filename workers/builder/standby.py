@@ -52,6 +52,10 @@ class Standby:
     def is_waiting(self) -> bool:
         return not self._done.done()
 
+    def prepare(self) -> None:
+        """Tell the job that its input files are in place. It may work on them, but stays silent until `go`."""
+        (self._folder / "prepare").touch()
+
     def go(
         self,
         files: Mapping[str, str],

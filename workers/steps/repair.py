@@ -1,5 +1,8 @@
 """The repair step: bundle the libraries that the wheels need, and store the result under the lock's digest."""
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
 from wheelyard.core.records import StepName
 from wheelyard.workers.builder.building import RawWheels
 from wheelyard.workers.lock.model import Lock
@@ -10,14 +13,19 @@ from wheelyard.workers.steps.request import BuildRun
 from wheelyard.workers.steps.sharing import offer
 
 
-def repair_wheels(run: BuildRun, lock: Lock, raw: RawWheels) -> CachedBuild:
+def repair_wheels(
+    run: BuildRun, lock: Lock, raw: RawWheels, on_repaired: Callable[[Sequence[Path]], None]
+) -> CachedBuild:
     with run.recorder.step(StepName.REPAIR):
-        return repair_and_store(run, lock, raw)
+        return repair_and_store(run, lock, raw, on_repaired)
 
 
-def repair_and_store(run: BuildRun, lock: Lock, raw: RawWheels) -> CachedBuild:
+def repair_and_store(
+    run: BuildRun, lock: Lock, raw: RawWheels, on_repaired: Callable[[Sequence[Path]], None] = lambda _: None
+) -> CachedBuild:
     context, cache = run.context, run.context.resources.build_cache
     files, survey = raw.repair(lock.build_tag)
+    on_repaired(files)
     origin = Origin(jobs=context.budget.jobs, machine=machine_id(), processors=whole_machine().cores)
     stored = cache.keep(lock, files, survey, context.sources.copied, origin)
     if not raw.has_failed_download:

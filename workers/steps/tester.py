@@ -1,5 +1,6 @@
 """Installs the wheels in the bare image with pip, and runs their test."""
 
+import filecmp
 import re
 import shlex
 import zipfile
@@ -61,6 +62,7 @@ class Tester:
         self.on_gpu = self._wants_gpu and context.resources.sandbox.has_gpu
         self._wheels = context.folders.new("wheels")
         self._standby: tuple[Image, list[Mount], Standby] | None = None
+        self._installed_early: dict[str, Path] = {}
 
     def another(self, test: WheelTest) -> "Tester":
         """Return a tester for one more run."""
@@ -78,6 +80,13 @@ class Tester:
             image, mounts = self._bare_image(), [*self._checked.builder.platform_mounts(), *mounts]
             self._standby = (image, mounts, self._start(image, mounts, {}, early=True))
 
+    def install_early(self, wheels: Sequence[Path]) -> None:
+        """Let a waiting sandbox install the wheels while they are stored and inspected. None of their code runs."""
+        if self._standby:
+            self._installed_early = {wheel.name: wheel for wheel in wheels}
+            link_files(self._wheels, self._installed_early)
+            self._standby[2].prepare()
+
     def run(
         self, lock: Lock, wheels: Mapping[str, Path], left_out: Sequence[str], seconds: float | None = None
     ) -> PassedTest:
@@ -93,7 +102,7 @@ class Tester:
         requirements = _Requirements(self._supplier, self._planned, pins)
         mounts += self._checked.builder.platform_mounts()
         mounts += self._setup.platform.test_mounts(context.runner, image, requirements)
-        link_files(self._wheels, wheels)
+        self._supply(wheels)
         output = OutputOfTest(test)
         with ExitStack() as stack:
             if self._needs_source:
@@ -119,6 +128,15 @@ class Tester:
                 "See its output above, or correct `expect` in the recipe.",
             )
         return PassedTest(test=test, requirements=pins, on_gpu=self.on_gpu, imports=output.imports)
+
+    def _supply(self, wheels: Mapping[str, Path]) -> None:
+        if self._standby and (early := self._installed_early):
+            if early.keys() == wheels.keys() and all(filecmp.cmp(early[name], wheels[name], False) for name in early):
+                return
+            # Another build of the same lock was stored first, with other bytes.
+            self._standby[2].discard()
+            self._wheels = self._context.folders.new("wheels")
+        link_files(self._wheels, wheels)
 
     def _start(self, image: Image, mounts: Sequence[Mount], env: Mapping[str, str], *, early: bool = False) -> Standby:
         command, mounts = self._setup.platform.test_command(image), [*mounts, Mount(self._wheels, WHEELS)]
