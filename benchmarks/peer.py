@@ -33,6 +33,7 @@ def unpack(sdist: Path, target: Path) -> Path:
 class Peer:
     def __init__(self, folder: Path, lock_file: LockFile) -> None:
         self._folder = folder
+        self.log = folder / "cibuildwheel.log"
         self._lock = lock_file.inputs
         self._image = Image("builder", self._lock.toolchain)
         self._downloads = BlobStore(load_settings().cache / "downloads")
@@ -82,7 +83,7 @@ class Peer:
             variables["CIBW_BEFORE_BUILD"] = "pip install " + " ".join(pin.name for pin in self._lock.requirements)
             variables["CIBW_BUILD_FRONTEND"] = "build; args: --no-isolation"
         command = [PROGRAMS / "cibuildwheel", "--platform=linux", f"--config-file={self._folder / 'empty.toml'}"]
-        with (self._folder / "cibuildwheel.log").open("w") as log:
+        with self.log.open("w") as log:
             result = subprocess.run(
                 [*command, f"--output-dir={output}"],
                 cwd=source,

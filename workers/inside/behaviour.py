@@ -7,3 +7,4 @@ COMPLETES_GCC_LICENCES = True
 NAMES_INDIRECT_LIBRARY_FOLDERS = True
 # Binaries outside site-packages get their bundled libraries in the environment's lib folder.
 BUNDLES_OUTSIDE_SITE_PACKAGES = True
+WRAPS_RUSTC = True

@@ -8,7 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelyard.workers.inside.wrappers import CACHE_FUNCTION, HOME
+from wheelyard.workers.inside.tracing.server import TracingCache
+from wheelyard.workers.inside.wrappers import CACHE_FUNCTION, HOME, TRACING
 
 CACHE = "/cache"
 PACKS = "/cache-packs"
@@ -46,7 +47,9 @@ class Caching:
             for pack in packs:
                 with suppress(tarfile.TarError, OSError), tarfile.open(pack) as archive:
                     archive.extractall(CACHE, filter="data")
-            subprocess.run([self.program, "--config-path", _SETTINGS, "--cleanup"], stdout=subprocess.DEVNULL)
+            self._trim()
+        self._tracing = TracingCache(TRACING, Path(CACHE), self.toolchain)
+        self._tracing.start()
         self._before = _entries() if self.packing else set()
         # The function's first argument is more text for the cache key; the rest is the compiler's command.
         key = shlex.quote(f"string:{self.toolchain}-{self.layout}")
@@ -54,6 +57,9 @@ class Caching:
         CACHE_FUNCTION.write_text(f'ccache() {{ {variables} {shlex.quote(self.program)} "${{@:2}}"; }}\n')
 
     def finish(self, output: Path) -> dict[str, int]:
+        self._tracing.finish()
+        if self._tracing.has_grown:
+            self._trim()
         if new := _entries() - self._before if self.packing else None:
             with tarfile.open(output / PACK, "w") as archive:
                 for path, _ in sorted(new):
@@ -63,9 +69,13 @@ class Caching:
         (output / RESULTS_COPY).write_text(log, errors="replace")
         results = Counter(log.split())
         return {
-            "hits": results["direct_cache_hit"] + results["preprocessed_cache_hit"],
-            "misses": results["cache_miss"],
+            "hits": results["direct_cache_hit"] + results["preprocessed_cache_hit"] + self._tracing.hits,
+            "misses": results["cache_miss"] + self._tracing.misses,
         }
+
+    def _trim(self) -> None:
+        """Have ccache count the files that it did not write itself, and delete the oldest past the size limit."""
+        subprocess.run([self.program, "--config-path", _SETTINGS, "--cleanup"], stdout=subprocess.DEVNULL)
 
 
 def _entries() -> set[tuple[Path, int]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from wheelyard.workers.inside.behaviour import NAMES_INDIRECT_LIBRARY_FOLDERS, WRAPS_CCACHE_WITHOUT_A_CACHE
+from wheelyard.workers.inside.behaviour import NAMES_INDIRECT_LIBRARY_FOLDERS, WRAPS_CCACHE_WITHOUT_A_CACHE, WRAPS_RUSTC
 from wheelyard.workers.inside.native import MACHINE
 from wheelyard.workers.inside.proxy import ADDRESS
 
@@ -19,6 +19,8 @@ NOTES = HOME / "notes"
 CACHE_FUNCTION = HOME / "ccache-function"
 # In the output folder, so that the worker has it even if the build is killed.
 TIMINGS = "timings"
+# Where the wrappers of rustc and gfortran reach their cache, if the build has one.
+TRACING = HOME / "tracing"
 
 _BIN = HOME / "bin"
 _COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++")
@@ -69,6 +71,8 @@ class Wrappers:
                 env[variable] = str(self._wrap_compiler(HOME / variable / Path(real).name, real))
         if real := self.nvcc or (shutil.which("nvcc", path=path) if self.gencodes else None):
             self._wrap_nvcc(real)
+        if WRAPS_RUSTC and (real := shutil.which("rustc", path=path)):
+            self._wrap_rustc(real, shutil.which("cargo", path=path))
         if real := shutil.which("cmake", path=path):
             cache = HOME / "initial-cache.cmake"
             cache.write_text(
@@ -100,6 +104,16 @@ class Wrappers:
         }
         self._write((HOME if self.nvcc else _BIN) / "nvcc", "cached.sh nvcc.sh", values)
 
+    def _wrap_rustc(self, real: str, cargo: str | None) -> None:
+        self._write(_BIN / "rustc", "traced.sh rustc.sh", {"real": real, **self._tracing_values()})
+        # Corrosion, for one, looks for cargo only beside rustc.
+        (_BIN / "cargo").unlink(missing_ok=True)
+        if cargo:
+            (_BIN / "cargo").symlink_to(cargo)
+
+    def _tracing_values(self) -> dict[str, str]:
+        return {"tracing": str(TRACING), "tools": str(Path(self.shell).parent)}
+
     def _offer_cross_tools(self, cross: CrossCompiler) -> None:
         """Expose each cross tool as TRIPLET-gcc, as gcc, and under the name that the build's Python expects."""
         for real in Path(cross["folder"]).glob(f"{cross['triplet']}-*"):
@@ -114,6 +128,9 @@ class Wrappers:
         flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
         facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
         parts = f"{self.before_compiler} cached.sh compiler.sh"
+        if "fortran" in wrapper.name:
+            parts = f"{self.before_compiler} traced.sh fortran.sh compiler.sh"
+            facts |= self._tracing_values()
         program = Path(real).resolve()
         is_conda_for_linux = program.is_relative_to(_LAYERS) and not self.cross
         facts["runtimes"] = (

@@ -73,8 +73,11 @@ def _unpacked(context: BuildContext, crates: Sequence[Crate]) -> Path:
             archives.unpack(archive, f"The crate {name}", staged / name, context.progress, strip_top=True)
             _replace_file(staged / name, PurePosixPath(_CHECKSUMS), _checksums(crate.sha256))
 
-    folder = context.settings.cache / "crates" / digest_of([crate.model_dump() for crate in crates])[:32]
-    return kept_folder(folder, "the crates", make, FILE_TIME, context.progress)
+    return kept_folder(crates_folder(context.settings.cache, crates), "the crates", make, FILE_TIME, context.progress)
+
+
+def crates_folder(cache: Path, crates: Sequence[Crate]) -> Path:
+    return cache / "crates" / digest_of([crate.model_dump() for crate in crates])[:32]
 
 
 def _lay_out_git_crates(context: BuildContext, crates: GitCrates, checkouts: Path, number: int) -> str:

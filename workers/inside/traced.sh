@@ -1,0 +1,34 @@
+# Shared by the wrappers of rustc and gfortran, which set real, tools and tracing. The other side is tracing/server.py.
+
+# Usage: traced LANGUAGE ARGUMENT... Sets `from_cache`.
+traced() {
+    local language=$1 call=$tracing/$BASHPID-$RANDOM$RANDOM answers answer= status=0
+    shift
+    if [[ -p $tracing/requests && ! $CCACHE_DISABLE && $real == @(/opt/wheelyard|/usr)/* ]] &&
+        { printf '%s\0' "$language" "$PWD" $(($# + 1)) "$real" "$@" && "$tools/env" -0; } >"$call.command" &&
+        "$tools/mkfifo" "$call.answer" && exec {answers}<>"$call.answer"; then
+        echo "find $call" >"$tracing/requests"
+        read -r -u "$answers" answer
+    fi
+    case $answer in
+    hit) [[ -s $call.stderr ]] && "$tools/cat" "$call.stderr" >&2 ;;
+    miss)
+        # cargo starts the next crate as soon as rustc reports the metadata, so pass the messages on at once.
+        LD_PRELOAD=$tracing/tracer.so WHEELYARD_TRACE=$call.trace "$real" "$@" 2>&1 >"$call.stdout" {answers}>&- |
+            "$tools/tee" "$call.stderr" >&2
+        local statuses=("${PIPESTATUS[@]}")
+        status=${statuses[0]}
+        if ((status == 0 && statuses[1] == 0)); then
+            echo "keep $call" >"$tracing/requests"
+            read -r -u "$answers" _
+        fi
+        ;;
+    *)
+        "$real" "$@"
+        return
+        ;;
+    esac
+    from_cache=$answer
+    [[ -s $call.stdout ]] && "$tools/cat" "$call.stdout"
+    return "$status"
+}

@@ -1,0 +1,1 @@
+"""The compiler cache of Rust and Fortran, which ccache does not support. It traces what each compile reads."""
