@@ -30,7 +30,7 @@ class Rows:
         for number in range(1, projects + 1):
             self._add(tables.ProjectRow, id=number, name=f"p{number}", source="pypi:demo==1.0", verify="none")
             self._add(tables.DistributionRow, name=f"p{number}", project_id=number)
-            named = dict.fromkeys(("repository", "repository_url", "title", "author", "branch", "commit"), "demo")
+            named = dict.fromkeys(("repository", "title", "author", "branch", "commit"), "demo")
             state = {"forge": "gitea", "from_fork": False, "is_open": True, "changed_at": self._then, "first_build": 1}
             self._add(tables.PullRow, project_id=number, number=1, **named | state)
 

@@ -91,6 +91,12 @@ def _find_with_recipe(session: Session, who: Principal, build_id: int) -> BuildR
             f"Build {build.id} is part of a wheelhouse, which has no recipe.",
             "Add the package as a project with that recipe, and build it. Wheelhouses then take its release.",
         )
+    if build.from_fork:
+        raise ConflictError(
+            "from-fork",
+            f"Build {build.id} ran a fork's code, which can make it suggest any change to the recipe.",
+            "If the project needs that change, edit the recipe by hand.",
+        )
     return build
 
 

@@ -83,7 +83,7 @@ def report(session: Session, pull: PullRow, outcome: Outcome | None = None) -> N
         return
     pull.reported = told
     status = CommitStatus(
-        **pull.model_dump(include={"forge", "repository", "repository_url", "commit"}),
+        **pull.model_dump(include={"forge", "repository", "commit"}),
         # A fork's branch can have the name of one of the project's.
         ref=forge.pull_ref(pull.number) if pull.from_fork else pull.branch,
         context=f"wheelyard/{project.name}",
@@ -105,7 +105,14 @@ def _send(call: DueCall) -> None:
         raise CallError("The project no longer has a `forge_token`.", final=True)
     with call.service.db.reading() as session:
         site_url = service_url(session, call.service.settings)
-    set_status(call.client, CommitStatus(**call.payload), source=call.project.source, token=token, site_url=site_url)
+    set_status(
+        call.client,
+        CommitStatus(**call.payload),
+        source=call.project.source,
+        token=token,
+        site_url=site_url,
+        forge_urls=call.service.settings.forge_urls,
+    )
 
 
 # A status that never arrives can block a merge, so it is tried for about a day.

@@ -47,7 +47,6 @@ class PullEvent(BaseModel, frozen=True):
     action: Action
     number: StrictInt = Field(ge=1, le=LARGEST_ID)
     repository: _Line = Field(min_length=1)
-    repository_url: _WebUrl
     title: _Line
     author: _Line
     url: _WebUrl
@@ -81,7 +80,6 @@ def _of_github_or_gitea(payload: object) -> dict[str, Any]:
         "action": _at(payload, "action"),
         "number": _at(pull, "number") or _at(payload, "number"),
         "repository": _at(payload, "repository", "full_name"),
-        "repository_url": _at(payload, "repository", "html_url"),
         "title": _at(pull, "title"),
         "author": _at(pull, "user", "login"),
         "url": _at(pull, "html_url"),
@@ -101,7 +99,6 @@ def _of_gitlab(payload: object) -> dict[str, Any]:
         "action": _at(pull, "action"),
         "number": _at(pull, "iid"),
         "repository": _at(payload, "project", "path_with_namespace"),
-        "repository_url": _at(payload, "project", "web_url"),
         "title": _at(pull, "title"),
         "author": _at(payload, "user", "username") if is_author else "",
         "url": _at(pull, "url"),

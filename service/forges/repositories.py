@@ -1,6 +1,7 @@
 """The forges, and where a project's repository is on one."""
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum, auto
 from urllib.parse import unquote
 
@@ -21,18 +22,17 @@ def is_source(source: str, repository: str) -> bool:
     return _before_path(source, repository) is not None
 
 
-def forge_root(source: str, repository: str, repository_url: str) -> str | None:
-    """Return the URL of the forge's home page. It is always on the source's host, so the token reaches no other."""
+def forge_root(source: str, repository: str, forge_urls: Iterable[str]) -> str | None:
+    """Return the URL of the forge's home page, which gets the token. No event chooses its scheme, host or port."""
     source = source.removeprefix("git+")
-    if not is_source(source, repository):
+    if (root := _before_path(source, repository)) is None:
         return None
+    # The root is what is checked, since unquoting a URL can change its host.
+    if root.startswith(("http://", "https://")) and host_of(f"{root}/") == host_of(source):
+        return root
     # An ssh URL tells neither the web server's port nor its path.
-    for url in (source, repository_url):
-        root = _before_path(url, repository) or ""
-        # The root is what is checked, since unquoting a URL can change its host.
-        if root.startswith(("http://", "https://")) and host_of(f"{root}/") == host_of(source):
-            return root
-    return f"https://{host_of(source)}"
+    listed = (url.rstrip("/") for url in forge_urls if host_of(url) == host_of(source))
+    return next(listed, f"https://{host_of(source)}")
 
 
 def _before_path(url: str, repository: str) -> str | None:

@@ -1,12 +1,13 @@
 """Sets a commit's status through each forge's API."""
 
 import json
+from collections.abc import Iterable
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel
 
-from wheelyard.core.addresses import host_of
+from wheelyard.core.addresses import hide_credentials, host_of
 from wheelyard.core.pull_records import CommitState
 from wheelyard.service.forges.repositories import Forge, forge_root
 from wheelyard.service.outbox.kinds import CallError
@@ -28,7 +29,6 @@ _STATES = {
 class CommitStatus(BaseModel, frozen=True):
     forge: Forge
     repository: str
-    repository_url: str
     commit: str
     # GitLab files a status under a ref.
     ref: str
@@ -39,8 +39,10 @@ class CommitStatus(BaseModel, frozen=True):
     page: str
 
 
-def set_status(client: httpx.Client, status: CommitStatus, *, source: str, token: str, site_url: str) -> None:
-    if (root := forge_root(source, status.repository, status.repository_url)) is None:
+def set_status(
+    client: httpx.Client, status: CommitStatus, *, source: str, token: str, site_url: str, forge_urls: Iterable[str]
+) -> None:
+    if (root := forge_root(source, status.repository, forge_urls)) is None:
         raise CallError(f"The project's source is no longer the repository {status.repository}.", final=True)
     body = {"target_url": site_url + status.page, "description": _shortened(status.description)}
     if status.forge is Forge.GITLAB:
@@ -50,6 +52,8 @@ def set_status(client: httpx.Client, status: CommitStatus, *, source: str, token
         api = f"{root}/api/v1" if status.forge is Forge.GITEA else _github_api(root)
         url = f"{api}/repos/{quote(status.repository)}/statuses/{status.commit}"
         body |= {"state": _STATES[status.state][0], "context": status.context}
+    is_over_ssh = not source.removeprefix("git+").startswith(("http://", "https://"))
+    if_elsewhere = f" If the forge is not at {hide_credentials(root)}, set WHEELYARD_FORGE_URLS." if is_over_ssh else ""
     try:
         post_json(client, url, json.dumps(body).encode(), {"Authorization": f"Bearer {token}"})
     except RefusedError as error:
@@ -58,8 +62,10 @@ def set_status(client: httpx.Client, status: CommitStatus, *, source: str, token
             return
         if error.status in (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN, httpx.codes.NOT_FOUND):
             hint = f"Check that the project's `forge_token` may set commit statuses in {status.repository}."
-            raise CallError(f"{error} {hint}", wait=error.wait) from None
+            raise CallError(f"{error} {hint}{if_elsewhere}", wait=error.wait) from None
         raise
+    except CallError as error:
+        raise CallError(f"{error}{if_elsewhere}") from None
 
 
 def _github_api(root: str) -> str:

@@ -4,10 +4,11 @@ from support.service import problem
 from wheelyard.core.errors import BuildFailedError
 
 
-def fail(site, recipe, **files):
+def fail(site, recipe, facts=None, **files):
     build_id, claim = site.queue(), site.claim()
     claim.keep_files(files)
     with claim.writing() as (_, build):
+        build.sqlmodel_update(facts or {})
         build.diagnosis = {"cause": "missing-tool", "subject": "<b>", "line": 1, "fix": "Add it.", "recipe": recipe}
     claim.finish(BuildFailedError("build-failed", "It failed.", "See the log."))
     return f"/api/v1/builds/{build_id}"
@@ -38,6 +39,20 @@ def test_a_fix_that_downloads_a_file_needs_a_service_wide_admin(site, server):
     assert server.requests == []
     assert site.admin.post(f"{path}/fix").status_code == 202
     assert hashlib.sha256(b"content").hexdigest() in site.admin.get("/api/v1/projects/demo").json()["recipe"]
+
+
+def test_what_a_forks_build_suggests_is_shown_and_never_applied(site, server):
+    facts = {"from_fork": True, "added": [{"name": "swig", "why": "The log asked for it."}]}
+    path = fail(site, f'[[downloads]]\nurl = "{server.url}/a"\nsha256 = ""\npath = "a"\n', facts)
+    for action in ("fix", "keep-added"):
+        assert problem(site.admin.post(f"{path}/{action}"), 409)["code"] == "from-fork"
+    assert server.requests == []
+    assert site.admin.get("/api/v1/projects/demo").json()["recipe"] is None
+    page = site.browser().get(path.removeprefix("/api/v1")).text
+    assert "[[downloads]]" in page
+    assert "cannot be applied here" in page
+    assert "Apply and retry" not in page
+    assert "Add to the recipe" not in page
 
 
 def test_every_failure_has_a_diagnosis_and_learned_memory_is_stored(site):

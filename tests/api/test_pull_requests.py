@@ -8,7 +8,7 @@ from sqlmodel import update
 
 from support.forges import FORGE_TOKEN, SETTINGS, deliver, pull_event, send_statuses
 from support.projects import make_wheel
-from support.service import problem
+from support.service import Site, problem
 from wheelyard.core.errors import BuildFailedError, CancelledError, InputError
 from wheelyard.service.database.tables import PullRow, now
 from wheelyard.service.forges.pull_events import read_pull_event
@@ -133,24 +133,39 @@ def test_other_repositories_and_projects_that_did_not_ask_are_ignored(site):
 
 
 @pytest.mark.parametrize(
-    ("source", "page", "root"),
+    ("source", "listed", "root"),
     [
-        ("git+https://h.test:3000/git/Team/demo.git/", "https://evil.test/team/demo", "https://h.test:3000/git"),
-        ("git@h.test:team/demo.git", "http://h.test:3000/team/demo", "http://h.test:3000"),
-        ("ssh://git@h.test:2222/team/demo", "https://evil.test/team/demo", "https://h.test"),
-        ("git@h.test:team/demo", "https://evil.test%2F@h.test/team/demo", "https://h.test"),
-        ("git@h.test:team/demo", "https://h.test/moved/elsewhere", "https://h.test"),
-        ("https://h.test/my-team/demo", "https://h.test/team/demo", None),
-        ("https://team/demo", "https://h.test/team/demo", None),
+        ("git+https://h.test:3000/git/Team/demo.git/", ["http://h.test/"], "https://h.test:3000/git"),
+        ("git@h.test:team/demo.git", ["https://other.test/", "http://h.test:3000/git/"], "http://h.test:3000/git"),
+        ("ssh://git@h.test:2222/team/demo", ["https://other.test/"], "https://h.test"),
+        ("https://h.test/my-team/demo", [], None),
+        ("https://team/demo", [], None),
     ],
 )
-def test_the_token_goes_only_to_the_sources_host(source, page, root):
-    assert forge_root(source, "team/demo", page) == root
+def test_the_token_goes_only_to_the_sources_host(source, listed, root):
+    assert forge_root(source, "team/demo", listed) == root
+
+
+@pytest.mark.parametrize(
+    ("listed", "root"),
+    [
+        ("", "https://git.example.test"),
+        ("https://a.test, http://git.example.test:3000", "http://git.example.test:3000"),
+    ],
+)
+def test_with_an_ssh_source_only_the_settings_choose_the_scheme_and_port(tmp_path, listed, root):
+    site = Site(tmp_path, forge_urls=listed)
+    site.add_project("demo", "git@git.example.test:team/demo.git", **SETTINGS)
+    event = pull_event("gitea", "opened", A, 0)
+    event["repository"]["html_url"] = "http://git.example.test:8080/pages/team/demo"
+    deliver(site, "gitea", event)
+    assert [str(each.url) for each in send_statuses(site, 404)] == [f"{root}/api/v1/repos/team/demo/statuses/{A}"]
+    assert f"not at {root}, set WHEELYARD_FORGE_URLS" in site.build(1)["calls"][0]["error"]
 
 
 @pytest.mark.parametrize("repository", ["3000/team/demo", "/h.test:3000/team/demo"])
 def test_a_repositorys_name_cannot_change_the_sources_scheme_or_port(repository):
-    assert forge_root("https://h.test:3000/team/demo", repository, f"http://h.test/{repository}") is None
+    assert forge_root("https://h.test:3000/team/demo", repository, []) is None
 
 
 _JSON = st.recursive(st.none() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=2), max_leaves=3)

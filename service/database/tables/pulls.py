@@ -14,9 +14,8 @@ class PullRow(SQLModel, table=True):
     project_id: int = Field(foreign_key="project.id")
     number: int
     forge: str
-    # The repository's path on the forge, and the URL of its web page.
+    # The repository's path on the forge.
     repository: str
-    repository_url: str
     title: str
     author: str
     url: str | None = None

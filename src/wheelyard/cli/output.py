@@ -101,7 +101,7 @@ def print_build(build: Build, server: str | None = None) -> None:
         print_problem(build.error, with_hint=not found or found.fix == build.error.hint)
     if found and build.error and (found.recipe or (found.error or "") not in build.error.message):
         print_diagnosis(found, "Add to the recipe:", indent="  ")
-    if server and found and "download-hosts" in (found.recipe or ""):
+    if server and found and not build.from_fork and "download-hosts" in (found.recipe or ""):
         typer.echo(f"  An admin of the whole service can allow that and retry at {server}/builds/{build.id}")
     if build.files:
         places = [file.url.removeprefix("file://") for file in build.files]
@@ -134,7 +134,7 @@ def _print_additions(build: Build, server: str | None) -> None:
     for addition in build.added:
         typer.echo(f"  {typer.style('added', fg='cyan')} " + _UNSAFE.sub("", f"{addition.name}: {addition.why}"))
     them = "it" if len(build.added) == 1 else "them"
-    if server:
+    if server and not build.from_fork:
         typer.echo(f"  An admin can make {them} part of the recipe at {server}/builds/{build.id}#added")
     elif lines := render_change(change_for_additions(build.added)):
         typer.echo(f"  To make {them} part of the recipe, add:\n{textwrap.indent(lines.strip(), ' ' * 4)}")

@@ -125,6 +125,7 @@ class Settings(BaseSettings):
     audit_days: float = Field(default=400, ge=1, le=36_500)
     keep_wheels: _Keep = Retention.parse("90d")
     keep_wheelhouses: _Keep = Retention.parse("90d")
+    forge_urls: Annotated[tuple[_WebPrefix, ...], NoDecode] = ()
     pull_index_days: float = Field(default=7, ge=0, le=3650)
     keep_logs: _Keep = Retention.parse("180d, 20GiB")
     keep_mirrors: _Keep = Retention.parse("30d, 50GiB")
@@ -200,6 +201,11 @@ class Settings(BaseSettings):
             return {prefix: [given] if isinstance(given, str) else given for prefix, given in json.loads(value).items()}
         pairs = _pairs_in(value)
         return {prefix: [mirror for each, mirror in pairs if each == prefix] for prefix, _ in pairs}
+
+    @field_validator("forge_urls", mode="before")
+    @classmethod
+    def _urls(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @field_validator("allowed_hosts", "host_names", mode="before")
     @classmethod
