@@ -28,16 +28,22 @@ class Auditwheel:
     def repair(
         self, wheel: Path, folder: Path, also_excluded: Iterable[str] = (), prepare: Callable[[], None] | None = None
     ) -> str:
-        """Unpack the repaired wheel into `folder`, and return its name. `prepare` runs in auditwheel's process."""
+        """Fill `folder` with the repaired wheel's files, and return its name. `prepare` runs in the fork."""
         env = {"SOURCE_DATE_EPOCH": str(self.epoch), "LD_LIBRARY_PATH": self.library_path or "/nowhere"}
         output = folder.with_suffix(".audited")
-        # Its zip is unpacked again at once, so it need not be compressed.
+
+        def before_main() -> None:
+            _leave_unpacked(folder)
+            if prepare:
+                prepare()
+
         command = ["repair", "-z", "0", "--plat", self.policy, "-w", str(output)]
         command += [*(f"--exclude={glob}" for glob in (*self.excluded, *also_excluded)), str(wheel)]
-        if status := in_a_fork("auditwheel.main", command, env, prepare):
+        if status := in_a_fork("auditwheel.main", command, env, before_main):
             in_a_fork("auditwheel.main", ["show", str(wheel)], env)  # the error of `repair` does not name the library
             sys.exit(status)
-        wheelzip.unpack(repaired := next(output.glob("*.whl")), folder)
+        if (repaired := next(output.glob("*.whl"))).stat().st_size:  # a version that has other functions
+            wheelzip.unpack(repaired, folder)
         return repaired.name
 
     def excludes(self, library: str) -> bool:
@@ -48,6 +54,18 @@ class Auditwheel:
         configured = importlib.import_module("auditwheel.lddtree").parse_ld_so_conf("/etc/ld.so.conf")
         folders = [*self.library_path.split(":"), *configured, "/lib", "/lib64", "/usr/lib", "/usr/lib64"]
         return [Path(folder) for folder in folders if folder]
+
+
+def _leave_unpacked(folder: Path) -> None:
+    """Make this process's auditwheel move its files to `folder`, and leave its wheel empty."""
+
+    def move(files: Path, wheel: Path, *_: object) -> None:
+        for file in wheelzip.files_in(files.rename(folder)):
+            wheelzip.set_usual_mode(file, file.stat().st_mode)
+        wheel.touch()
+
+    wheeltools: Any = importlib.import_module("auditwheel.wheeltools")
+    wheeltools.dir2zip, wheeltools.rewrite_record = move, lambda _: None  # we write another RECORD
 
 
 def load_auditwheel() -> None:

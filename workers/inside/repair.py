@@ -54,13 +54,15 @@ class LinuxRepair:
 
     def finish_all(self) -> None:
         surveys = []
+        kept = KeptStreams(**self.kept_streams) if self.kept_streams else None
         for wheel in sorted(Path(self.wheels).glob("*.whl")):
             labelled = relabelled(wheel, self.label, self.frameworks, self.epoch) if self.frameworks else wheel
-            facts = self._finish(labelled)
+            with Deflater(self.jobs, kept) as deflater:
+                facts = self._finish(labelled, deflater)
             surveys.append(facts | {"changes": [*wheelzip.lost_in_repacking(wheel), *facts.get("changes", ())]})
         Path(self.output, "survey.json").write_text(json.dumps(surveys))
 
-    def _finish(self, wheel: Path) -> dict[str, Any]:
+    def _finish(self, wheel: Path, deflater: Deflater) -> dict[str, Any]:
         scratch = Path(tempfile.mkdtemp())
         folder, name, own, packages = scratch / "built", wheel.name, set(), []
         facts: dict[str, Any] = {}
@@ -74,6 +76,8 @@ class LinuxRepair:
             name = retag.true_name(wheel.name, binaries, self.python_tag, self.abi)
             name, facts = relink(wheel, folder, name, auditwheel, is_ignored, scratch, self.frameworks)
             binaries = list(filterfalse(is_ignored, survey.binaries_in(folder)))
+            if not self.strip:
+                deflater.start(binaries)
             packages = add_licences(folder, wheelzip.dist_info(folder), binaries, self.prefixes)
             for package in packages:
                 print("Added the licence of {name} {version}: {licence}".format_map(package))
@@ -84,17 +88,12 @@ class LinuxRepair:
             facts.setdefault("changes", []).append(change)
         of_builder = filterfalse(is_ignored, survey.binaries_in(folder, "x86_64") if MACHINE != "x86_64" else ())
         facts["foreign_binaries"] = [survey.describe_foreign(folder, binary) for binary in of_builder]
-        with self._deflater() as deflater:
-            deflater.start(binaries)
-            described = survey.describe_binaries(folder, binaries)
-            finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag, deflater=deflater)
+        described = survey.describe_binaries(folder, binaries)
+        finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag, deflater=deflater)
         print(f"Wrote {finished.name}")
         bundled = [str(binary.relative_to(folder)) for binary in binaries if binary.name not in own]
         names = {"filename": finished.name, "built_as": wheel.name, "bundled": bundled, "packages": packages}
         return names | facts | {"binaries": described} | survey.describe_files(folder)
-
-    def _deflater(self) -> Deflater:
-        return Deflater(self.jobs, KeptStreams(**self.kept_streams) if self.kept_streams else None)
 
     def _is_ignored(self, folder: Path, file: Path) -> bool:
         member = re.sub(r"^[^/]+\.data/(?:pure|plat)lib/", "", str(file.relative_to(folder)))

@@ -36,7 +36,11 @@ def unpack(wheel: Path, folder: Path) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             with archive.open(member) as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target, CHUNK)
-            path.chmod(0o755 if (member.external_attr >> 16) & 0o111 else 0o644)
+            set_usual_mode(path, member.external_attr >> 16)
+
+
+def set_usual_mode(path: Path, mode: int) -> None:
+    path.chmod(0o755 if mode & 0o111 else 0o644)
 
 
 def lost_in_repacking(wheel: Path) -> Iterator[Change]:

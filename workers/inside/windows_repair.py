@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelyard.workers.inside import retag, survey, wheelzip
+from wheelyard.workers.inside.deflating import Deflater
 from wheelyard.workers.inside.forks import in_a_fork
 from wheelyard.workers.inside.licences import add_licences
 from wheelyard.workers.inside.portable_executables import WITH_PYTHON, Executable, executables_among, executables_in
@@ -24,7 +25,7 @@ _BUILD_FOLDERS = ("/project", "/tmp")
 
 @dataclass(frozen=True)
 class WindowsRepair(LinuxRepair):
-    def _finish(self, wheel: Path) -> dict[str, Any]:
+    def _finish(self, wheel: Path, deflater: Deflater) -> dict[str, Any]:
         scratch = Path(tempfile.mkdtemp(prefix="repair-"))
         folder, name = scratch / "built", wheel.name
         wheelzip.unpack(wheel, folder)
@@ -40,8 +41,7 @@ class WindowsRepair(LinuxRepair):
         packages = add_licences(folder, wheelzip.dist_info(folder), [each.path for each in executables], self.prefixes)
         for package in packages:
             print("Added the licence of {name} {version}: {licence}".format_map(package))
-        with self._deflater() as deflater:
-            finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag, deflater=deflater)
+        finished = wheelzip.pack(folder, name, Path(self.output), self.epoch, self.build_tag, deflater=deflater)
         print(f"Wrote {finished.name}")
         built = {each.path.relative_to(scratch / "built") for each in own}
         bundled = [str(path) for each in executables if (path := each.path.relative_to(folder)) not in built]
