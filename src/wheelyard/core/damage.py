@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from wheelyard.core.errors import ServiceError, list_choices
+from wheelyard.core.tree_listing import TreeListing
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,6 +20,10 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 # Linux takes file times from a clock that advances at least this often.
 _TICK_SECONDS = 0.01
+# After this long, another write gets a later ctime on any file system.
+_SETTLED_NS = 3 * 10**9
+_MOST_LISTINGS = 64
+_listings: dict[Path, TreeListing] = {}
 
 
 class DamagedError(ServiceError):
@@ -95,11 +100,19 @@ def fingerprint(status: os.stat_result) -> str:
 
 def tree_fingerprint(root: Path) -> str:
     """Return a digest that changes with any write below `root`. Folders' own times are left out."""
+    if (known := _listings.get(root)) and known.still_holds(root):
+        return known.fingerprint
+    started_ns, statuses = time.time_ns(), dict(statuses_below(root))
     lines = [
         name if stat.S_ISDIR(status.st_mode) else f"{name}\0{status.st_size} {status.st_ctime_ns}"
-        for name, status in statuses_below(root)
+        for name, status in statuses.items()
     ]
-    return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()
+    fingerprint = hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()
+    if all(status.st_ctime_ns < started_ns - _SETTLED_NS for status in statuses.values()):
+        _listings[root] = TreeListing.of(statuses, fingerprint)
+        for oldest in list(_listings)[:-_MOST_LISTINGS]:
+            _listings.pop(oldest, None)
+    return fingerprint
 
 
 def statuses_below(root: Path) -> Iterator[tuple[str, os.stat_result]]:
