@@ -12,8 +12,8 @@ test: .venv/installed  ## Every test but the long ones
 test-quick: .venv/installed  ## The quick tests, none of which runs a build
 	$(BIN)/pytest -n 2 --dist worksteal -m "not sandbox and not slow and not long" $(ARGS)
 
-test-long: .venv/installed  ## What is too slow for CI
-	$(BIN)/pytest -n 2 --dist worksteal -m long $(ARGS)
+test-long: .venv/installed  ## What is too slow for CI; it resumes, and ARGS takes --afresh, --any-commit and --minutes=N
+	$(BIN)/pytest -p support.resuming -n 2 --dist worksteal -m long $(ARGS)
 
 test-real: .venv/installed  ## Every real project, quick or long
 	$(BIN)/pytest -m sandbox tests/builds/test_real_projects.py tests/builds/test_real_downloads.py $(ARGS)
