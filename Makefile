@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: up test test-quick test-long test-real test-faults test-compose test-engines test-postgres fuzz lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular benchmark-wheelhouse
 
-up: .venv/installed  ## Run the whole service; the first start builds an example
+up: .venv/runnable  ## Run the whole service; the first start builds an example
 	@exec $(BIN)/wheelyard up --example $(ARGS)
 
 test: .venv/installed  ## Every test but the long ones
@@ -59,13 +59,18 @@ lint: .venv/installed
 lock: .venv/installed  ## Pin the Python dependencies again; ARGS=--upgrade moves them on
 	$(BIN)/uv pip compile $(COMPILE) pyproject.toml -o requirements/runtime.txt
 	$(BIN)/uv pip compile $(COMPILE) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
+	$(BIN)/uv pip compile $(COMPILE) --group editable -c requirements/dev.txt -o requirements/editable.txt
 	$(BIN)/uv pip compile $(COMPILE) --group peers -o requirements/peers.txt
 
 COMPILE = --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate $(ARGS)
 
+.venv/runnable: requirements/runtime.txt requirements/editable.txt pyproject.toml
+	@$(PYTHON) scripts/make_venv.py .venv --only-to-run
+	@touch $@
+
 .venv/installed: requirements/dev.txt pyproject.toml
 	@$(PYTHON) scripts/make_venv.py .venv
-	@touch $@
+	@touch $@ .venv/runnable
 
 .venv/peers/installed: requirements/peers.txt | .venv/installed
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/peers

@@ -53,7 +53,7 @@ class Peer:
         return unpack(self._downloads.path(self._lock.source.sha256), target)
 
     def add_pythons(self, pythons: Sequence[str]) -> str:
-        """From our images, which must be there. Returns their identifiers."""
+        """From our images. Returns their identifiers."""
         images = [default_builder_image(Target(python)) for python in pythons]
         for python in pythons:
             self._download(python, "virtualenv", *self._tested_with, *(pin.name for pin in self._lock.requirements))
@@ -119,6 +119,9 @@ class Peer:
         subprocess.run(["docker", "rmi", self.tag], check=True, capture_output=True)
 
     def _add_what_it_expects(self, others: Sequence[Image] = ()) -> None:
+        sandbox = WorkerResources(load_settings(sandbox="docker")).sandbox
+        for image in (self._image, *others):
+            sandbox.prepare(image, Progress(say), whole=True)
         homes = {image.tag: image.python.parents[1] for image in others if image.tag != self._image.tag}
         copies = "\n".join(f"COPY --from={tag} {home} {home}" for tag, home in homes.items())
         pythons = " ".join(f"{home}/bin/python" for home in (self._image.python.parents[1], *homes.values()))

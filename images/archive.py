@@ -86,10 +86,10 @@ _LAYER_TAR = TypeAdapter(_LayerTar)
 
 
 class ImageArchive(Archive):
-    def __init__(self, image: Image, layers: Sequence[StoredLayer]) -> None:
+    def __init__(self, image: Image, layers: Sequence[StoredLayer], tag: str | None = None) -> None:
         variables = [f"PATH={image.path}", "LANG=C.UTF-8"]
         super().__init__(
-            image.tag, {"Env": variables, "Cmd": ["/bin/bash"], "Labels": {IMAGE_LABEL: image.kind}}, layers
+            tag or image.tag, {"Env": variables, "Cmd": ["/bin/bash"], "Labels": {IMAGE_LABEL: image.kind}}, layers
         )
 
 

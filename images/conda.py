@@ -15,6 +15,9 @@ from wheelyard.core.platforms import NATIVE, PlatformSpec
 from wheelyard.images.layers import Package
 from wheelyard.images.repodata_checks import checked_repodata
 
+# Where `install` leaves the unpacked packages, in its scratch folder.
+UNPACKED = "unpacked"
+
 
 @dataclass(frozen=True)
 class UnpackedPackage:
@@ -128,7 +131,7 @@ def install(
         rattler.install(
             records,
             folder,
-            cache_dir=scratch / "unpacked",
+            cache_dir=scratch / UNPACKED,
             platform=rattler.Subdir(platform.conda_subdir),
             execute_link_scripts=False,
             show_progress=False,

@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -26,6 +27,9 @@ from wheelyard.images.layers import (
 from wheelyard.images.shipped import was_shipped
 
 _PARALLEL_DOWNLOADS = 4
+# Even on few cores: a layer spends much of its time waiting for the network or the disk.
+_LEAST_PARALLEL_LAYERS = 4
+_PARALLEL_REMOVALS = 8
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,11 @@ class LayerStore:
     def layers(self, layers: Sequence[Layer], progress: Progress, *, glance: bool = False) -> list[StoredLayer]:
         if self.has_all(layers):
             return [self._layer(layer, progress, glance) for layer in layers]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(with_this_watch(lambda layer: self._layer(layer, progress)), layers))
+        largest_first = sorted(layers, key=_size_of, reverse=True)
+        with ThreadPoolExecutor(max(os.cpu_count() or 0, _LEAST_PARALLEL_LAYERS)) as pool:
+            made = pool.map(with_this_watch(lambda layer: self._layer(layer, progress)), largest_first)
+            stored = dict(zip(largest_first, made, strict=True))
+        return [stored[layer] for layer in layers]
 
     def has_all(self, layers: Sequence[Layer]) -> bool:
         return all((self._root / _name_of(layer)).is_dir() for layer in layers)
@@ -89,7 +96,7 @@ class LayerStore:
             from wheelyard.images.assembly import ASSEMBLIES
 
             started = time.monotonic()
-            megabytes = sum(package.size for package in layer.packages) / 1e6
+            megabytes = _size_of(layer) / 1e6
             progress.say(f"Assembling the layer {layer.name}: {len(layer.packages)} packages, {megabytes:.0f} MB")
             archives = self.download(layer, progress)
             if layer.role is LayerRole.WINE:
@@ -98,6 +105,7 @@ class LayerStore:
             else:
                 unpacked = conda.install(archives, folder, layer.prefix, scratch, platform_of_layer(layer.role))
             ASSEMBLIES[layer.assembly].tailor(layer, folder, unpacked)
+            _remove_unpacked(scratch / conda.UNPACKED)
             progress.say(f"The layer {layer.name} is ready ({time.monotonic() - started:.0f} s)")
 
         return StoredLayer(self._keep(_name_of(layer), unpack, progress, glance), layer.prefix)
@@ -108,15 +116,18 @@ class LayerStore:
         channel_url = conda.channel_url(self._channel)
 
         def download(package: Package) -> Path:
-            if package.size > 10e6 and package.sha256 not in self._downloader.store:
-                progress.say(f"  downloading {package.name} {package.version} ({package.size / 1e6:.0f} MB)")
             url = f"{channel_url}{package.subdir}/{package.filename}"
             if layer.role is LayerRole.WINE:
                 url = debian.DebianMirror(self._debian_mirror, self._downloader).url_of(package)
             # A forged lock could name any file in the download cache, and this layer's programs run on the host.
             # So a package that we never shipped must come from the channel, even if the cache has its hash.
             doubtful = layer.role in RUN_ON_THE_HOST and not was_shipped(layer.role, package)
-            return self._downloader.store.path(self._downloader.fetch(url, package.sha256, progress, doubtful=doubtful))
+            # Several layers have the same package, and are assembled at the same time.
+            with progress.exclusive(self._root / f"download-{package.sha256[:16]}.lock", package.filename):
+                if package.size > 10e6 and package.sha256 not in self._downloader.store:
+                    progress.say(f"  downloading {package.name} {package.version} ({package.size / 1e6:.0f} MB)")
+                sha256 = self._downloader.fetch(url, package.sha256, progress, doubtful=doubtful)
+            return self._downloader.store.path(sha256)
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
             return dict(zip(layer.packages, pool.map(with_this_watch(download), layer.packages), strict=True))
@@ -127,6 +138,23 @@ class LayerStore:
             fill(folder, folder.parent)
 
         return kept_folder(self._root / name, f"the layer {name}", make, FILE_TIME, progress, glance=glance)
+
+
+def _remove_unpacked(folder: Path) -> None:
+    """Remove the packages that a layer's files are hard links into.
+
+    That changes the files' ctimes. If it came after their fingerprint, the layer's first use would hash them again.
+    """
+    packages = sorted(folder.glob("*"))
+    shares = filter(None, (packages[start::_PARALLEL_REMOVALS] for start in range(_PARALLEL_REMOVALS)))
+    # Each removal may wait for the disk. What these cannot remove goes with the scratch folder.
+    with suppress(FileNotFoundError), ExitStack() as running:
+        for share in shares:
+            running.enter_context(subprocess.Popen(["rm", "-rf", "--", *share], stderr=subprocess.DEVNULL))
+
+
+def _size_of(layer: Layer) -> int:
+    return sum(package.size for package in layer.packages)
 
 
 def _name_of(layer: Layer) -> str:

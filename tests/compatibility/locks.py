@@ -14,6 +14,11 @@ from pathlib import Path
 import docker
 
 from support.commands import ROOT
+from wheelyard.core.progress import Progress
+from wheelyard.core.settings import Settings
+from wheelyard.images.layers import Image
+from wheelyard.workers.lock.model import LockFile
+from wheelyard.workers.runtime.resources import WorkerResources
 
 LOCKS = ROOT / "tests/locks"
 OWN_IMAGE = "wheelyard-test/own-image:stored-lock"
@@ -72,6 +77,10 @@ def own_image(wheelyard):
     outcome = wheelyard.run("rebuild", _LOCK_OF_OWN_IMAGE, "--out", "for-the-image", sandbox="docker")
     assert outcome.code == 0, outcome.log
     with closing(docker.from_env(environment=wheelyard.environment())) as client:
+        if client.info()["Driver"] == "fuse-overlayfs":  # there a build loads only a hollow image
+            layers = LockFile.model_validate_json(_LOCK_OF_OWN_IMAGE.read_bytes()).inputs.toolchain
+            sandbox = WorkerResources(Settings(data=wheelyard.data, sandbox="docker")).sandbox
+            sandbox.prepare(Image("builder", layers), Progress(print), whole=True)
         image = client.images.get("wheelyard/builder:cp312-cp312-b4e7855d76e8e0be")
         image.tag(*OWN_IMAGE.split(":"))
         try:

@@ -40,7 +40,7 @@ def stand_in(tmp_path, client):
     if not (base := os.environ.get("STAND_IN")):
         tools = PackageSolver(context.settings, context.progress).standalone_layer(Plan(), ["openssh", "redis-server"])
         image = default_builder_image(Target("3.12"), added=[tools])
-        context.runner.prepare(image)
+        context.resources.sandbox.prepare(image, context.progress, whole=True)
         base = image.tag
     trusted = "".join(map(ssl.DER_cert_to_PEM_cert, context.resources.downloader.trust.get_ca_certs(True)))
     dockerfile = f"FROM {base}\nCOPY ca.pem /\nENV SSL_CERT_FILE=/ca.pem PIP_CERT=/ca.pem"

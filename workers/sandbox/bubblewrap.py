@@ -66,7 +66,7 @@ class BubblewrapSandbox:
             "Build on a machine with Docker, or remove `image` from the recipe.",
         )
 
-    def prepare(self, image: Image, progress: Progress) -> None:
+    def prepare(self, image: Image, progress: Progress, *, whole: bool = False) -> None:
         self._layers.assemble(image, progress, glance=True)
         if self._checked:
             return

@@ -21,7 +21,8 @@ from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import digest_of, write_atomically
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
-from wheelyard.images.layers import Image, Layer, LayerRole, OwnImage
+from wheelyard.images.hollow import hollow_tag, mounted_layers
+from wheelyard.images.layers import Image, OwnImage
 from wheelyard.images.skeleton import account_files, loader_configuration
 from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox import trial
@@ -106,11 +107,11 @@ class DockerSandbox:
     def own_image(self, name: str, progress: Progress) -> OwnImage:
         return self._images.pin(name, progress)
 
-    def prepare(self, image: Image, progress: Progress) -> None:
+    def prepare(self, image: Image, progress: Progress, *, whole: bool = False) -> None:
         if image.base:
             self._layers.layers(image.layers, progress)
         else:
-            self._images.provide(image, progress)
+            self._images.provide(image, progress, hollow=not whole and self._runs_hollow(image))
 
     def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
         progress.check()
@@ -273,7 +274,8 @@ class DockerSandbox:
 
     def _create_for(self, job: Job, progress: Progress) -> str:
         base = job.image.base
-        layers = self._layers.layers(job.image.layers if base else self._layers_to_mount(job), progress)
+        hollow = not base and self._runs_hollow(job.image)
+        layers = self._layers.layers(job.image.layers if base else mounted_layers(job.image) * hollow, progress)
         mounts = [*(Mount(layer.folder, str(layer.prefix)) for layer in layers), *job.mounts]
         options, files = dict(self._gpu_options or {}) if job.gpu else {}, {}
         if job.network:
@@ -288,7 +290,7 @@ class DockerSandbox:
             # With uid 0, tar would try to restore owners, and fail.
             job = replace(job, env={"TAR_OPTIONS": "--no-same-owner --no-same-permissions", **job.env})
         by_target = {mount.target: mount for mount in (*mounts, *self._in_etc(files))}
-        image = (base and base.id_in_engine) or job.image.tag
+        image = (base and base.id_in_engine) or (hollow_tag(job.image) if hollow else job.image.tag)
         place = {"hostname": job.hostname, "working_dir": job.workdir}
         return self._create(image, job.argv, by_target.values(), job.user, job.limits, job.owner, options, **place)
 
@@ -341,12 +343,11 @@ class DockerSandbox:
                 write_atomically(path, text)
             yield Mount(path, f"/etc/{name}")
 
-    def _layers_to_mount(self, job: Job) -> list[Layer]:
-        """Return the layers to bind-mount from our own folders, because reading them through fuse-overlayfs is slow."""
-        if self._traits.storage_driver != "fuse-overlayfs" or not self._layers.has_all(job.image.layers):
-            return []
-        # The system layer stays in the image, because the engine adds files to its /sbin.
-        return [layer for layer in job.image.layers if layer.role is not LayerRole.SYSTEM]
+    def _runs_hollow(self, image: Image) -> bool:
+        """Say whether to bind-mount the layers from our own folders, as reading through fuse-overlayfs is slow."""
+        if self._traits.storage_driver != "fuse-overlayfs":
+            return False
+        return self._layers.has_all(image.layers) or not self._images.has(image.tag)
 
     def _path_on_engine(self, path: Path) -> str:
         """Return `path` as the engine's host sees it, which differs when the worker itself runs in a container."""

@@ -4,7 +4,7 @@ import json
 import tarfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from wheelyard.core.files import CHUNK, write_atomically
 from wheelyard.core.progress import Progress
 from wheelyard.core.usage import use
 from wheelyard.images.archive import IMAGE_LABEL, Archive, ImageArchive
+from wheelyard.images.hollow import hollow_archive, hollow_tag
 from wheelyard.images.layers import FILE_TIME, Image, OwnImage
 from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox.docker_api import ENGINE_ERRORS, engine_errors
@@ -48,16 +49,18 @@ class EngineImages:
             return bool(self.api.inspect_image(name))
         return False
 
-    def provide(self, image: Image, progress: Progress) -> None:
-        """Assemble and load one of our images, unless the engine has it."""
-        if not use(record := self.layers.use_record(image.tag)):
+    def provide(self, image: Image, progress: Progress, *, hollow: bool = False) -> None:
+        """Assemble and load one of our images, unless the engine has it. A hollow one also needs its layers here."""
+        tag = hollow_tag(image) if hollow else image.tag
+        if not use(record := self.layers.use_record(tag)):
             write_atomically(record, "")
-        if self.has(image.tag):
+        if self.has(tag) and (not hollow or self.layers.has_all(image.layers)):
             return
         layers = self.layers.assemble(image, progress)
         with self.layers.exclusive(image, progress):
-            if not self.has(image.tag):
-                self.load(ImageArchive(image, layers), progress)
+            if not self.has(tag):
+                with hollow_archive(image, layers) if hollow else nullcontext(ImageArchive(image, layers)) as archive:
+                    self.load(archive, progress)
 
     def load(self, archive: Archive, progress: Progress) -> None:
         started = time.monotonic()

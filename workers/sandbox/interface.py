@@ -102,8 +102,8 @@ class Sandbox(Protocol):
     def own_image(self, name: str, progress: Progress) -> OwnImage:
         """Pin an image that a recipe names."""
 
-    def prepare(self, image: Image, progress: Progress) -> None:
-        """Make the image ready to run, assembling it if need be."""
+    def prepare(self, image: Image, progress: Progress, *, whole: bool = False) -> None:
+        """Make the image ready to run, assembling it if need be. With `whole`, an engine can also run it without us."""
 
     def run(self, job: Job, output: Callable[[bytes], None], progress: Progress) -> Exit:
         """Run `job`, passing its output to `output`. No process of the job outlives this call."""

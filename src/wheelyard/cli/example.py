@@ -1,15 +1,14 @@
 """The example build that `wheelyard up --example` queues on the first start."""
 
 import shutil
-import sys
 from importlib import resources
 from typing import Self
 
 import typer
 
+from wheelyard.cli.early_images import example_python
 from wheelyard.cli.output import print_build
 from wheelyard.core.records import StepName, StepStatus
-from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS
 from wheelyard.service.access.principals import Principal, Role
 from wheelyard.service.builds import requests, views
 from wheelyard.service.context import Service
@@ -34,9 +33,9 @@ class Example:
             if folder.exists() or list_projects(session, _FIRST_START, NamePage(limit=1))[0]:
                 return None
             shutil.copytree(str(resources.files("wheelyard") / "examples" / _NAME), folder)
-            add_project(session, NewProject(name=_NAME, source=str(folder), pythons=[_example_python()]))
+            add_project(session, NewProject(name=_NAME, source=str(folder), pythons=[example_python()]))
             [row] = requests.queue_builds(
-                session, _FIRST_START, requests.BuildRequest(project=_NAME, python=_example_python())
+                session, _FIRST_START, requests.BuildRequest(project=_NAME, python=example_python())
             )
         service.broker.wake()
         return cls(service, row.id, address)
@@ -58,9 +57,3 @@ class Example:
             print_build(build)
             typer.echo(f"Artifacts:   {self._address}/artifacts")
         return build.status.ended
-
-
-def _example_python() -> str:
-    """Return the running Python's version if it is supported, so that the printed pip command works for the user."""
-    version = "{}.{}".format(*sys.version_info)
-    return version if version in PYTHONS else DEFAULT_PYTHON

@@ -48,7 +48,7 @@ def build_images(
     for target in wanted:
         builder = default_builder_image(target)
         for image in (builder, bare_image(builder, target.spec)):
-            sandbox.prepare(image, Progress(print_log_line))
+            sandbox.prepare(image, Progress(print_log_line), whole=True)
             typer.echo(image.tag)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -20,13 +21,16 @@ def up(
     example: Annotated[bool, typer.Option("--example", help="On the first start, build an example project.")] = False,
 ) -> None:
     """Run the API, the dashboard, Redis and a worker, and restart any of them that exits."""
-    from wheelyard.cli.supervisor import Supervisor
+    from wheelyard.cli.early_images import assembling_example_images
     from wheelyard.core.settings import load_settings
 
     settings = load_settings(host=host, port=port)
     start_logging(settings.log_format)
     _listen(settings.host, settings.port).close()
-    Supervisor(settings).run(with_example=example)
+    with assembling_example_images(settings) if example else nullcontext():
+        from wheelyard.cli.supervisor import Supervisor  # slow to load
+
+        Supervisor(settings).run(with_example=example)
 
 
 def serve(host: Host = None, port: Port = None) -> None:

@@ -119,10 +119,14 @@ def remove_tree(root: Path) -> None:
 
 def normalise_tree(root: Path, mtime: int) -> None:
     """Set every file's time to `mtime`, and its mode to 644 or 755 regardless of the umask."""
-    for path in (root, *walk(root)):
-        mode = path.lstat().st_mode
-        if not stat.S_ISLNK(mode):
-            path.chmod(0o755 if stat.S_ISDIR(mode) or mode & 0o100 else 0o644)
+    pending = [str(root)]  # a layer has thousands of files, and pathlib would take most of the time
+    while pending:
+        mode = os.lstat(path := pending.pop()).st_mode
+        wanted = 0o755 if stat.S_ISDIR(mode) or mode & 0o100 else 0o644
+        if not stat.S_ISLNK(mode) and stat.S_IMODE(mode) != wanted:
+            os.chmod(path, wanted)  # noqa: PTH101
+        if stat.S_ISDIR(mode):
+            pending += (f"{path}/{name}" for name in os.listdir(path))  # noqa: PTH208
         os.utime(path, (mtime, mtime), follow_symlinks=False)
 
 

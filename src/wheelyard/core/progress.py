@@ -86,7 +86,7 @@ class Progress:
                 lock.acquire(timeout=1)
             except Timeout:
                 if not announced:
-                    self.say(f"Waiting for another build, which is preparing {subject}")
+                    self.say(f"Waiting for {subject}, which is already being prepared")
                 announced = True
         try:
             yield
