@@ -99,11 +99,13 @@ class LayerStore:
             megabytes = _size_of(layer) / 1e6
             progress.say(f"Assembling the layer {layer.name}: {len(layer.packages)} packages, {megabytes:.0f} MB")
             archives = self.download(layer, progress)
+            progress.check()
             if layer.role is LayerRole.WINE:
                 debian.unpack(archives.values(), folder)
                 unpacked = []
             else:
                 unpacked = conda.install(archives, folder, layer.prefix, scratch, platform_of_layer(layer.role))
+            progress.check()
             ASSEMBLIES[layer.assembly].tailor(layer, folder, unpacked)
             _remove_unpacked(scratch / conda.UNPACKED)
             progress.say(f"The layer {layer.name} is ready ({time.monotonic() - started:.0f} s)")

@@ -8,7 +8,7 @@ from contextlib import closing
 import docker
 import pytest
 
-from support.commands import wait_for
+from support.commands import PATIENCE_SECONDS, wait_for
 from support.projects import scripted_project, write
 from wheelyard.cli.early_images import assembling_example_images, example_python
 from wheelyard.core import kept_folders
@@ -93,11 +93,12 @@ def test_the_examples_images_are_assembled_with_no_service(first_start):
 
 @pytest.mark.sandbox
 @pytest.mark.long
-def test_a_stop_ends_the_assembling_and_leaves_no_half_layer(first_start):
+def test_a_stop_ends_the_assembling_and_leaves_no_half_layer(first_start, monkeypatch):
+    monkeypatch.setattr("wheelyard.cli.early_images._STOP_SECONDS", PATIENCE_SECONDS)
     with assembling_example_images(first_start):
         wait_for(lambda: list(first_start.cache.glob("layers/.staged-*")))
     assert not list(first_start.cache.glob("layers/.staged-*"))
-    assert not list(first_start.cache.glob("layers/builder-*/"))
+    assert not list(first_start.cache.glob("layers/compiler-*/"))
 
 
 def test_a_later_start_assembles_nothing(tmp_path, monkeypatch):
