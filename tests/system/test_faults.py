@@ -144,7 +144,8 @@ def test_running_out_of_memory_is_named_and_the_worker_goes_on(cluster, tmp_path
     cluster.add_project(scripted_project(tmp_path / "a", "hoard = b'x' * (600 << 20)"))
     cluster.add_project(scripted_project(tmp_path / "b"), "modest")
     assert cluster.ended(cluster.queue(), "failed")["error"]["code"] == "out-of-memory"
-    assert (cluster.ended(cluster.queue("modest"))["attempt"], cluster.containers()) == (1, [])
+    assert cluster.ended(cluster.queue("modest"))["attempt"] == 1
+    wait_for(lambda: cluster.containers() == [])
 
 
 @pytest.mark.docker
