@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from benchmarks import arm, building, downloading, flooding, frameworks, serving, starting
+from benchmarks import arm, building, downloading, flooding, frameworks, matrix, serving, starting
 from benchmarks.chart import draw_chart
 from benchmarks.measuring import Row, say
 from benchmarks.ours import ROOT
@@ -16,6 +16,7 @@ CASES = (
     building.small,
     building.lightgbm,
     building.lightgbm_pythons,
+    matrix.matrix,
     building.identical,
     serving.index,
     starting.first_start,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from support.projects import C_MODULE, commit, write
+from wheelyard.workers.inside.configure_memo import RESTORED
 
 
 @dataclass(frozen=True)
@@ -189,9 +190,13 @@ def _compiled_one_file_at_most(outcome):
     return use["hits"] > 0 and use["misses"] <= 1
 
 
+def _restored_the_configure_run_too(outcome):
+    return _compiled_one_file_at_most(outcome) and RESTORED in outcome.log
+
+
 BUILD_SYSTEMS = {
     "setuptools": BuildSystem(_setuptools, _compiled_one_file_at_most),
-    "scikit-build-core": BuildSystem(_scikit_build_core, _compiled_one_file_at_most),
-    "cmake-recipe": BuildSystem(_cmake_recipe, _compiled_one_file_at_most),
-    "meson": BuildSystem(_meson, _compiled_one_file_at_most),
+    "scikit-build-core": BuildSystem(_scikit_build_core, _restored_the_configure_run_too),
+    "cmake-recipe": BuildSystem(_cmake_recipe, _restored_the_configure_run_too),
+    "meson": BuildSystem(_meson, _restored_the_configure_run_too),
 }

@@ -12,7 +12,7 @@ for argument; do
         ;;
     esac
 done
-"$real" -C "$cache" "$@"
+configure cmake "$real" -C "$cache" "$@"
 status=$?
 note_time configure cmake
 # Keep the logs of the first run, which is the top project's, unless a later run fails.

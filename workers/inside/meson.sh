@@ -5,7 +5,11 @@ if [[ $launcher && $1 == setup ]] && read -r first <"$real" && [[ $first == '#!'
     read -r -a start <<<"${first#??}"
     start+=("$launcher")
 fi
-"${start[@]}" "$real" "$@"
+if [[ $1 == setup ]]; then
+    configure meson "${start[@]}" "$real" "$@"
+else
+    "$real" "$@"
+fi
 status=$?
 [[ $1 == @(setup|configure) ]] && note_time configure meson
 for folder in . "$@"; do

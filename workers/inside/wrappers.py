@@ -80,14 +80,14 @@ class Wrappers:
             )
             # scikit-build-core looks here before it looks at PATH.
             values = {"real": real, "cache": str(cache), "output": self.output}
-            env["CMAKE_EXECUTABLE"] = str(self._write(_BIN / "cmake", "keep_logs.sh cmake.sh", values))
+            env["CMAKE_EXECUTABLE"] = str(self._write(_BIN / "cmake", "keep_logs.sh configure.sh cmake.sh", values))
         if (WRAPS_CCACHE_WITHOUT_A_CACHE or CACHE_FUNCTION.exists()) and (real := shutil.which("ccache", path=path)):
             self._write(_BIN / "ccache", "ccache.sh", {"real": real})
         if real := shutil.which("meson", path=path):
             is_proxied = env.get("https_proxy") == "http://{}:{}".format(*ADDRESS)
             launcher = str(Path(__file__).with_name("any_python") / "run_meson.py") if is_proxied else ""
             values = {"real": real, "launcher": launcher, "output": self.output}
-            self._write(_BIN / "meson", "keep_logs.sh meson.sh", values)
+            self._write(_BIN / "meson", "keep_logs.sh configure.sh meson.sh", values)
         env["PATH"] = f"{_BIN}{os.pathsep}{path}"
 
     def _wrap_nvcc(self, real: str) -> None:

@@ -1,31 +1,25 @@
 """A project's compiler cache: where it is, what must match for a hit, and how other machines get it."""
 
-import os
-import re
 import secrets
-import stat
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 
+from wheelyard import __version__
 from wheelyard.core.errors import BuildFailedError, ServiceError
-from wheelyard.core.files import atomic_file, digest_of, walk_folders
+from wheelyard.core.files import atomic_file, digest_of
 from wheelyard.core.usage import use
 from wheelyard.images.layers import Image, LayerRole
+from wheelyard.images.store import StoredLayer
 from wheelyard.storage.project_folders import COMPILER_CACHES, compiler_cache_name
 from wheelyard.workers.inside.caching import CACHE, PACK, PACKS
 from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.folders import output_files
 from wheelyard.workers.sandbox.interface import Mount
+from wheelyard.workers.sidecars.header_layout import SourceHeaders, headers_in, requirement_headers
 
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def", ".gch")
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
-_PROBE = re.compile(rb"__has_include(?:_next)?\s*\(\s*[<\"](?:[^>\"\n]{0,200}/)?([^>\"/\n]{1,100})")
-_LARGEST_SOURCE = 16 << 20
 _DEFLATED_SHARE = 0.05
 
 
@@ -56,16 +50,19 @@ class CompilerCache:
         with suppress(ServiceError):  # the build can do without the cache
             self._download(packs)
         stored = self._context.resources.layers.layers(image.layers, self._context.progress)
-        given = frozenset().union(*(_headers_in(each) for each in (*installed, *(layer.folder for layer in stored))))
+        given = frozenset().union(*(headers_in(each) for each in (*installed, *(layer.folder for layer in stored))))
+        headers = SourceHeaders(tree)
+        rivals, moved = headers.rivals(None if image.base else given), headers.moved(self._folder / "headers.jsonl")
         toolchain = [layer.digest for layer in image.layers if layer.kind is not LayerRole.PYTHON]
         # nvcc's host compiler gets its flags from the wrappers, where ccache does not see them.
         flags = [plan.cflags, plan.cxxflags, self._lock.revision]
         arguments: dict[str, object] = {
             "program": f"{image.layer(LayerRole.TOOLS).prefix}/bin/ccache",
             "toolchain": digest_of([toolchain, image.base.id if image.base else None, flags]),
-            "layout": digest_of(
-                [sorted(_rival_headers(tree, None if image.base else given)), *map(_requirement_headers, installed)]
-            ),
+            "layout": digest_of([rivals, *map(requirement_headers, installed), *moved]),
+            "source": digest_of(self._lock.hashed_inputs()["source"]),
+            **self._python_arguments(headers, image, stored, installed),
+            "configure_inputs": self._configure_inputs(),
             "size": self._context.settings.compiler_cache_size - self.deflated_size,
             "packing": self._storage is not None,
         }
@@ -88,6 +85,31 @@ class CompilerCache:
                 if (room := room - entry.size) < 0:
                     self._storage.delete(entry.key)
 
+    def _python_arguments(
+        self, headers: SourceHeaders, image: Image, stored: Sequence[StoredLayer], installed: Sequence[Path]
+    ) -> dict[str, str]:
+        python = image.layer(LayerRole.PYTHON).prefix
+        found = [
+            (layer, each)
+            for layer in stored
+            if layer.prefix == python
+            for each in layer.folder.glob("include/python3*")
+        ]
+        # The headers in a user's image are unknown, so any of Python's could have a rival.
+        if image.base or len(found) != 1:
+            return {"python_headers": "", "python_rivals": ""}
+        [(own, folder)] = found
+        others = [*installed, *(layer.folder for layer in stored if layer is not own)]
+        rivals = headers.python_rivals(folder, others)
+        return {"python_headers": f"{python}/include/{folder.name}", "python_rivals": digest_of(rivals)}
+
+    def _configure_inputs(self) -> str | None:
+        """A release always starts clean, and a build that may download has inputs that nothing here can see."""
+        if self._lock.release or self._lock.recipe.may_download:
+            return None
+        inputs = {name: value for name, value in self._lock.hashed_inputs().items() if name not in ("source", "sdist")}
+        return digest_of([inputs, __version__])
+
     def _download(self, packs: Path) -> None:
         for entry in self._storage.entries(f"{COMPILER_CACHES}/{self._name}") if self._storage else ():
             name = entry.key.rpartition("/")[2]
@@ -96,40 +118,3 @@ class CompilerCache:
                     file.writelines(self._storage.read(entry.key))
                 self._imported.append(name)
                 self._context.progress.check()
-
-
-def _files_in(root: Path) -> Iterator[tuple[str, str]]:
-    for folder, subfolders, names in walk_folders(root):
-        subfolders[:] = [name for name in subfolders if name not in (".git", "__pycache__")]
-        yield from ((folder, name) for name in names)
-
-
-@lru_cache(maxsize=64)
-def _headers_in(folder: Path) -> frozenset[str]:
-    """Return the names of a folder's headers. Caching is safe: the folder is named for a digest of its contents."""
-    return frozenset(name for parent, name in _files_in(folder) if name.endswith(_HEADERS) or "/include" in parent)
-
-
-@lru_cache(maxsize=64)
-def _requirement_headers(environment: Path) -> str:
-    """Return a digest of the paths of the requirements' headers, which is the same for every Python."""
-    paths = (f"{parent}/{name}" for parent, name in _files_in(environment) if name in _headers_in(environment))
-    return digest_of(sorted(re.sub(r"python[0-9.]+t?/", "", os.path.relpath(path, environment)) for path in paths))
-
-
-def _rival_headers(tree: Path, given: frozenset[str] | None) -> Iterable[str]:
-    """List the source's headers that could shadow another header, or that code tests with __has_include.
-
-    ccache checks the headers that a file read last time, so it would not notice that one of these is new.
-    """
-    files = list(_files_in(tree))
-    headers = [(folder, name) for folder, name in files if name.endswith(_HEADERS) or (given and name in given)]
-    counts, probed = Counter(name for _, name in headers), set[str]()
-    for folder, name in files:
-        if name.endswith((*_HEADERS, *_SOURCES)):
-            status = (path := Path(folder, name)).lstat()
-            content = path.read_bytes() if stat.S_ISREG(status.st_mode) and status.st_size < _LARGEST_SOURCE else b""
-            probed.update(map(os.fsdecode, _PROBE.findall(content)) if b"__has_include" in content else ())
-    rivals = [each for each in headers if given is None or counts[each[1]] > 1 or each[1] in given]
-    rivals += [each for each in files if each[1] in probed]
-    return (os.path.relpath(Path(folder, name), tree) for folder, name in rivals)

@@ -1,0 +1,104 @@
+"""What ccache cannot see of a build's headers: those that could take another's place, and those that have moved."""
+
+import json
+import os
+import re
+import stat
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from wheelyard.core.files import digest_of, walk_folders
+
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def", ".gch")
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
+_PROBE = re.compile(rb"__has_include(?:_next)?\s*\(\s*[<\"](?:[^>\"\n]{0,200}/)?([^>\"/\n]{1,100})")
+_LARGEST_SOURCE = 16 << 20
+
+
+class SourceHeaders:
+    def __init__(self, tree: Path) -> None:
+        self._tree = tree
+        self._files = list(_files_in(tree))
+        # The names that code tests with __has_include.
+        self._probed = set[str]()
+        for folder, name in self._files:
+            if name.endswith((*_HEADERS, *_SOURCES)):
+                status = (path := Path(folder, name)).lstat()
+                is_source = stat.S_ISREG(status.st_mode) and status.st_size < _LARGEST_SOURCE
+                if is_source and b"__has_include" in (content := path.read_bytes()):
+                    self._probed.update(map(os.fsdecode, _PROBE.findall(content)))
+
+    def rivals(self, given: frozenset[str] | None) -> list[str]:
+        """List the headers that could shadow another header, or that code tests with __has_include.
+
+        ccache checks the headers that a file read last time, so it would not notice that one of these is new.
+        """
+        headers = [each for each in self._files if each[1].endswith(_HEADERS) or (given and each[1] in given)]
+        counts = Counter(name for _, name in headers)
+        rivals = [each for each in headers if given is None or counts[each[1]] > 1 or each[1] in given]
+        rivals += [each for each in self._files if each[1] in self._probed]
+        return sorted(os.path.relpath(Path(folder, name), self._tree) for folder, name in rivals)
+
+    def moved(self, record: Path) -> list[str]:
+        """List the headers that are not where `record` first saw their name, and add the new names to it.
+
+        ccache names an object after its headers' contents. Their paths reach it too, in __FILE__ and debug information.
+        """
+        places, first = defaultdict[str, list[str]](list), dict[str, list[str]]()
+        for folder, name in sorted(each for each in self._files if each[1].endswith(_HEADERS)):
+            places[name].append(folder.removeprefix(str(self._tree)))
+        with record.open("a+", errors="replace") as file:
+
+            def read() -> None:
+                file.seek(0)
+                for line in file:
+                    with suppress(ValueError, TypeError):  # a killed build may leave half a line
+                        first.update(json.loads(line) | first)
+
+            read()
+            if new := {name: folders for name, folders in places.items() if name not in first}:
+                file.write(f"\n{json.dumps(new)}\n")
+                read()  # another build may have been first
+        return [f"{folder}/{name}" for name in places if places[name] != first.get(name) for folder in places[name]]
+
+    def python_rivals(self, python_headers: Path, others: Iterable[Path]) -> list[str]:
+        """List the Python's headers that could shadow one of the source or of `others`, or that code tests for."""
+        ends = {_end(*each) for each in self._files}.union(*map(_header_ends, others))
+        ends |= {end.partition("/")[2] for end in ends}
+        own = (
+            name if parent == str(python_headers) else _end(parent, name) for parent, name in _files_in(python_headers)
+        )
+        return sorted(end for end in own if end in ends or end.rpartition("/")[2] in self._probed)
+
+
+@lru_cache(maxsize=64)
+def headers_in(folder: Path) -> frozenset[str]:
+    """Return the names of a folder's headers. Caching is safe: the folder is named for a digest of its contents."""
+    return frozenset(end.partition("/")[2] for end in _header_ends(folder))
+
+
+@lru_cache(maxsize=64)
+def requirement_headers(environment: Path) -> str:
+    """Return a digest of the paths of the requirements' headers, which is the same for every Python."""
+    paths = (f"{parent}/{name}" for parent, name in _files_in(environment) if name in headers_in(environment))
+    return digest_of(sorted(re.sub(r"python[0-9.]+t?/", "", os.path.relpath(path, environment)) for path in paths))
+
+
+@lru_cache(maxsize=64)
+def _header_ends(folder: Path) -> frozenset[str]:
+    files = _files_in(folder)
+    return frozenset(_end(parent, name) for parent, name in files if name.endswith(_HEADERS) or "/include" in parent)
+
+
+def _end(folder: str, name: str) -> str:
+    """Return the last two parts of a path."""
+    return f"{folder.rpartition('/')[2]}/{name}"
+
+
+def _files_in(root: Path) -> Iterator[tuple[str, str]]:
+    for folder, subfolders, names in walk_folders(root):
+        subfolders[:] = [name for name in subfolders if name not in (".git", "__pycache__")]
+        yield from ((folder, name) for name in names)
