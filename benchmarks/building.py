@@ -29,10 +29,10 @@ _SOURCES = {
     # Its files take from 0.1 to 56 s, whatever their size. This one's time is the median.
     "lightgbm": "src/treelearner/gradient_discretizer.cpp",
 }
-# ujson's wheel has no Python file, so its build script stands in.
+# ujson's wheel has no Python file, only its type stubs.
 _PYTHON_FILES = {
     "markupsafe": "src/markupsafe/__init__.py",
-    "ujson": "setup.py",
+    "ujson": "ujson-stubs/__init__.pyi",
     "msgpack": "msgpack/__init__.py",
     "kiwisolver": "py/kiwisolver/__init__.py",
 }

@@ -219,7 +219,10 @@ def test_setuptools_compiles_an_extension_s_files_at_the_same_time(wheelyard, tm
 def test_a_backend_that_asks_for_something_new_gets_it(wheelyard, tmp_path, server):
     server.add_wheel("helper", "1")
     script = "import importlib.util; files['found.txt'] = str(bool(importlib.util.find_spec('helper')))"
+    write(tmp_path / "demo", {"notes.txt": "First"})
     wheelyard.build(scripted_project(tmp_path / "demo", script), python_index=server.index)
+    edited = wheelyard.build(write(tmp_path / "demo", {"notes.txt": "Second"}), python_index=server.index)
+    assert "backend needs what it did last time: no file that it read has changed" in edited.log
 
     outcome = wheelyard.build(scripted_project(tmp_path / "demo", script, asks=["helper"]), python_index=server.index)
 

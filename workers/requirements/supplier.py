@@ -31,6 +31,7 @@ from wheelyard.workers.lock.model import (
     source_identity,
 )
 from wheelyard.workers.requirements import environments
+from wheelyard.workers.requirements.answer_inputs import AnswerInputs, ReadWatch
 from wheelyard.workers.requirements.guessing import Guess
 from wheelyard.workers.requirements.pinning import Pinner
 from wheelyard.workers.requirements.resolver import Resolver, parse_requirement
@@ -44,6 +45,7 @@ from wheelyard.workers.toolchains.interface import SourceToPin
 
 _NAME = TypeAdapter(str)
 _REQUIREMENTS = TypeAdapter(list[str])
+_INPUTS = TypeAdapter(AnswerInputs)
 _PINS = TypeAdapter(tuple[Pin, ...])
 
 
@@ -136,14 +138,21 @@ class RequirementSupplier:
             return replace(planned, dependencies=next(filter(None, found), Dependencies()))
 
     def for_building(
-        self, planned: PlannedSource, system: BuildSystem, guess_scope: object = None, *, may_guess: bool = False
+        self,
+        planned: PlannedSource,
+        system: BuildSystem,
+        guess_scope: object = None,
+        *,
+        may_guess: bool = False,
+        tree: Path | None = None,
     ) -> tuple[tuple[Pin, ...], Guess | None]:
         """Resolve what the project declares, and what its backend asks for once it runs.
 
         With `may_guess`, reuse the backend's answer from the last build that had the same `guess_scope`. The
-        returned guess must then be confirmed.
+        returned guess must then be confirmed. There is no guess if the backend read only files that are the same in
+        `tree`, an untouched copy of the source.
         """
-        pins, guess = self._declared_and_asked(planned, system, guess_scope, may_guess)
+        pins, guess = self._declared_and_asked(planned, system, guess_scope, may_guess, tree)
         twins = (self._wheel_with_target_headers(pin, planned.requirements) for pin in pins)
         return (*pins, *(filter(None, twins) if self._native is not self else ())), guess
 
@@ -186,7 +195,7 @@ class RequirementSupplier:
         )
 
     def _declared_and_asked(
-        self, planned: PlannedSource, system: BuildSystem, guess_scope: object, may_guess: bool
+        self, planned: PlannedSource, system: BuildSystem, guess_scope: object, may_guess: bool, pristine: Path | None
     ) -> tuple[tuple[Pin, ...], Guess | None]:
         plan, resolve, setup = planned.plan, self._native.resolve, self._builder.setup
         pins = resolve(self._declared(planned, system))
@@ -199,11 +208,15 @@ class RequirementSupplier:
         last = answer.with_stem(
             self._pinner.key([_name_of(planned), guess_scope, plan_identity(plan), system.backend], pins)
         )
+        last_inputs = last.with_stem(f"inputs-{last.stem}")
 
         def ask(context: BuildContext, environment: Environment) -> list[str]:
             # Use a separate tree: the files that the hook leaves behind must not reach the wheel.
             with prepared_tree(context, setup.image, planned) as tree:
+                watch = ReadWatch(tree) if pristine else None
                 asked = Builder(context, setup).ask_backend(tree, planned, system, environment)
+                if watch and (inputs := watch.inputs_of(asked)):
+                    write_sealed(last_inputs, _INPUTS, inputs)
             for path in (answer, last):
                 write_sealed(path, _REQUIREMENTS, asked)
             return asked
@@ -213,6 +226,11 @@ class RequirementSupplier:
 
         if use(answer) and (asked := read_sealed(answer, _REQUIREMENTS)) is not None:
             return with_answer(asked), None
+        known = read_sealed(last_inputs, _INPUTS) if may_guess and pristine and use(last_inputs) else None
+        if pristine and known and known.holds_for(pristine):
+            message = f"{system.backend} needs what it did last time: no file that it read has changed"
+            self._context.progress.say(message)
+            return with_answer(known.asked), None
         if may_guess and use(last) and (guessed := read_sealed(last, _REQUIREMENTS)) is not None:
             environment = self.environment(pins)
             self._context.progress.say(f"Assuming that {system.backend} needs what it did last time, and checking")

@@ -49,8 +49,12 @@ def resolve_lock(run: BuildRun, source: CheckedSource, *, may_guess: bool = Fals
     # Releases guess only from releases: what a branch asked for must never run with a release's compiler cache.
     guess_scope = (run.request.project, source.fetched.is_release)
     planned = checked.supplier.with_dependencies(checked.planned)
+    # A release asks its backend every time, and so does a build that has inputs outside its tree.
+    always_asks = source.fetched.is_release or planned.sdist or planned.plan.may_download
+    tree = None if always_asks else source.fetched.tree.path
     pins, guess = retry_network_errors(
-        context, lambda _: checked.supplier.for_building(planned, checked.system, guess_scope, may_guess=may_guess)
+        context,
+        lambda _: checked.supplier.for_building(planned, checked.system, guess_scope, may_guess=may_guess, tree=tree),
     )
     context.failure.lock = lock = source.lock_with(pins, planned.dependencies)
     recorder.note(lock_digest=lock.digest)
