@@ -30,6 +30,7 @@ def attempt(action):
 status = dict(line.split(":", 1) for line in open("/proc/self/status"))
 files["seen.json"] = json.dumps({{
     "connect": attempt(lambda: str(socket.create_connection(("127.0.0.1", {port}), 3))),
+    "localhost": socket.gethostbyname("localhost"),
     "interfaces": [name for _, name in socket.if_nameindex()],
     "environments": [attempt(lambda: open(path).read()) for path in glob.glob("/proc/[0-9]*/environ")],
     "data": attempt(lambda: open({secret!r}).read()),
@@ -64,6 +65,7 @@ def test_build_code_sees_nothing_of_the_worker(wheelyard, tmp_path, each_sandbox
     assert "-secret" not in report
     assert "WHEELYARD_" not in report
     assert seen["connect"] == "ConnectionRefusedError"
+    assert seen["localhost"] == "127.0.0.1"
     assert seen["data"] == "FileNotFoundError"
     assert seen["docker"] == []
     assert "eth0" not in seen["interfaces"]

@@ -23,7 +23,7 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
 from wheelyard.images.hollow import hollow_tag, mounted_layers
 from wheelyard.images.layers import Image, OwnImage
-from wheelyard.images.skeleton import account_files, loader_configuration
+from wheelyard.images.skeleton import HOSTS, account_files, loader_configuration
 from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox import trial
 from wheelyard.workers.sandbox.docker_api import ENGINE_ERRORS, ENGINE_HINT, connect, engine_errors
@@ -278,8 +278,11 @@ class DockerSandbox:
         layers = self._layers.layers(job.image.layers if base else mounted_layers(job.image) * hollow, progress)
         mounts = [*(Mount(layer.folder, str(layer.prefix)) for layer in layers), *job.mounts]
         options, files = dict(self._gpu_options or {}) if job.gpu else {}, {}
+        is_unplugged = not job.network and self._traits.can_skip_network_setup
         if job.network:
             options["NetworkMode"] = self._settings.docker_network
+        elif is_unplugged:
+            files["hosts"] = HOSTS
         if job.aside and not self._traits.is_rootless:  # systemd often withholds the CPU controller from users
             options["CpuShares"] = _BACKGROUND_CPU_SHARES
         if job.gpu and not base:
@@ -291,7 +294,7 @@ class DockerSandbox:
             job = replace(job, env={"TAR_OPTIONS": "--no-same-owner --no-same-permissions", **job.env})
         by_target = {mount.target: mount for mount in (*mounts, *self._in_etc(files))}
         image = (base and base.id_in_engine) or (hollow_tag(job.image) if hollow else job.image.tag)
-        place = {"hostname": job.hostname, "working_dir": job.workdir}
+        place = {"hostname": job.hostname, "working_dir": job.workdir, "network_disabled": is_unplugged}
         return self._create(image, job.argv, by_target.values(), job.user, job.limits, job.owner, options, **place)
 
     def _create(

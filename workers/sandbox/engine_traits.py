@@ -29,6 +29,9 @@ class EngineTraits:
         self.has_containerd_store = "io.containerd.snapshotter" in str(info.get("DriverStatus"))
         self.has_nvidia_runtime = "nvidia" in (info.get("Runtimes") or {})
         self.reports_oom_events = not self._is_podman
+        # Even for the network "none", Docker's setup takes half of a container's start. Without it a container still
+        # has a network namespace of its own, with only loopback, but no /etc/hosts.
+        self.can_skip_network_setup = not self._is_podman
 
     @property
     def description(self) -> str:
