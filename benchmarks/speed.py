@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from benchmarks import arm, building, downloading, flooding, frameworks, matrix, serving, starting
+from benchmarks import arm, building, downloading, flooding, frameworks, matrix, serving, starting, throughput
 from benchmarks.chart import draw_chart
 from benchmarks.measuring import Row, say
 from benchmarks.ours import ROOT
@@ -21,6 +21,7 @@ CASES = (
     serving.index,
     starting.first_start,
     starting.make_up,
+    throughput.throughput,
     flooding.log,
     flooding.memory,
     downloading.download,
