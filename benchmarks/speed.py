@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from benchmarks import arm, building, downloading, flooding, frameworks, matrix, serving, starting, throughput
+from benchmarks import arm, building, downloading, flooding, frameworks, matrix, rust, serving, starting, throughput
 from benchmarks.chart import draw_chart
 from benchmarks.measuring import Row, say
 from benchmarks.ours import ROOT
@@ -17,6 +17,7 @@ CASES = (
     building.lightgbm,
     building.lightgbm_pythons,
     matrix.matrix,
+    rust.maturin,
     building.identical,
     serving.index,
     starting.first_start,

@@ -28,11 +28,11 @@ ROUNDS = """
 DAMAGE = 'for file in /cache/?/?/*T; do printf X 1<>"$file"; done'
 
 
-def rounds(wheelyard, folder, package, code, command, compared, changes):
+def rounds(wheelyard, folder, package, code, command, compared, changes, *options):
     project = scripted_project(folder, ROUNDS, recipe=f"packages = [{package!r}]")
     write(project / "code", code)
     (project / "plan.json").write_text(json.dumps({"command": command, "compared": compared, "changes": changes}))
-    outcome = wheelyard.build(project)
+    outcome = wheelyard.build(project, *options)
     return json.loads(outcome.member("seen")), outcome
 
 
@@ -133,10 +133,13 @@ def check(seen, expected):
     assert seen["warm"]["digests"] == seen["clean"]["digests"] == seen["damaged"]["digests"] != []
 
 
-def test_a_crate_is_compiled_again_exactly_when_something_that_it_read_has_changed(wheelyard, tmp_path):
+@pytest.mark.parametrize("platform", ["linux_x86_64", "linux_aarch64"])
+def test_a_crate_is_compiled_again_exactly_when_something_that_it_read_has_changed(wheelyard, tmp_path, platform):
     changes = {name: change for name, (change, *_) in RUST_ROUNDS.items()}
     command = "cargo run --release --quiet --offline"
-    seen, outcome = rounds(wheelyard, tmp_path / "app", "rust", CRATES, command, "release/deps/*", changes)
+    seen, outcome = rounds(
+        wheelyard, tmp_path / "app", "rust", CRATES, command, "**/release/deps/*", changes, "--platform", platform
+    )
     check(seen, RUST_ROUNDS)
     assert outcome.build["compiler_cache"]["misses"] >= sum(len(each["compiled"]) for each in seen.values())
     assert "The compiler cache cannot keep app: a macro read the clock" in outcome.log
@@ -156,3 +159,32 @@ def test_a_fortran_file_is_compiled_again_exactly_when_something_that_it_read_ha
     check(seen, FORTRAN_ROUNDS)
     misses = sum(len(each["compiled"]) for each in seen.values())
     assert outcome.build["compiler_cache"] == {"hits": len(ALL_FILES) * (len(seen) - 1) - misses, "misses": misses}
+
+
+LIBRARY = {
+    "pyproject.toml": '[build-system]\nrequires = ["setuptools", "setuptools-rust"]',
+    "setup.py": """
+        from setuptools import setup
+        from setuptools_rust import RustBin
+        setup(name="demo", version="1", rust_extensions=[RustBin("app")], packages=[], has_ext_modules=lambda: True)
+    """,
+    "Cargo.toml": manifest("app", '[dependencies]\nplain = { path = "plain" }'),
+    "src/main.rs": 'fn main() { println!("{}", plain::get()); }',
+    "plain/Cargo.toml": manifest("plain"),
+    "plain/src/lib.rs": "pub fn get() -> i32 { 1 }",
+}
+
+
+def test_another_python_gets_the_same_crates_and_the_same_wheel_as_with_no_cache(wheelyard, tmp_path):
+    project = write(tmp_path / "app", LIBRARY)
+    assert wheelyard.build(project, "--python", "3.13").build["compiler_cache"] == {"hits": 0, "misses": 2}
+    warm, clean = wheelyard.build(project), wheelyard.build(project, "--no-cache", data="clean")
+    assert warm.build["compiler_cache"] == {"hits": 1, "misses": 1}
+    assert warm.sha256 == clean.sha256
+
+
+def test_the_size_limit_covers_crates(wheelyard, tmp_path):
+    outcome = wheelyard.build(write(tmp_path / "app", LIBRARY), compiler_cache_size="100KB")
+    assert outcome.build["compiler_cache"]["misses"] == 2
+    assert sum(path.stat().st_size for path in tmp_path.glob("data/compiler-caches/*/files/?/?/*T")) < 100_000
+    assert any(tmp_path.glob("data/compiler-caches/*/files/?/?"))

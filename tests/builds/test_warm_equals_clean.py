@@ -21,8 +21,9 @@ def warm_build(wheelyard, folder, account):
 
 
 @pytest.mark.parametrize("name", BUILD_SYSTEMS)
-def test_the_warm_wheel_equals_the_clean_one_after_each_random_change(wheelyard, tmp_path, name):
+def test_the_warm_wheel_equals_the_clean_one_after_each_random_change(wheelyard, server, tmp_path, name):
     system, random = BUILD_SYSTEMS[name], Random(f"{os.environ.get('CHANGES_SEED', '0')} {name}")
+    system.prepare(wheelyard, server)
     project = ChangingProject(tmp_path / "demo", system, random)
     first = wheelyard.build(project.folder, "--ref", "main", jobs=2)
     assert first.code == 0, first.log

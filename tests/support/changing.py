@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
+from support.changing_languages import cargo_files, fortran_cmake_files, fortran_meson_files, serve_a_crate
 from support.projects import C_MODULE, commit, write
 from wheelyard.workers.inside.configure_memo import RESTORED
 
@@ -29,6 +30,8 @@ class BuildSystem:
     files: Callable[[State], dict[str, str]]
     # Whether a build, given as its Outcome, took from the cache all that an edit of one source file leaves usable.
     has_reused: Callable[[object], bool]
+    # Given the `wheelyard` and `server` fixtures.
+    prepare: Callable[[object, object], None] = lambda *_: None
 
 
 def _without_a_part(state, random):
@@ -194,9 +197,28 @@ def _restored_the_configure_run_too(outcome):
     return _compiled_one_file_at_most(outcome) and RESTORED in outcome.log
 
 
+def _compiled_it_and_its_user_at_most(outcome):
+    use = outcome.build["compiler_cache"]
+    return use["hits"] > 0 and use["misses"] <= 2
+
+
+def _with_backend(files, requirement, backend):
+    return lambda state: files(state) | pyproject(requirement, backend)
+
+
 BUILD_SYSTEMS = {
     "setuptools": BuildSystem(_setuptools, _compiled_one_file_at_most),
     "scikit-build-core": BuildSystem(_scikit_build_core, _restored_the_configure_run_too),
     "cmake-recipe": BuildSystem(_cmake_recipe, _restored_the_configure_run_too),
     "meson": BuildSystem(_meson, _restored_the_configure_run_too),
+    "cargo": BuildSystem(
+        _with_backend(cargo_files, "maturin", "maturin"), _compiled_it_and_its_user_at_most, serve_a_crate
+    ),
+    "fortran-cmake": BuildSystem(
+        _with_backend(fortran_cmake_files, "scikit-build-core", "scikit_build_core.build"),
+        _compiled_it_and_its_user_at_most,
+    ),
+    "fortran-meson": BuildSystem(
+        _with_backend(fortran_meson_files, "meson-python", "mesonpy"), _compiled_it_and_its_user_at_most
+    ),
 }

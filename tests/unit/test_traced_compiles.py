@@ -85,6 +85,14 @@ def test_a_key_has_every_variable_but_those_that_vary_by_themselves():
     assert key() == key(SOURCE_DATE_EPOCH="2", CARGO_MAKEFLAGS="-j9") != key(ANYTHING="")
 
 
+@pytest.mark.parametrize("word", ["-", "/dev/stdin", "incremental=/project/target", "-Ctarget-cpu=native"])
+def test_some_arguments_rule_out_the_cache_even_from_a_file(tree, word):
+    write(tree, {"plain": "lib.rs\n", "listed.txt": f"lib.rs\n{word}\n"})
+    assert Rustc(str(tree), ["rustc", "@plain"], {}).is_cacheable
+    assert not Rustc(str(tree), ["rustc", word], {}).is_cacheable
+    assert not Rustc(str(tree), ["rustc", "@listed.txt"], {}).is_cacheable
+
+
 words = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8)
 
 

@@ -18,7 +18,8 @@ _VARYING_VARIABLES = re.compile(
     "CMAKE_BUILD_PARALLEL_LEVEL|MAX_JOBS|NPY_NUM_BUILD_JOBS|CARGO_BUILD_JOBS|NUM_JOBS|OMP_NUM_THREADS"
 )
 _ARTIFACT = re.compile(rb'^\{(?:"\$message_type":"artifact",)?"artifact":(".*?"),"emit"', re.MULTILINE)
-_PIPE = re.compile(r"^-$|/dev/stdin|/dev/fd/|/proc/self/fd/")
+# These depend on a pipe, on the state that the last compile left, or on the machine's processor.
+_UNREPEATABLE = re.compile(r"^-$|/dev/stdin|/dev/fd/|/proc/self/fd/|incremental=|target[-_]cpu=native")
 _CLOCK_MACRO = re.compile(rb"__(?:DATE|TIME|TIMESTAMP)__")
 
 
@@ -33,13 +34,19 @@ class Command:
         parts = [toolchain, self.folder, self.argv, [(name, self.env[name]) for name in names]]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
+    @cached_property
+    def _words(self) -> list[str]:
+        """The arguments, with those in an @file, which cargo and Ninja write when there are too many."""
+        files = (Path(self.folder, word[1:]) for word in self.argv if word.startswith("@"))
+        return [*self.argv, *(word for file in files for word in os.fsdecode(file.read_bytes()).split())]
+
     @property
     def subject(self) -> str:
         return self.env.get("CARGO_CRATE_NAME") or next(iter(self.promised_outputs(b"")), self.argv[-1])
 
     @property
     def is_cacheable(self) -> bool:
-        return not any(map(_PIPE.search, self.argv)) and "LD_PRELOAD" not in self.env
+        return not any(map(_UNREPEATABLE.search, self._words)) and "LD_PRELOAD" not in self.env
 
     @property
     def is_counted(self) -> bool:
@@ -59,17 +66,6 @@ class Command:
 
 
 class Rustc(Command):
-    @cached_property
-    def _words(self) -> list[str]:
-        """The arguments, with those that cargo moves to a file when there are too many."""
-        files = (Path(self.folder, word[1:]) for word in self.argv if word.startswith("@"))
-        return [*self.argv, *(line for file in files for line in file.read_text().splitlines())]
-
-    @property
-    def is_cacheable(self) -> bool:
-        # An incremental compile depends on the state that the last one left.
-        return super().is_cacheable and not any(word == "-" or "incremental=" in word for word in self._words)
-
     @property
     def is_counted(self) -> bool:
         return "CARGO_CRATE_NAME" in self.env

@@ -1,7 +1,7 @@
 """What a compile can learn about a path. A stored result is used only while each of its facts still holds."""
 
 # A `Path` would tidy the paths that a compiler asked for, and make each hit slower.
-# ruff: noqa: PTH110, PTH115, PTH116, PTH208
+# ruff: noqa: PTH110, PTH115, PTH116
 
 import hashlib
 import os
@@ -50,7 +50,8 @@ class FileSystem:
                 case Question.PRESENCE_AND_TIME:
                     return f"{_presence(subject)} {os.stat(subject).st_mtime_ns}"
                 case Question.LISTING:
-                    return hashlib.sha256(b"/".join(sorted(os.listdir(os.fsencode(subject))))).hexdigest()
+                    entries = sorted((each.name, each.is_dir(), each.is_symlink()) for each in os.scandir(subject))
+                    return hashlib.sha256(ascii(entries).encode()).hexdigest()
                 case Question.DESTINATION:
                     return f"{_presence(subject)} {os.path.realpath(subject, strict=True)}"
         except (FileNotFoundError, NotADirectoryError):

@@ -21,7 +21,7 @@ _STARTING, _START_FAILED, _STARTED = "s", "f", "x"
 # Read-only, and covered by the toolchain's digest. That leaves out the Pythons.
 _TOOLCHAIN = re.compile(r"/(opt/wheelyard/(?![^/]*python)|(usr|bin|lib|lib64|etc)(/|$))")
 # Devices, and the wrappers' own records.
-_IRRELEVANT = re.compile(r"/(dev|proc|sys|out)(/|$)|/tmp/wheelyard/(notes$|ccache|tracing/)")
+_IRRELEVANT = re.compile(r"/(dev(?!/shm/)|proc|sys)(/|$)|/out/timings$|/tmp/wheelyard/(notes$|ccache|tracing/)")
 # A locked crate is read-only, and this file in it has the hash of its archive.
 _LOCKED_CRATE, _CHECKSUM_FILE = re.compile(r"/crates/[^/]+/"), ".cargo-checksum.json"
 
