@@ -8,3 +8,5 @@ NAMES_INDIRECT_LIBRARY_FOLDERS = True
 # Binaries outside site-packages get their bundled libraries in the environment's lib folder.
 BUNDLES_OUTSIDE_SITE_PACKAGES = True
 WRAPS_RUSTC = True
+# CMake prefers this name of gfortran.
+WRAPS_F95 = True

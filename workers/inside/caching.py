@@ -105,7 +105,7 @@ class Caching:
 
     def finish(self, output: Path) -> dict[str, int]:
         self._tracing.finish()
-        if self._tracing.has_grown:
+        if self._tracing.hits + self._tracing.misses and sum(size for _, size in _entries()) > self.size * 0.9:
             self._trim()
         if new := _entries() - self._before if self.packing else None:
             with tarfile.open(output / PACK, "w") as archive:
@@ -121,8 +121,9 @@ class Caching:
         }
 
     def _trim(self) -> None:
-        """Have ccache count the files that it did not write itself, and delete the oldest past the size limit."""
-        subprocess.run([self.program, "--config-path", _SETTINGS, "--cleanup"], stdout=subprocess.DEVNULL)
+        """Delete the oldest files past the size limit. ccache's first run only counts those that it did not write."""
+        for _ in range(2):
+            subprocess.run([self.program, "--config-path", _SETTINGS, "--cleanup"], stdout=subprocess.DEVNULL)
 
 
 def _prepare_turns() -> None:

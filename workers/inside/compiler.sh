@@ -66,6 +66,8 @@ if [[ $runtimes ]]; then
     [[ -f $notes-run-paths ]] && earlier=$(<"$notes-run-paths")
     for path in "${run_paths[@]}"; do
         own+=$path:
+        # Every link has the recipe's run paths. A link that leaves a note cannot be cached.
+        [[ " ${linking[*]} " == *[=,\ ]"$path"[,\ ]* ]] && continue
         [[ $path == /* && $earlier: != *":$path:"* ]] && printf %s ":$path" >>"$notes-run-paths"
     done
     linking+=(-Xlinker "-rpath-link=$own$folders${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$runtimes$earlier")

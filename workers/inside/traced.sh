@@ -1,5 +1,14 @@
 # Shared by the wrappers of rustc and gfortran, which set real, tools and tracing. The other side is tracing/server.py.
 
+# Usage: show FILE. As `cat`, but with no new process.
+show() {
+    local LC_ALL=C text
+    while IFS= read -r -d '' text; do
+        printf '%s\0' "$text"
+    done <"$1"
+    printf %s "$text"
+}
+
 # Usage: traced LANGUAGE ARGUMENT... Sets `from_cache`.
 traced() {
     local language=$1 call=$tracing/$BASHPID-$RANDOM$RANDOM answers answer= status=0
@@ -11,7 +20,7 @@ traced() {
         read -r -u "$answers" answer
     fi
     case $answer in
-    hit) [[ -s $call.stderr ]] && "$tools/cat" "$call.stderr" >&2 ;;
+    hit) show "$call.stderr" >&2 ;;
     miss)
         # cargo starts the next crate as soon as rustc reports the metadata, so pass the messages on at once.
         LD_PRELOAD=$tracing/tracer.so WHEELYARD_TRACE=$call.trace "$real" "$@" 2>&1 >"$call.stdout" {answers}>&- |
@@ -29,6 +38,6 @@ traced() {
         ;;
     esac
     from_cache=$answer
-    [[ -s $call.stdout ]] && "$tools/cat" "$call.stdout"
+    show "$call.stdout"
     return "$status"
 }

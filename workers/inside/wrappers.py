@@ -9,7 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from wheelyard.workers.inside.behaviour import NAMES_INDIRECT_LIBRARY_FOLDERS, WRAPS_CCACHE_WITHOUT_A_CACHE, WRAPS_RUSTC
+from wheelyard.workers.inside.behaviour import (
+    NAMES_INDIRECT_LIBRARY_FOLDERS,
+    WRAPS_CCACHE_WITHOUT_A_CACHE,
+    WRAPS_F95,
+    WRAPS_RUSTC,
+)
 from wheelyard.workers.inside.native import MACHINE
 from wheelyard.workers.inside.proxy import ADDRESS
 
@@ -23,7 +28,7 @@ TIMINGS = "timings"
 TRACING = HOME / "tracing"
 
 _BIN = HOME / "bin"
-_COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++")
+_COMPILERS = ("cc", "gcc", "clang", "gfortran", "c++", "g++", "clang++", *["f95"] * WRAPS_F95)
 _TRIPLET = f"{MACHINE}-conda-linux-gnu"
 _LAYERS = "/opt/wheelyard"
 
@@ -125,10 +130,11 @@ class Wrappers:
                     tool.symlink_to(real)
 
     def _wrap_compiler(self, wrapper: Path, real: str) -> Path:
-        flags = {"cflags": [] if "fortran" in wrapper.name else self.cflags, "cxxflags": self.cxxflags}
+        is_fortran = "fortran" in wrapper.name or wrapper.name.endswith("f95")
+        flags = {"cflags": [] if is_fortran else self.cflags, "cxxflags": self.cxxflags}
         facts = {"real": real, "folder": str(_BIN), "notes": str(NOTES), "cxx": "yes" if "++" in wrapper.name else ""}
         parts = f"{self.before_compiler} cached.sh compiler.sh"
-        if "fortran" in wrapper.name:
+        if is_fortran:
             parts = f"{self.before_compiler} traced.sh fortran.sh compiler.sh"
             facts |= self._tracing_values()
         program = Path(real).resolve()

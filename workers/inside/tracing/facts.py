@@ -57,19 +57,29 @@ class FileSystem:
         except (FileNotFoundError, NotADirectoryError):
             return ABSENT
 
+    def remember(self, path: str, digest: str) -> None:
+        """Note the digest of a file that has just been restored, and that nothing else has touched."""
+        status = os.stat(path)
+        # A write in the same tick of the clock would otherwise leave the times as they are.
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns + 1))
+        self._digests[_identity(os.stat(path))] = digest
+
     def _digest(self, path: str) -> str:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return _presence(path)
-        identity = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        if digest := self._digests.get(identity):
+        if digest := self._digests.get(_identity(status)):
             return digest
         is_settled = time.time_ns() - status.st_ctime_ns > _SETTLING_NANOSECONDS
         with Path(path).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         if is_settled:
-            self._digests[identity] = digest
+            self._digests[_identity(status)] = digest
         return digest
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _presence(path: str) -> str:

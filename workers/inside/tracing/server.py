@@ -41,10 +41,6 @@ class TracingCache:
         for refusal in sorted(set(self._refusals))[:_MOST_REFUSALS_SHOWN]:
             print(refusal.encode(errors="replace").decode(), flush=True)
 
-    @property
-    def has_grown(self) -> bool:
-        return self._store.has_grown
-
     def _listen(self) -> None:
         # Open for writing too, so that the pipe has no end.
         with os.fdopen(os.open(self._requests, os.O_RDWR)) as requests:
@@ -72,6 +68,8 @@ class TracingCache:
             return "uncached"
         for result in self._store.results(command.key(self._toolchain)):
             if self._files.agrees_with(result["facts"], command.env) and self._store.restore(result):
+                for path, (digest, _) in result["outputs"].items():
+                    self._files.remember(path, digest)
                 call.with_suffix(".stdout").write_bytes(os.fsencode(result["stdout"]))
                 call.with_suffix(".stderr").write_bytes(os.fsencode(result["stderr"]))
                 with self._counting:

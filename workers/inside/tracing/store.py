@@ -29,7 +29,6 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.has_grown = False
 
     def results(self, key: str) -> list[Result]:
         """Return the results of one command, newest first."""
@@ -47,7 +46,6 @@ class Store:
         text = json.dumps([result, *others][:_RESULTS_FOR_A_COMMAND]).encode()
         with self._staged(self._path(key)) as staged:
             staged.write_bytes(_seal(key, text) + b"\n" + text)
-        self.has_grown = True
 
     def restore(self, result: Result) -> bool:
         """Write all of a result's files, or none."""
