@@ -232,6 +232,20 @@ def test_a_backend_that_asks_for_something_new_gets_it(wheelyard, tmp_path, serv
 
 
 @pytest.mark.long
+def test_a_backend_in_another_folder_is_asked_again(wheelyard, tmp_path, server):
+    server.add_wheel("helper", "1")
+    project = scripted_project(tmp_path / "demo", "pass")
+    other = scripted_project(tmp_path / "other", "pass", asks=["helper"])
+    write(project, {"other/backend.py": (other / "backend.py").read_text()})
+    assert wheelyard.build(project, python_index=server.index).lock["inputs"]["requirements"] == []
+
+    moved = (project / "pyproject.toml").read_text().replace('["."]', '["other"]')
+    outcome = wheelyard.build(write(project, {"pyproject.toml": moved}), python_index=server.index)
+
+    assert [pin["name"] for pin in outcome.lock["inputs"]["requirements"]] == ["helper"]
+
+
+@pytest.mark.long
 def test_an_abi3_wheel_is_built_once_and_tested_on_each_python(wheelyard, tmp_path):
     project = c_project(
         tmp_path / "demo", options='py_limited_api=True, define_macros=[("Py_LIMITED_API", "0x030c0000")]'

@@ -205,9 +205,8 @@ class RequirementSupplier:
         key = self._pinner.key([source_identity(planned.source), plan_identity(plan), *from_sdist], pins)
         # The answer comes from project code, so it goes in the data folder: others may share the cache folder.
         answer = self._context.settings.data / "backend-answers" / f"{key}.json"
-        last = answer.with_stem(
-            self._pinner.key([_name_of(planned), guess_scope, plan_identity(plan), system.backend], pins)
-        )
+        backend = [system.backend, *system.backend_path]
+        last = answer.with_stem(self._pinner.key([_name_of(planned), guess_scope, plan_identity(plan), backend], pins))
         last_inputs = last.with_stem(f"inputs-{last.stem}")
 
         def ask(context: BuildContext, environment: Environment) -> list[str]:
