@@ -13,7 +13,10 @@ from urllib.parse import urlsplit
 import httpx
 
 from benchmarks.measuring import Row, Service, say, service, timed
+from benchmarks.peer import load_whole
 from wheelyard.core.records import StepName
+from wheelyard.images.layers import Image
+from wheelyard.workers.lock.reading import read_lock
 
 _LINES = 1_000_000
 _READERS = 50
@@ -68,17 +71,9 @@ def log(root: Path, rounds: int) -> Iterator[Row]:
     with service(root / "data") as ours, (root / "plain.log").open("w") as file:
         ours.add_project("flood", _project(root / "flood"))
         [built] = ours.build("flood")
-        plain = [
-            "docker",
-            "run",
-            "--rm",
-            "--network=none",
-            "--log-driver=none",
-            str(built.image),
-            "python",
-            "-uc",
-            script,
-        ]
+        lock = read_lock(httpx.get(built.wheels[0].lock_url).content, "The lock").inputs
+        load_whole(image := Image("builder", lock.toolchain))
+        plain = ["docker", "run", "--rm", "--network=none", "--log-driver=none", image.tag, "python", "-uc", script]
         for number in range(rounds):
             _project(root / "flood", f"{script}  # {number}")
             runs.append((_flood(ours), timed(lambda: subprocess.run(plain, stdout=file, check=True))))

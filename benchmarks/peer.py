@@ -30,6 +30,13 @@ def unpack(sdist: Path, target: Path) -> Path:
     return next(target.iterdir())
 
 
+def load_whole(*images: Image) -> None:
+    """Let `docker run` find them: a build may have loaded only their hollow forms."""
+    sandbox = WorkerResources(load_settings(sandbox="docker")).sandbox
+    for image in images:
+        sandbox.prepare(image, Progress(say), whole=True)
+
+
 class Peer:
     def __init__(self, folder: Path, lock_file: LockFile) -> None:
         self._folder = folder
@@ -119,9 +126,7 @@ class Peer:
         subprocess.run(["docker", "rmi", self.tag], check=True, capture_output=True)
 
     def _add_what_it_expects(self, others: Sequence[Image] = ()) -> None:
-        sandbox = WorkerResources(load_settings(sandbox="docker")).sandbox
-        for image in (self._image, *others):
-            sandbox.prepare(image, Progress(say), whole=True)
+        load_whole(self._image, *others)
         homes = {image.tag: image.python.parents[1] for image in others if image.tag != self._image.tag}
         copies = "\n".join(f"COPY --from={tag} {home} {home}" for tag, home in homes.items())
         pythons = " ".join(f"{home}/bin/python" for home in (self._image.python.parents[1], *homes.values()))
