@@ -76,7 +76,7 @@ def test_a_build_that_may_download_or_has_another_process_at_work_restores_nothi
 @pytest.mark.long
 def test_a_damaged_memo_is_a_miss(wheelyard, tmp_path):
     wheelyard.build(project := configuring(tmp_path, "set(found 1)"))
-    [memo] = wheelyard.data.glob("compiler-caches/**/configured/*")
+    [memo] = wheelyard.data.glob("compiler-caches/**/configured/*-*")
     memo.write_bytes(memo.read_bytes()[:-1])
 
     assert found(wheelyard.build(write(project, {"unread.txt": "2"}))) == ("1", False)

@@ -18,6 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
+from wheelyard.workers.inside.ninja_order import with_changed_first
+
 # Holds `result`, from which the wrapper learns of a hit.
 WORK = Path("/tmp/wheelyard/configure")
 RESTORED = "Wheelyard restored this configure run from the cache, as nothing that it read has changed."
@@ -27,6 +29,7 @@ _WRITABLE = ("/project", "/tmp", "/dev/shm")
 _NOT_THE_PROJECT_S = re.compile(r"/tmp/wheelyard/(configure|ccache|notes\.)|/tmp/wheelyard-")
 _RUN_JOBS_AT_ONCE = {"make", "gmake", "ninja", "xargs", "cargo"}
 _EPOCH = b"SOURCE_DATE_EPOCH"
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _MOST_KEPT = 64
 _LARGEST = 256 << 20
 _FIRST_CMAKE_WITH_JSON_TRACE = (3, 17)
@@ -34,6 +37,10 @@ _FIRST_CMAKE_WITH_JSON_TRACE = (3, 17)
 Listing = dict[str, os.stat_result]
 # What a run printed, each piece with its file descriptor.
 Output = list[tuple[int, bytes]]
+
+
+class NotRepeatableError(Exception):
+    """Says what the run did that its memo could not cover."""
 
 
 class Memo(NamedTuple):
@@ -66,6 +73,16 @@ class MemoStore:
                     path.touch()
                     return memo
         return None
+
+    def resized(self, listing: Listing) -> set[str]:
+        """Return the files whose size is not what it was at the last call. This only decides what compiles first."""
+        now = {f"{status.st_size} {path}" for path, status in listing.items() if path.endswith(_SOURCES)}
+        record, then = self._folder / "sizes", now
+        with suppress(OSError):
+            self._folder.mkdir(exist_ok=True)
+            then = set(os.fsdecode(record.read_bytes()).split("\0")) if record.exists() else now
+            record.write_bytes(os.fsencode("\0".join(now)))
+        return {each.partition(" ")[2] for each in now - then}
 
     def keep(self, key: str, memo: Memo) -> None:
         packed = zlib.compress(marshal.dumps(tuple(memo)), 1)
@@ -124,23 +141,24 @@ class ConfigureRun:
         self._opened = opened.paths if opened.is_complete else None
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
-    def memo(self) -> Memo | None:
-        """Return None if the run cannot be repeated from what was seen of it."""
+    def memo(self) -> Memo:
         from wheelyard.workers.inside.configure_reach import Reach, reach_of_cmake, reach_of_meson
 
         before, after, epoch = self._before, _listing(), self._env.get(_EPOCH, b"")
-        if self._opened is None or any(map(_is_in_git, self._opened)):
-            return None
-        if any(path not in after or _version(after[path]) != _version(before[path]) for path in before):
-            return None
-        read = [path for path in self._opened if path in before and stat.S_ISREG(before[path].st_mode)]
+        opened = self._opened or set()
+        read = [path for path in opened if path in before and stat.S_ISREG(before[path].st_mode)]
         new = {path: status for path, status in sorted(after.items()) if path not in before}
-        if (
-            not any(path.endswith(("/CMakeLists.txt", "/meson.build")) for path in read)  # so the watch was blind
-            or sum(status.st_size for status in (*new.values(), *map(before.get, read)) if status) > _LARGEST
-            or any(status.st_nlink > 1 and stat.S_ISREG(status.st_mode) for status in new.values())
-        ):
-            return None
+        if not any(path.endswith(("/CMakeLists.txt", "/meson.build")) for path in read):
+            raise NotRepeatableError("could not be watched")
+        if any(map(_is_in_git, opened)):
+            raise NotRepeatableError("looked in .git")
+        for path in before:
+            if path not in after or _version(after[path]) != _version(before[path]):
+                raise NotRepeatableError(f"changed {path}")
+        if sum(status.st_size for status in (*new.values(), *(before[path] for path in read))) > _LARGEST:
+            raise NotRepeatableError(f"read and wrote over {_LARGEST >> 20} MiB")
+        if any(status.st_nlink > 1 and stat.S_ISREG(status.st_mode) for status in new.values()):
+            raise NotRepeatableError("made a hard link")
         written = [(path, status.st_mode, _content(path, status.st_mode)) for path, status in new.items()]
         texts = {path: Path(path).read_text("latin-1") for path in read if not path.startswith("/tmp/wheelyard/")}
         if self._tool == "cmake":
@@ -150,7 +168,7 @@ class ConfigureRun:
             logs = [content for path, _, content in written if path.endswith("/meson-logs/meson-log.txt")]
             reach = reach_of_meson(b"".join(logs).decode("latin-1"), texts) if logs else Reach.UNKNOWN
         if reach is Reach.UNKNOWN:
-            return None
+            raise NotRepeatableError("may have used the time or a file's size, or ran a program that could")
         recent = sorted({status.st_mtime_ns for status in new.values() if status.st_mtime_ns >= self._started})
         ranks = {mtime: index - len(recent) for index, mtime in enumerate(recent)}
         times = {path: ranks.get(status.st_mtime_ns, max(status.st_mtime_ns, 0)) for path, status in new.items()}
@@ -214,12 +232,14 @@ def _key(inputs: str, command: Sequence[str], env: Mapping[bytes, bytes], listin
     return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
 
-def _restore(memo: Memo) -> None:
+def _restore(memo: Memo, changed: set[str]) -> None:
     for path, mode, content in memo.written:
         if stat.S_ISDIR(mode):
             Path(path).mkdir()
         elif stat.S_ISLNK(mode):
             Path(path).symlink_to(os.fsdecode(content))
+        elif changed and path.endswith("/build.ninja"):
+            Path(path).write_bytes(with_changed_first(content, str(Path(path).parent), changed))
         else:
             Path(path).write_bytes(content)
     # The file system's clock, which is behind the real one: what the build writes next must not look older.
@@ -287,12 +307,17 @@ def main(folder: str, size: str, inputs: str, build: str, tool: str, *command: s
         key = _key(inputs, command, env, before := _listing())
     except (OSError, RecursionError):
         _become(command, env)
+    changed = store.resized(before)
     if memo := store.find(key, env.get(_EPOCH, b"")):
-        _restore(memo)
+        _restore(memo, changed)
         return 0
     status = (run := ConfigureRun(tool, command, env, before)).run()
     # A request for a download starts the proxy, and then this process is no longer alone.
-    with suppress(OSError, ValueError, RecursionError):
-        if status == 0 and _is_alone(int(build)) and (memo := run.memo()):
-            store.keep(key, memo)
+    if status == 0 and _is_alone(int(build)):
+        try:
+            store.keep(key, run.memo())
+        except NotRepeatableError as reason:
+            _print([(2, os.fsencode(f"Wheelyard cannot reuse this configure run, as it {reason}.\n"))])
+        except (OSError, ValueError, RecursionError):
+            pass  # the build can do without the cache
     return status
