@@ -65,5 +65,6 @@ def test_commands_that_read_a_time_or_a_size():
     ],
 )
 def test_meson(script, command, expected):
-    log = f"Running command: {command}\n--- stdout ---\n" if command else ""
+    log = "Running command: -cpp -x c -E -dM -\n-----\n"
+    log += f"Running command: {command}\n--- stdout ---\n" if command else ""
     assert reach_of_meson(log, {"/project/meson.build": script}) is expected

@@ -51,7 +51,8 @@ _UNSTABLE_ARGUMENTS = {
     "file": {"TIMESTAMP", "SIZE", "DOWNLOAD", "UPLOAD", "ARCHIVE_CREATE"},
 }
 _UNSTABLE_WORDS = {"IS_NEWER_THAN", "AVAILABLE_VIRTUAL_MEMORY", "AVAILABLE_PHYSICAL_MEMORY"}
-_MESON_COMMAND = re.compile(r"^Running command: (.*?)\n--- stdout ---", re.M | re.S)
+# Meson logs the flags with which it identifies a compiler in the same words.
+_MESON_COMMAND = re.compile(r"^Running command: (?!-)(.*?)(?=\n--- stdout ---|\nRunning command: |\Z)", re.M | re.S)
 
 
 def reach_of_cmake(trace: Iterable[str], texts: Mapping[str, str], epoch: str) -> Reach:
