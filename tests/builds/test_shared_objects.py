@@ -17,7 +17,7 @@ for source in sorted(glob.glob("*.c")):
     files[source + ".txt"] = open(source[:-1] + "o", "rb").read().hex()
 tag = "cp3%d-none-any" % sys.version_info[1]
 """
-_BOTH = ("--python", "3.12", "--python", "3.13")
+_BOTH = ("--python", "3.12", "--python", "3.14")
 
 
 def uses(outcome):

@@ -43,6 +43,7 @@ compile() {
 # does read from them, ccache lists that file, which no other Python has, and so misses.
 leave_python_out_of_key() {
     local argument folder arguments=("${told[@]}")
+    [[ "${told[*]} $CPATH $C_INCLUDE_PATH $CPLUS_INCLUDE_PATH" == */usr/include/* ]] && return
     told=()
     for argument in "${arguments[@]}"; do
         if [[ $argument == /* && ${told[*]: -1} == -@(I|isystem) ]] && is_python_folder "$argument"; then

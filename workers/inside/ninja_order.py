@@ -9,7 +9,7 @@ _STATEMENT = re.compile(rb"^build \S+: (\S+) (\S+).*\n(?: .*\n)*\n*", re.M)
 
 
 def with_changed_first(manifest: bytes, folder: str, changed: Collection[str]) -> bytes:
-    """Move the compiles of the `changed` sources before the others of their target. ninja starts those in this order."""
+    """Move the compiles of the `changed` sources before the others of their target, which start in this order."""
     runs: list[list[re.Match[bytes]]] = []
     for statement in _STATEMENT.finditer(manifest):
         last = runs[-1][-1] if runs else None

@@ -66,8 +66,7 @@ class SourceHeaders:
 
     def python_rivals(self, python_headers: Path, others: Iterable[Path]) -> list[str]:
         """List the Python's headers that could shadow one of the source or of `others`, or that code tests for."""
-        ends = {_end(*each) for each in self._files}.union(*map(_header_ends, others))
-        ends |= {end.partition("/")[2] for end in ends}
+        ends = {end for each in self._files for end in (_end(*each), each[1])}.union(*map(_header_ends, others))
         own = (
             name if parent == str(python_headers) else _end(parent, name) for parent, name in _files_in(python_headers)
         )
@@ -77,7 +76,7 @@ class SourceHeaders:
 @lru_cache(maxsize=64)
 def headers_in(folder: Path) -> frozenset[str]:
     """Return the names of a folder's headers. Caching is safe: the folder is named for a digest of its contents."""
-    return frozenset(end.partition("/")[2] for end in _header_ends(folder))
+    return frozenset(end.rpartition("/")[2] for end in _header_ends(folder))
 
 
 @lru_cache(maxsize=64)
@@ -89,8 +88,13 @@ def requirement_headers(environment: Path) -> str:
 
 @lru_cache(maxsize=64)
 def _header_ends(folder: Path) -> frozenset[str]:
-    files = _files_in(folder)
-    return frozenset(_end(parent, name) for parent, name in files if name.endswith(_HEADERS) or "/include" in parent)
+    """Return the short names by which code could include a folder's headers."""
+    ends = set[str]()
+    for parent, name in _files_in(folder):
+        if name.endswith(_HEADERS) or "/include" in parent:
+            # linux/audit.h is no rival of audit.h, as cached.sh shares nothing if a command names such a folder.
+            ends.update([_end(parent, name)] if "/usr/include/" in parent else [_end(parent, name), name])
+    return frozenset(ends)
 
 
 def _end(folder: str, name: str) -> str:
