@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 from wheelyard.images import emulated
 from wheelyard.images.layers import Image, Layer, LayerRole, platform_of_layer
 
-HOSTS = "127.0.0.1 localhost wheelyard\n::1 localhost\n"
 USER_NAME = "builder"
 FALLBACK_UID = 61000
 
@@ -84,7 +83,7 @@ def write_skeleton(image: Image, folders: Mapping[LayerRole, Path], root: Path) 
     shared = _shared_libraries(image)
     files = {
         **account_files(FALLBACK_UID, FALLBACK_UID),
-        "hosts": HOSTS,
+        "hosts": "127.0.0.1 localhost wheelyard\n::1 localhost\n",
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
         "resolv.conf": "",
         "ld.so.conf": loader_configuration(image),

@@ -31,6 +31,7 @@ status = dict(line.split(":", 1) for line in open("/proc/self/status"))
 files["seen.json"] = json.dumps({{
     "connect": attempt(lambda: str(socket.create_connection(("127.0.0.1", {port}), 3))),
     "localhost": socket.gethostbyname("localhost"),
+    "full_name": socket.getfqdn(),
     "interfaces": [name for _, name in socket.if_nameindex()],
     "environments": [attempt(lambda: open(path).read()) for path in glob.glob("/proc/[0-9]*/environ")],
     "data": attempt(lambda: open({secret!r}).read()),
@@ -66,6 +67,7 @@ def test_build_code_sees_nothing_of_the_worker(wheelyard, tmp_path, each_sandbox
     assert "WHEELYARD_" not in report
     assert seen["connect"] == "ConnectionRefusedError"
     assert seen["localhost"] == "127.0.0.1"
+    assert seen["full_name"] == {"docker": "wheelyard", "bubblewrap": "localhost"}[each_sandbox]
     assert seen["data"] == "FileNotFoundError"
     assert seen["docker"] == []
     assert "eth0" not in seen["interfaces"]

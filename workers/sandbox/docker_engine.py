@@ -23,7 +23,7 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
 from wheelyard.images.hollow import hollow_tag, mounted_layers
 from wheelyard.images.layers import Image, OwnImage
-from wheelyard.images.skeleton import HOSTS, account_files, loader_configuration
+from wheelyard.images.skeleton import account_files, loader_configuration
 from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox import trial
 from wheelyard.workers.sandbox.docker_api import ENGINE_ERRORS, ENGINE_HINT, connect, engine_errors
@@ -42,6 +42,8 @@ GPU_DEVICES = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
 _CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
 # CPU shares of a background job. Docker's default is 1024.
 _BACKGROUND_CPU_SHARES = 128
+# The loopback names that Docker gives a container with no network. Adding the host name would change `getfqdn()`.
+_HOSTS = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 _PING_SECONDS = 10
 _LOADING_SECONDS = 1800
 _TRIAL_LIMITS = Limits(memory_bytes=64 << 20, processes=64, seconds=60)
@@ -282,7 +284,7 @@ class DockerSandbox:
         if job.network:
             options["NetworkMode"] = self._settings.docker_network
         elif is_unplugged:
-            files["hosts"] = HOSTS
+            files["hosts"] = _HOSTS
         if job.aside and not self._traits.is_rootless:  # systemd often withholds the CPU controller from users
             options["CpuShares"] = _BACKGROUND_CPU_SHARES
         if job.gpu and not base:
