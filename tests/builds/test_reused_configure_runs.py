@@ -3,7 +3,7 @@
 import pytest
 
 from support.projects import commit, git, scripted_project, write
-from wheelyard.workers.inside.configure_memo import RESTORED
+from wheelyard.workers.inside.configure_store import RESTORED
 
 pytestmark = pytest.mark.sandbox
 
@@ -12,6 +12,20 @@ _CONFIGURING = """
 subprocess.run(["cmake", "-B", "/tmp/build"], check=True, env=os.environ | json.load(open("variables.json")))
 subprocess.run(["cmake", "--build", "/tmp/build"], check=True)
 files["found.txt"] = open("/tmp/build/found.txt").read()
+"""
+# CMake does not open two files whose sizes differ.
+_COMPARING = """
+file(WRITE /tmp/other 12)
+execute_process(COMMAND cmake -E compare_files unread.txt /tmp/other RESULT_VARIABLE found)
+"""
+_RUNNING_ITS_OWN_SCRIPT = """
+file(WRITE /tmp/size.py "import os\\nprint(os.path.getsize('unread.txt'))")
+execute_process(COMMAND python /tmp/size.py OUTPUT_VARIABLE found)
+"""
+# As CMake 3.18 does, if the project has a bracket argument with a backslash.
+_OLD_CMAKE = """#!/bin/bash
+[[ $1 == --version ]] && exec echo cmake version 3.18.4
+[[ $* != *--trace-expand* ]] && exec /opt/wheelyard/tools/bin/cmake "$@"
 """
 
 
@@ -45,6 +59,8 @@ def test_a_run_is_restored_until_a_file_that_it_read_changes(wheelyard, tmp_path
     [
         ("file(SIZE ${CMAKE_SOURCE_DIR}/unread.txt found)", {"unread.txt": "22"}, "2"),
         ("execute_process(COMMAND stat -c%s unread.txt OUTPUT_VARIABLE found)", {"unread.txt": "22"}, "2\n"),
+        (_COMPARING, {"unread.txt": "12"}, "0"),
+        (_RUNNING_ITS_OWN_SCRIPT, {"unread.txt": "22"}, "2\n"),
         ("if(EXISTS ${CMAKE_SOURCE_DIR}/new.txt)\nset(found yes)\nendif()", {"new.txt": ""}, "yes"),
         ("set(found $ENV{CHOICE})", {"variables.json": '{"CHOICE": "new"}'}, "new"),
         ("file(READ read.txt found)\nfile(WRITE read.txt 0)", {"read.txt": "0"}, "0"),
@@ -81,3 +97,16 @@ def test_a_damaged_memo_is_a_miss(wheelyard, tmp_path):
 
     assert found(wheelyard.build(write(project, {"unread.txt": "2"}))) == ("1", False)
     assert found(wheelyard.build(write(project, {"unread.txt": "3"}))) == ("1", True)
+
+
+@pytest.mark.long
+def test_a_cmake_that_fails_when_it_is_traced_is_not_traced(wheelyard, tmp_path):
+    recipe = 'before-build = "chmod +x old/cmake && export PATH=/project/old:$PATH"'
+    project = write(configuring(tmp_path, "set(found 1)"), {"old/cmake": _OLD_CMAKE, "wheelyard.toml": recipe})
+    assert found(wheelyard.build(project)) == ("1", False)
+
+
+@pytest.mark.long
+def test_the_trace_takes_no_disk_space_after_the_run(wheelyard, tmp_path):
+    script = _CONFIGURING + 'files["left.txt"] = " ".join(os.listdir("/tmp/wheelyard/configure"))'
+    assert wheelyard.build(configuring(tmp_path, "set(found 1)", script)).member("left.txt") == b"result"

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from support.changing_languages import cargo_files, fortran_cmake_files, fortran_meson_files, serve_a_crate
 from support.projects import C_MODULE, commit, write
-from wheelyard.workers.inside.configure_memo import RESTORED
+from wheelyard.workers.inside.configure_store import RESTORED
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,11 @@ def test_a_program_that_the_project_runs(command, expected):
     assert cmake("execute_process", "COMMAND", command) is expected
 
 
+def test_a_python_script_is_read_whatever_its_name():
+    texts = {"/project/tools/stamp": "import time"}
+    assert cmake("execute_process", "COMMAND", "python", "-B", "tools/stamp", texts=texts) is Reach.UNKNOWN
+
+
 def test_cmake_s_own_modules_are_trusted_unless_they_run_the_project_s_commands():
     assert cmake("execute_process", "COMMAND", "sysctl", file=f"{_MODULES}/CMakeDetermineSystem.cmake") is Reach.FILES
     assert cmake("execute_process", "COMMAND", "sysctl", file=f"{_MODULES}/FetchContent.cmake") is Reach.UNKNOWN

@@ -26,7 +26,7 @@ _PLAIN_PROGRAM = re.compile(
     r"|(.*-)?(pkg-config|cc|c\+\+|gcc|g\+\+|clang|clang\+\+|gfortran|nvcc|ld|nm|objdump|readelf)"
 )
 _GIT_QUERIES = {"describe", "rev-parse", "rev-list", "log", "show", "status", "diff", "symbolic-ref", "name-rev"}
-_PLAIN_CMAKE_TOOL = re.compile(r"copy\w*|make_directory|create_symlink|echo|touch|rm|remove\w*|compare_files|cat")
+_PLAIN_CMAKE_TOOL = re.compile(r"copy\w*|make_directory|create_symlink|echo|touch|rm|remove\w*|cat")
 _PYTHON = re.compile(r"python[0-9.]*t?")
 _PLAIN_MODULES = {
     *("__future__", "argparse", "collections", "distutils", "glob", "importlib", "io", "itertools", "json", "math"),
@@ -43,9 +43,7 @@ _DATE_MACRO = re.compile(r"__(DATE|TIME|TIMESTAMP)__")
 
 # CMake's own modules only ask the toolchain, except those that run commands which the project gives them.
 _CMAKE_MODULE = re.compile(r"/(opt|usr|env)/.*/share/cmake[-0-9.]*/Modules/(?!FetchContent|ExternalProject)")
-_JUDGED_COMMAND = re.compile(
-    r'"cmd":"(execute_process|exec_program|try_run|file|string)"|IS_NEWER_THAN|AVAILABLE_', re.I
-)
+_JUDGED_COMMAND = re.compile(r'"cmd":"(?i:execute_process|exec_program|try_run|file|string)"')
 _UNSTABLE_ARGUMENTS = {
     "string": {"TIMESTAMP", "RANDOM"},
     "file": {"TIMESTAMP", "SIZE", "DOWNLOAD", "UPLOAD", "ARCHIVE_CREATE"},
@@ -62,7 +60,7 @@ def reach_of_cmake(trace: Iterable[str], texts: Mapping[str, str], epoch: str) -
         has_commands = has_commands or '"cmd":"' in line
         if epoch in line:
             found.add(Reach.EPOCH)
-        if _JUDGED_COMMAND.search(line):
+        if _JUDGED_COMMAND.search(line) or any(word in line for word in _UNSTABLE_WORDS):
             found.update(_reach_of_cmake_command(json.loads(line), texts))
     return max(found) if has_commands else Reach.UNKNOWN
 
@@ -118,11 +116,14 @@ def _reach_of_program(command: Sequence[str], texts: Mapping[str, str]) -> Reach
 
 
 def _reach_of_python(command: Sequence[str], texts: Mapping[str, str]) -> Reach:
-    scripts = {path: text for path, text in texts.items() if path.endswith(".py") or text.startswith("#!")}
+    named = {PurePosixPath(word).name for word in command}
+    script = PurePosixPath(next((word for word in command[1:] if not word.startswith("-")), "")).name
+    scripts = {
+        path: text for path, text in texts.items() if path.endswith((".py", f"/{script}")) or text.startswith("#!")
+    }
     code = "\n".join([*command[1:], *scripts.values()])
     if _PYTHON_LOOKS_AROUND.search(code):
         return Reach.UNKNOWN
-    named = {PurePosixPath(word).name for word in command}
     is_in_sight = "-c" in command or any(PurePosixPath(path).name in named for path in scripts)
     imported = (each.strip() for found in _IMPORT.findall(code) for each in "".join(found).split(","))
     modules = {re.split(r"[. ]", each)[0] for each in imported}
