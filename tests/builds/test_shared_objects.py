@@ -85,3 +85,22 @@ def test_builds_that_run_at_once_compile_a_shared_object_once(stack, quickest_sa
 
     counts = [stack.ended(each)["compiler_cache"] for each in queued]
     assert sorted((use["hits"], use["misses"]) for use in counts) == [(0, 1), (1, 0)]
+
+
+# As `make -j` would run the rule `generate $* | $(CC) -c -x c - -o $@`. The first generator is the slower one.
+_PIPING = """
+import sysconfig, time
+command = ["gcc", "-c", "-I" + sysconfig.get_path("include"), "-x", "c", "-", "-o"]
+first = subprocess.Popen([*command, "first.o"], stdin=subprocess.PIPE)
+while subprocess.run("grep -qsx cc1 /proc/*/comm", shell=True).returncode:
+    time.sleep(0.05)
+subprocess.run([*command, "second.o"], input=b"int second_symbol;", check=True, timeout=30)
+first.communicate(b"int first_symbol;")
+files["symbols.txt"] = subprocess.check_output(["nm", "first.o", "second.o"], text=True)
+"""
+
+
+def test_compiles_that_read_a_pipe_are_not_taken_for_the_same_one(wheelyard, tmp_path):
+    symbols = wheelyard.build(scripted_project(tmp_path / "demo", _PIPING)).member("symbols.txt")
+    assert b"first_symbol" in symbols
+    assert b"second_symbol" in symbols

@@ -18,6 +18,8 @@ compile() {
         -c | -dc | --compile | --device-c) compiles=yes ;;
         -MD | -MMD | --generate-*dependencies-with-compile) argument=-MD listed=yes ;;
         --dependency-output) argument=-MF ;;
+        # A pipe can be read only once, and its name says nothing of what is in it.
+        - | /dev/stdin | /dev/fd/* | /proc/self/fd/*) ;&
         # Not cached: files read by the assembler or a plug-in are not listed, and configure checks use random folders.
         -E | -M | -MM | *.[sS] | -Wp,-M* | -fplugin* | -B[!/]* | -B/project* | -B/tmp* | */CMakeScratch/* | */CMakeTmp/* | */meson-private/*)
             "$real" "$@"
