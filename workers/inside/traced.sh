@@ -9,13 +9,22 @@ show() {
     printf %s "$text"
 }
 
-# Usage: traced LANGUAGE ARGUMENT... Sets `from_cache`.
+make_pipe() {
+    if enable -f "${tools%/*}/lib/bash/mkfifo" mkfifo 2>/dev/null; then
+        mkfifo "$1"
+    else
+        "$tools/mkfifo" "$1"
+    fi
+}
+
+# Usage: traced LANGUAGE ARGUMENT... Sets `from_cache`. A hit starts no program, since each would cost as much again.
 traced() {
-    local language=$1 call=$tracing/$BASHPID-$RANDOM$RANDOM answers answer= status=0
+    local language=$1 call=$tracing/$BASHPID-$RANDOM$RANDOM variables answers answer= status=0
     shift
     if [[ -p $tracing/requests && ! $CCACHE_DISABLE && $real == @(/opt/wheelyard|/usr)/* ]] &&
-        { printf '%s\0' "$language" "$PWD" $(($# + 1)) "$real" "$@" && "$tools/env" -0; } >"$call.command" &&
-        "$tools/mkfifo" "$call.answer" && exec {answers}<>"$call.answer"; then
+        mapfile -d '' variables </proc/$$/environ &&
+        printf '%s\0' "$language" "$PWD" $(($# + 1)) "$real" "$@" "${variables[@]}" >"$call.command" &&
+        make_pipe "$call.answer" && exec {answers}<>"$call.answer"; then
         echo "find $call" >"$tracing/requests"
         read -r -u "$answers" answer
     fi
