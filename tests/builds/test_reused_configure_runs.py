@@ -110,3 +110,15 @@ def test_a_cmake_that_fails_when_it_is_traced_is_not_traced(wheelyard, tmp_path)
 def test_the_trace_takes_no_disk_space_after_the_run(wheelyard, tmp_path):
     script = _CONFIGURING + 'files["left.txt"] = " ".join(os.listdir("/tmp/wheelyard/configure"))'
     assert wheelyard.build(configuring(tmp_path, "set(found 1)", script)).member("left.txt") == b"result"
+
+
+@pytest.mark.long
+def test_a_header_that_only_the_compiler_cache_has_looked_at_is_seen(wheelyard, tmp_path):
+    # ccache remembers the digest of a file that is two seconds old.
+    script = 'subprocess.run("sleep 2.1; gcc -c probe.c -o /tmp/early.o", shell=True, check=True)' + _CONFIGURING
+    lines = "execute_process(COMMAND gcc -c probe.c -o /tmp/probe.o)\nfile(STRINGS /tmp/probe.o found REGEX answer=)"
+    project = write(configuring(tmp_path, lines, script), {"probe.c": '#include "probe.h"'})
+    for answer in ("answer=1", "answer=2"):
+        outcome = wheelyard.build(write(project, {"probe.h": f'char text[] = "{answer}";'}))
+        assert found(outcome) == (answer, False)
+        assert "as it compiled through the compiler cache" in outcome.log

@@ -14,6 +14,7 @@ from wheelyard.workers.inside.opened_files import OpenedFiles
 from wheelyard.workers.inside.processes import become
 from wheelyard.workers.inside.writable_files import Listing, content_of, digest, list_files
 
+_OUR_FILES = "/tmp/wheelyard/"
 _LARGEST = 256 << 20
 # Earlier ones may fail under --trace-expand, as on the bracket argument [[\d]].
 _OLDEST_TRACED_CMAKE = (3, 22)
@@ -81,13 +82,15 @@ class ConfigureRun:
             raise NotRepeatableError("looked in .git")
         for path in before:
             if path not in after or _version(after[path]) != _version(before[path]):
-                raise NotRepeatableError(f"changed {path}")
+                # A compile changes one of ours. Its cache may know a file from earlier in the build, and not open it.
+                is_ours = path.startswith(_OUR_FILES)
+                raise NotRepeatableError("compiled through the compiler cache" if is_ours else f"changed {path}")
         if sum(status.st_size for status in (*new.values(), *(before[path] for path in read))) > _LARGEST:
             raise NotRepeatableError(f"read and wrote over {_LARGEST >> 20} MiB")
         if any(status.st_nlink > 1 and stat.S_ISREG(status.st_mode) for status in new.values()):
             raise NotRepeatableError("made a hard link")
         written = [(path, status.st_mode, content_of(path, status.st_mode)) for path, status in new.items()]
-        texts = {path: Path(path).read_text("latin-1") for path in read if not path.startswith("/tmp/wheelyard/")}
+        texts = {path: Path(path).read_text("latin-1") for path in read if not path.startswith(_OUR_FILES)}
         # It may have run a script that it wrote.
         texts |= {path: content.decode("latin-1") for path, _, content in written if path.endswith(".py")}
         if self._tool == "cmake":
