@@ -5,6 +5,7 @@ import os
 import signal
 import uuid
 from contextlib import closing
+from pathlib import Path
 
 import docker
 import pytest
@@ -81,6 +82,25 @@ def test_a_request_wakes_the_workers_through_redis(cluster, tmp_path, quickest_s
         assert b"wheelyard.wake" in wait_for(listener.get_message)["data"]
     cluster.ended(build_id)
     assert "No wake-up came" not in cluster.output("worker")
+
+
+@pytest.mark.long
+def test_a_busy_worker_with_a_long_queue_does_not_spin(cluster, tmp_path, quickest_sandbox):
+    cluster.start({"worker": {}}, sandbox=quickest_sandbox)
+    wait_for(lambda: cluster.redis.pubsub_numpat())
+    running = waiting_build(cluster, tmp_path)
+    cluster.add_project(scripted_project(tmp_path / "other", name="other"), "other")
+    queued = cluster.queue("other")
+    for _ in range(20):  # more wake-ups than Celery reads ahead
+        cluster.post(f"/workers/{cluster.name_of('worker')}/resume")
+    pid = cluster.name_of("worker").rpartition("-")[2]
+
+    def is_asleep_on_redis():
+        return "poll" in Path(f"/proc/{pid}/wchan").read_text()
+
+    wait_for(is_asleep_on_redis)
+    cluster.release(running)
+    cluster.ended(queued)
 
 
 @pytest.fixture

@@ -49,6 +49,7 @@ class Worker:
         self._stopping = threading.Event()
         self._in_contact_since: float | None = None
         self._unanswered_wake = False
+        self._was_woken = False
         self._listening = False
 
     def join_fleet(self) -> None:
@@ -79,7 +80,8 @@ class Worker:
             celery.Worker(
                 hostname=self._name,
                 pool_cls="threads",
-                concurrency=slots,
+                # One more thread takes the wake-ups of a busy worker. While any is unread, Celery spins on a core.
+                concurrency=slots + 1,
                 without_gossip=True,
                 without_mingle=True,
                 without_heartbeat=True,
@@ -102,18 +104,23 @@ class Worker:
             threading.Thread(target=self._take_builds, name="without-redis").start()
 
     def _take_builds(self) -> None:
-        self._unanswered_wake = False
-        if not self._slots.acquire(blocking=False):
-            return
-        try:
-            while not self._stopping.is_set() and (claim := claims.claim_next(self._service, self._name)):
-                if error := self._run(Attempt(claim, self._resources)):
-                    _log.info("Build %d: %s", claim.build.id, error.message, extra={**claim.labels, "code": error.code})
-                    self._report_in()  # checks this machine; if it is faulty, it takes no more builds
-                else:
-                    _log.info("Build %d: succeeded", claim.build.id, extra=claim.labels)
-        finally:
-            self._slots.release()
+        self._unanswered_wake, self._was_woken = False, True
+        while self._slots.acquire(blocking=False):
+            self._was_woken = False
+            try:
+                self._build_until_idle()
+            finally:
+                self._slots.release()
+            if not self._was_woken:  # a wake-up that found no free slot may be for a build queued after the last claim
+                return
+
+    def _build_until_idle(self) -> None:
+        while not self._stopping.is_set() and (claim := claims.claim_next(self._service, self._name)):
+            if error := self._run(Attempt(claim, self._resources)):
+                _log.info("Build %d: %s", claim.build.id, error.message, extra={**claim.labels, "code": error.code})
+                self._report_in()  # checks this machine; if it is faulty, it takes no more builds
+            else:
+                _log.info("Build %d: succeeded", claim.build.id, extra=claim.labels)
 
     def _run(self, attempt: Attempt) -> WheelyardError | None:
         self._attempts.add(attempt)
