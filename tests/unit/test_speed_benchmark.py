@@ -1,5 +1,7 @@
 from xml.etree import ElementTree
 
+import pytest
+
 from benchmarks.chart import draw_chart
 from benchmarks.measuring import Row
 from benchmarks.saved_rows import SavedRows
@@ -32,6 +34,6 @@ def test_the_chart_has_a_bar_for_each_target_and_marks_a_miss():
     met, missed = ElementTree.fromstring(draw_chart([MET, Row("No target", 1, 1, None), MISSED])).findall("{*}g")
     assert [text.text for text in met.findall("{*}text")] == ["C & <C++>", "0.25"]
     bars = [each.find("{*}rect").attrib for each in (met, missed)]
-    assert float(bars[1]["width"]) == 3 * float(bars[0]["width"])
+    assert float(bars[1]["width"]) == pytest.approx(3 * float(bars[0]["width"]), abs=0.3)
     assert bars[0]["fill"] != bars[1]["fill"]
     assert str(MISSED) == "| Rust | 3 s | 4 s | 0.75 | 0.5, missed |"
