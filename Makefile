@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: up test test-quick test-long test-real test-faults test-compose test-engines test-postgres fuzz lint lock benchmark benchmark-scale benchmark-reproducibility benchmark-popular benchmark-wheelhouse
 
+# The environment is installed without bytecode, so the first process to import a module must be free to write it.
 up: .venv/runnable  ## Run the whole service; the first start builds an example
-	@exec $(BIN)/wheelyard up --example $(ARGS)
+	@PYTHONDONTWRITEBYTECODE= exec $(BIN)/wheelyard up --example $(ARGS)
 
 test: .venv/installed  ## Every test but the long ones
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
