@@ -1,11 +1,15 @@
 """Threads and kept streams change no byte of a wheel."""
 
+import io
 import os
+import subprocess
 import tempfile
+import zipfile
 import zlib
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -14,6 +18,7 @@ from hypothesis import strategies as st
 from support.projects import write
 from wheelyard.workers.inside import deflating, wheelzip
 from wheelyard.workers.inside.deflating import CHUNK, Deflater, KeptStreams
+from wheelyard.workers.inside.revision_2 import behaviour as revision_2
 
 INFO = {"demo-1.0.dist-info/METADATA": "Name: demo\n", "demo-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\n"}
 
@@ -41,26 +46,60 @@ def kept(tmp_path):
 
 @pytest.fixture
 def deflated(monkeypatch):
-    """Gains an entry for each file that a Deflater compresses."""
+    """Gains an entry for each block that a Deflater compresses."""
     calls = []
-    counting = {"compressobj": lambda *options: calls.append(options) or zlib.compressobj(*options)}
+    counting = {"compressobj": lambda *options, **more: calls.append(options) or zlib.compressobj(*options, **more)}
     monkeypatch.setattr(deflating, "zlib", SimpleNamespace(**vars(zlib) | counting))
     return calls
 
 
+def unpacked(wheel, names):
+    with zipfile.ZipFile(io.BytesIO(wheel)) as archive:
+        return {name: archive.read(name) for name in names}
+
+
+some_files = st.lists(st.sampled_from([0, 100, 32 << 10, 200_000, CHUNK, CHUNK + 1, 3 * CHUNK]), max_size=3).map(
+    lambda sizes: {f"{number}é.so": content(size) for number, size in enumerate(sizes)}
+)
+
+
 @settings(max_examples=10)
-@given(st.lists(st.sampled_from([0, 100, 32 << 10, 200_000, CHUNK, CHUNK + 1]), max_size=3), st.integers(1, 3))
-def test_a_wheel_has_the_bytes_that_zipfile_alone_writes(sizes, jobs):
-    files = {f"{number}é.so": content(size) for number, size in enumerate(sizes)}
+@given(some_files, st.integers(2, 4))
+def test_a_wheel_has_the_same_bytes_for_any_job_count_and_cache(files, jobs):
     with tempfile.TemporaryDirectory() as name, tempfile.TemporaryDirectory() as cache:
-        alone = packed(Path(name), files)
+        alone = packed(Path(name), files, Deflater())
+        assert unpacked(alone, files) == files
         for _ in ("empty", "full"):
             assert packed(Path(name), files, Deflater(jobs, KeptStreams(cache, 1 << 30, ""))) == alone
 
 
+def test_blocks_cost_little_space_and_another_program_reads_them(tmp_path, deflated):
+    files = {"large.so": content(5 * CHUNK + 7)}
+    in_one_pass, in_blocks = packed(tmp_path, files), packed(tmp_path, files, Deflater(2))
+    assert len(deflated) == 6
+    assert len(in_blocks) < 1.005 * len(in_one_pass)
+    # gzip does not use zlib.
+    stream, [data] = in_blocks[30 + len("large.so") :], files.values()
+    size = zipfile.ZipFile(io.BytesIO(in_blocks)).getinfo("large.so").compress_size
+    trailer = zlib.crc32(data).to_bytes(4, "little") + len(data).to_bytes(4, "little")
+    as_gzip = b"\x1f\x8b\x08" + bytes(7) + stream[:size] + trailer
+    assert subprocess.run(["gzip", "-d"], input=as_gzip, capture_output=True, check=True).stdout == data
+
+
+@settings(max_examples=10)
+@given(some_files, st.integers(1, 3))
+def test_revision_2_has_the_bytes_that_zipfile_alone_writes(files, jobs):
+    with tempfile.TemporaryDirectory() as name, tempfile.TemporaryDirectory() as cache:
+        kept = KeptStreams(cache, 1 << 30, "")
+        packed(Path(name), files, Deflater(jobs, kept))
+        with mock.patch.object(deflating, "DEFLATES_IN_BLOCKS", revision_2.DEFLATES_IN_BLOCKS):
+            for _ in ("with revision 3's streams", "with its own"):
+                assert packed(Path(name), files, Deflater(jobs, kept)) == packed(Path(name), files)
+
+
 def test_a_stream_that_is_longer_than_its_file_is_written_whole(tmp_path):
     files = {"noise": Random(0).randbytes(2 * CHUNK)}
-    assert packed(tmp_path, files, Deflater()) == packed(tmp_path, files)
+    assert unpacked(packed(tmp_path, files, Deflater()), files) == files
 
 
 def test_only_a_changed_file_or_another_zlib_is_compressed_again(tmp_path, kept, deflated):

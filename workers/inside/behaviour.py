@@ -10,3 +10,5 @@ BUNDLES_OUTSIDE_SITE_PACKAGES = True
 WRAPS_RUSTC = True
 # CMake prefers this name of gfortran.
 WRAPS_F95 = True
+# One large file is then compressed on all cores.
+DEFLATES_IN_BLOCKS = True

@@ -1,6 +1,6 @@
 """Deflates a wheel's large files on several cores, or takes the result from an earlier build.
 
-Each is one zlib stream with zipfile's settings, so the wheel has the bytes that zipfile alone would write.
+A file is cut into blocks of a fixed size, so its stream is the same for any number of cores.
 """
 
 import hashlib
@@ -8,14 +8,20 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
+from wheelyard.workers.inside.behaviour import DEFLATES_IN_BLOCKS
+
 CHUNK = 1 << 20
+# These two decide a wheel's bytes. The window is as far back as deflate can refer.
+_BLOCK, _WINDOW = 1 << 20, 32 << 10
+_RAW_DEFLATE = (zlib.Z_DEFAULT_COMPRESSION, zlib.DEFLATED, -zlib.MAX_WBITS)
 # Smaller files take less time than handing them to a thread.
 _SMALLEST = 32 << 10
 # Smaller files take less time than keeping them.
@@ -33,7 +39,7 @@ class KeptStreams:
     compressor: str
 
     def entry_for(self, file: Path) -> Path:
-        return Path(self.folder, _digest(self.compressor, file).hex())
+        return Path(self.folder, _digest(f"{self.compressor} {DEFLATES_IN_BLOCKS}", file).hex())
 
     def fetch(self, entry: Path, stream: Path) -> bool:
         with suppress(OSError):
@@ -83,7 +89,9 @@ class Replay:
 
 class Deflater:
     def __init__(self, jobs: int = 1, kept: KeptStreams | None = None) -> None:
-        self._threads = ThreadPoolExecutor(jobs)
+        self._jobs = jobs
+        # A file's thread waits for its blocks, so the two cannot share a pool.
+        self._file_threads, self._block_threads = ThreadPoolExecutor(jobs), ThreadPoolExecutor(jobs)
         self._kept = kept
         self._streams: dict[Path, Future[Path]] = {}
 
@@ -91,7 +99,8 @@ class Deflater:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._file_threads.shutdown(cancel_futures=True)
+        self._block_threads.shutdown()
         if self._kept:
             self._kept.trim()
 
@@ -101,7 +110,7 @@ class Deflater:
         for file in sorted(sizes, key=sizes.__getitem__, reverse=True):
             if sizes[file] >= _SMALLEST:
                 kept = self._kept if sizes[file] >= _SMALLEST_KEPT else None
-                self._streams[file] = self._threads.submit(_deflate, file, kept)
+                self._streams[file] = self._file_threads.submit(self._deflate, file, kept)
 
     def replay(self, file: Path) -> Replay | None:
         """Wait for the file's stream. Return None if it is left to zipfile."""
@@ -111,18 +120,38 @@ class Deflater:
         stream.unlink()
         return replay
 
-
-def _deflate(file: Path, kept: KeptStreams | None) -> Path:
-    descriptor, name = tempfile.mkstemp(prefix="deflated-")
-    os.close(descriptor)
-    stream, entry = Path(name), kept.entry_for(file) if kept else None
-    if kept and entry and kept.fetch(entry, stream):
+    def _deflate(self, file: Path, kept: KeptStreams | None) -> Path:
+        descriptor, name = tempfile.mkstemp(prefix="deflated-")
+        os.close(descriptor)
+        stream, entry = Path(name), kept.entry_for(file) if kept else None
+        if kept and entry and kept.fetch(entry, stream):
+            return stream
+        with file.open("rb") as source, stream.open("wb") as target:
+            target.writelines(self._in_blocks(source) if DEFLATES_IN_BLOCKS else _in_one_pass(source))
+        if kept and entry:
+            kept.keep(entry, stream)
         return stream
-    compressor = zlib.compressobj(zlib.Z_DEFAULT_COMPRESSION, zlib.DEFLATED, -zlib.MAX_WBITS)
-    with file.open("rb") as source, stream.open("wb") as target:
-        while chunk := source.read(CHUNK):
-            target.write(compressor.compress(chunk))
-        target.write(compressor.flush())
-    if kept and entry:
-        kept.keep(entry, stream)
-    return stream
+
+    def _in_blocks(self, source: IO[bytes]) -> Iterator[bytes]:
+        running, before, block = deque[Future[bytes]](), b"", source.read(_BLOCK)
+        while block:
+            following = source.read(_BLOCK)
+            running.append(self._block_threads.submit(_deflate_block, block, before, is_last=not following))
+            before, block = block[-_WINDOW:], following
+            if len(running) > self._jobs:
+                yield running.popleft().result()
+        yield from (each.result() for each in running)
+
+
+def _deflate_block(block: bytes, before: bytes, *, is_last: bool) -> bytes:
+    """A sync flush ends on a whole byte, so the blocks join into one ordinary stream."""
+    compressor = zlib.compressobj(*_RAW_DEFLATE, zdict=before)
+    return compressor.compress(block) + compressor.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
+
+
+def _in_one_pass(source: IO[bytes]) -> Iterator[bytes]:
+    """Yield the bytes that zipfile would write."""
+    compressor = zlib.compressobj(*_RAW_DEFLATE)
+    while chunk := source.read(CHUNK):
+        yield compressor.compress(chunk)
+    yield compressor.flush()

@@ -35,6 +35,7 @@ REVISIONS = {
     2: _REVISION_2,
     # A build finds the same programs with and without a compiler cache, and GCC's libraries get both licence texts.
     # The linker finds the libraries of libraries, and the repair links binaries by where they are installed.
+    # A large file is compressed in blocks.
     3: replace(_REVISION_2, script_folders=(_SCRIPTS,)),
 }
 CURRENT_REVISION = max(REVISIONS)
