@@ -152,3 +152,5 @@ def build(
 
 if __name__ == "__main__":
     build(**json.loads(sys.argv[1]))
+    sys.stdout.flush()
+    os._exit(0)  # the repair need not wait while Python takes its modules apart

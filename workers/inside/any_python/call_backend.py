@@ -1,6 +1,7 @@
 """Usage: call_backend.py JSON. Calls one PEP 517 hook of the project in the current folder."""
 
 import copy
+import gc
 import importlib
 import inspect
 import itertools
@@ -122,12 +123,23 @@ def load(name):
     return backend
 
 
+def load_quickly(name):
+    # type: (str) -> Any
+    """Importing makes many objects and little garbage, so keep the collector away from them, now and at the exit."""
+    gc.disable()
+    backend = load(name)
+    if hasattr(gc, "freeze"):
+        gc.freeze()
+    gc.enable()
+    return backend
+
+
 def call_hook(hook, backend, backend_path, config_settings, output):
     # type: (str, str, list[str], dict[str, Any], str) -> None
     sys.path[:1] = [os.path.abspath(path) for path in backend_path]
     del sys.argv[1:]
     tempfile._name_sequence = CountedNames()  # type: ignore[attr-defined]
-    hooks = load(backend)
+    hooks = load(backend) if backend_path else load_quickly(backend)
     jobs = os.environ.get("MAX_JOBS", "")
     if hook == "wheel" and backend.startswith("setuptools.") and jobs.isdigit() and int(jobs) > 1:
         compile_in_parallel(int(jobs))
