@@ -21,8 +21,9 @@ from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings, load_settings
 from wheelyard.core.targets import DEFAULT_PYTHON, PYTHONS, Target
 
-# The service's own start is one long chain, so it gets a core first.
-_NICENESS = 10
+# The service's own start is one long chain, so it gets a core first. The layers with a Python come next, as they end
+# with compiling its library on one core.
+_NICENESS_WITH_A_PYTHON, _NICENESS = 6, 12
 _STOP_SECONDS = 15
 _WATCH_SECONDS = 0.2
 
@@ -72,7 +73,7 @@ def _assemble(parent: int) -> None:
 
     def assemble(layer: Layer) -> None:
         if layer.role is not LayerRole.REDIS:
-            os.nice(_NICENESS)
+            os.nice(_NICENESS_WITH_A_PYTHON if layer.role in (LayerRole.PYTHON, LayerRole.HELPERS) else _NICENESS)
         with _quietly():
             resources.layers.layers([layer], progress)
 
