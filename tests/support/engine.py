@@ -6,6 +6,8 @@ from pathlib import Path
 
 import docker
 
+from support.commands import wait_for
+
 
 @cache
 def answers():
@@ -23,6 +25,12 @@ def containers_of(data):
     label = f"dev.wheelyard.installation={(data / 'installation-id').read_text().strip()}"
     with closing(docker.from_env()) as client:
         return client.containers.list(all=True, filters={"label": label}, ignore_removed=True)
+
+
+def assert_containers_have_ended(data):
+    """None may still run once a build has ended. The engine may still be removing the last one."""
+    assert [container.name for container in containers_of(data) if container.status in ("created", "running")] == []
+    wait_for(lambda: containers_of(data) == [])
 
 
 def attempts_in_containers(data):

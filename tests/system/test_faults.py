@@ -165,7 +165,7 @@ def test_running_out_of_memory_is_named_and_the_worker_goes_on(cluster, tmp_path
     cluster.add_project(scripted_project(tmp_path / "b"), "modest")
     assert cluster.ended(cluster.queue(), "failed")["error"]["code"] == "out-of-memory"
     assert cluster.ended(cluster.queue("modest"))["attempt"] == 1
-    wait_for(lambda: cluster.containers() == [])
+    engine.assert_containers_have_ended(cluster.wheelyard.data)
 
 
 @pytest.mark.docker

@@ -69,7 +69,7 @@ def test_from_a_request_to_pip_install(stack, tmp_path, host_venv):
     assert again["wheels"][0]["url"] == second["wheels"][0]["url"]
     assert second["wheels"][0]["sha256"] in stack.http.get("/artifacts").text
     assert httpx.get(f"{stack.url}/simple/demo/").status_code == 404
-    wait_for(lambda: engine.containers_of(stack.wheelyard.data) == [])
+    engine.assert_containers_have_ended(stack.wheelyard.data)
 
 
 @pytest.mark.long
