@@ -238,7 +238,7 @@ BY_SCHEMA: dict[str, dict[str, Any]] = {
     },
     "WorkerState": _WORKER,
     "WorkerList": {"workers": [_WORKER]},
-    "Health": {"status": "ok", "version": "0.1.0"},
+    "Health": {"status": "ok", "version": "0.2.0"},
     "Overview": {
         "queued": 0,
         "running": 0,

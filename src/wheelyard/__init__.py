@@ -1,3 +1,3 @@
 """Wheelyard builds tested, reproducible manylinux wheels and serves them to pip."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
