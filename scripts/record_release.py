@@ -99,7 +99,7 @@ def _record_lock(release: Release, kind: str, name: str) -> None:
         with zipfile.ZipFile(outcome.wheel) as wheel:
             if not any(re.search(rb"GNU C\d+ [\d.]+ .*-g", wheel.read(member)) for member in wheel.namelist()):
                 sys.exit(f"The wheel of {name} does not record its compiler flags, so it would miss a change to them.")
-        lock = Path(f"{outcome.wheel}.lock.json").read_bytes()
+        lock = Path(f"{outcome.wheel}.lock.json").read_bytes().replace(server.url.encode(), locks.SERVER.encode())
         release.require_neutral(name, lock)
         shutil.copytree(sources, locks.LOCKS / "sources" / name)
         (locks.LOCKS / f"{name}.json").write_bytes(lock)

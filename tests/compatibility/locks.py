@@ -1,7 +1,7 @@
 """The locks in tests/locks, made ready to rebuild on this machine.
 
 A lock names its sources by hash and by address. The sources are stored in tests/locks/sources, and a test serves them
-on loopback. The lock's digest leaves addresses out, so a copy of the lock may point there.
+on loopback. The lock's digest leaves addresses out, so a stored lock has `{server}` in their place.
 """
 
 import json
@@ -24,7 +24,9 @@ LOCKS = ROOT / "tests/locks"
 OWN_IMAGE = "wheelyard-test/own-image:stored-lock"
 # The own image is the builder image of this lock, which has the same id wherever it is assembled.
 _LOCK_OF_OWN_IMAGE = LOCKS / "revision-2.json"
-_RECORDED_SERVER = re.compile(r"http://127\.0\.0\.1:\d+")
+SERVER = "{server}"
+# The locks of revision 2 kept the address that they were recorded with.
+_RECORDED_SERVER = re.compile(rf"{re.escape(SERVER)}|http://127\.0\.0\.1:\d+")
 
 
 @dataclass
@@ -46,13 +48,17 @@ def lock_names():
     return sorted(path.stem for path in LOCKS.glob("*.json"))
 
 
+def lock_text(name, server_url="http://127.0.0.1:1"):
+    return _RECORDED_SERVER.sub(server_url, (LOCKS / f"{name}.json").read_text())
+
+
 def stored_lock(name, folder, server):
     """Serve a lock's sources, and write a copy of it into `folder` that points at them."""
     sources = LOCKS / "sources" / name
     if sources.exists():
         serve_sources(sources, server)
     path = folder / f"{name}.json"
-    path.write_text(_RECORDED_SERVER.sub(server.url, (LOCKS / path.name).read_text()))
+    path.write_text(lock_text(name, server.url))
     lock = StoredLock(path, flags=[], settings=settings_for(sources, server))
     if lock.document["inputs"]["own_image"]:
         lock.flags.append("--allow-image")

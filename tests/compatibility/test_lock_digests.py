@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from compatibility.later_version import make_later_version
-from compatibility.locks import LOCKS, lock_names
+from compatibility.locks import LOCKS, lock_names, lock_text
 from support.commands import run
 from support.projects import write
 from wheelyard.core.targets import PYTHONS
@@ -38,17 +38,18 @@ print(json.dumps({"default_gcc": Plan().gcc, "locks": found}))
 
 
 def document_of(name):
-    return json.loads((LOCKS / f"{name}.json").read_bytes())
+    return json.loads(lock_text(name))
 
 
 def read(name):
-    return read_lock((LOCKS / f"{name}.json").read_bytes(), name)
+    return read_lock(lock_text(name).encode(), name)
 
 
 @pytest.fixture(scope="module")
 def read_by_a_later_version(tmp_path_factory):
     later = make_later_version(tmp_path_factory.mktemp("later"))
-    answer = json.loads(run(sys.executable, "-c", _READ_ALL, LOCKS, env=os.environ | {"PYTHONPATH": str(later)}))
+    locks = write(tmp_path_factory.mktemp("locks"), {f"{name}.json": lock_text(name) for name in lock_names()})
+    answer = json.loads(run(sys.executable, "-c", _READ_ALL, locks, env=os.environ | {"PYTHONPATH": str(later)}))
     assert answer["default_gcc"] == "14", "the changed copy did not run"
     return answer["locks"]
 

@@ -16,7 +16,7 @@ _VERSIONS = ("today", "later")
 
 
 def _is_long(name, version):
-    """Of the later version's rebuilds, CI runs the one whose bytes depend on the digest."""
+    """Of the later version's rebuilds, CI runs those whose bytes depend on the digest."""
     return name.endswith(_LONG) or (version == "later" and not name.endswith("branch"))
 
 

@@ -2,8 +2,8 @@ import json
 from contextlib import suppress
 
 import pytest
+from compatibility.locks import lock_names, lock_text
 
-from support.commands import ROOT
 from support.mutation import mutate_bytes, mutate_tree
 from wheelyard.workers.lock import format1
 from wheelyard.workers.lock.reading import read_lock
@@ -12,7 +12,7 @@ from wheelyard.workers.toolchains.conflicts import conflicts_in
 
 pytestmark = pytest.mark.slow
 
-LOCKS = [json.loads(path.read_bytes()) for path in sorted(ROOT.glob("tests/locks/*.json"))]
+LOCKS = [json.loads(lock_text(name)) for name in lock_names()]
 for _lock in LOCKS:
     for _layer in _lock["inputs"]["toolchain"]:
         del _layer["packages"][2:]
@@ -21,7 +21,8 @@ _DOWNLOADS = [
     {"kind": "git", "url": "https://a.test/b", "commit": "2" * 40, "other_commits": ["3" * 40], "pack": "4" * 64}
     | {"size": 1, "default_branch": "main", "refs": {"refs/heads/main": "2" * 40, "refs/tags/v1": "5" * 40}},
 ]
-_DOWNLOADING = LOCKS[-1]["inputs"] | {"recipe": LOCKS[-1]["inputs"]["recipe"] | {"download-hosts": ["a.test"]}}
+_PLAIN = LOCKS[lock_names().index("revision-2")]
+_DOWNLOADING = _PLAIN["inputs"] | {"recipe": _PLAIN["inputs"]["recipe"] | {"download-hosts": ["a.test"]}}
 
 
 def with_digest(lock, inputs):
@@ -56,6 +57,6 @@ def test_any_lock_is_validated_or_refused(fuzz):
 
 def test_any_downloads_in_a_lock_are_validated_or_refused(fuzz):
     def make(rng):
-        return with_digest(LOCKS[-1], _DOWNLOADING | {"downloads": mutate_tree(rng, _DOWNLOADS)})
+        return with_digest(_PLAIN, _DOWNLOADING | {"downloads": mutate_tree(rng, _DOWNLOADS)})
 
     assert fuzz(make, use_lock, 100).keys() >= {"accepted", "bad-lock"}
