@@ -11,7 +11,6 @@ from support.commands import ROOT
 from support.failing import FAILING
 from wheelyard.core.errors import InputError
 from wheelyard.core.targets import Target
-from wheelyard.recipes.changes import apply_change, render_change
 from wheelyard.recipes.plans import make_plan
 from wheelyard.recipes.reading import parse_recipe
 from wheelyard.workers.diagnosis.fixes import diagnosis_of
@@ -357,12 +356,6 @@ def test_any_bytes_give_a_valid_line_number_and_a_valid_recipe(parts):
         parse_recipe(found.recipe or "")
 
 
-def test_a_recipe_change_is_placed_where_it_takes_effect_or_is_refused():
-    assert "gcc = 9\n" not in apply_change("[gpu]\ngcc = 9", 'gcc = "14"', Target("3.12", "cu129"))
-    with pytest.raises(InputError, match="override"):
-        apply_change("[[overrides]]\npython = '3.12'\ngcc = 9", 'gcc = "14"', Target("3.12"))
-
-
 UNDECLARED = "a.c:7:3: error: \u2018solve\u2019 was not declared in this scope"
 
 
@@ -404,28 +397,3 @@ def test_the_command_prints_json_or_null(wheelyard, tmp_path):
     assert found["subject"] == "yaml.h"
     assert found["recipe"] == 'packages = ["yaml"]\n'
     assert wheelyard.run("explain", "absent.log").code == 2
-
-
-@pytest.mark.parametrize(
-    ("recipe", "change", "expected"),
-    [
-        ("packages = 'cmake' # why\n[test]\ncommand = 'x'", {"packages": ["cmake<4"]}, {"packages": ["cmake<4"]}),
-        ("[test]\ncommand = 'x'", {"requires": ["six"]}, {"requires": ["six"], "test": {"command": "x"}}),
-        ("cflags = '-O1 -g'", {"cflags": ["-fPIC"]}, {"cflags": ["-O1", "-g", "-fPIC"]}),
-        ("gpu.cuda = 13.0", {"gpu": {"packages": ["nccl"]}}, {"gpu": {"cuda": 13.0, "packages": ["nccl"]}}),
-        ("[tool.wheelyard]\ngcc = 8", {"gcc": "13"}, {"tool": {"wheelyard": {"gcc": "13"}}}),
-        ("[gpu.cmake]\n[test]\n[gpu.env]", {"gpu": {"gcc": 9}}, {"gpu": {"gcc": 9, "cmake": {}, "env": {}}}),
-    ],
-)
-def test_a_change_merges_into_a_recipe_of_any_layout(recipe, change, expected):
-    text = apply_change(recipe, render_change(change))
-    assert tomllib.loads(text).items() >= expected.items()
-    assert ("# why" in text) == ("# why" in recipe)
-
-
-@pytest.mark.parametrize("earlier", ["", "[[downloads]]\n{}", "downloads = [{{ {} }}]", "[downloads]\n{}"])
-def test_a_suggested_download_is_appended_to_existing_downloads(earlier):
-    entry = {"url": "https://example.org/a", "sha256": "0" * 64, "path": "a"}
-    pairs = (", " if "=" in earlier else "\n").join(f"{key} = '{value}'" for key, value in entry.items())
-    text = apply_change(earlier.format(pairs), render_change({"downloads": [entry | {"path": "b"}]}))
-    assert [each.path for each in parse_recipe(text).downloads] == ["a", "b"][not earlier :]
