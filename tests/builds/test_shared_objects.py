@@ -1,5 +1,6 @@
 """An object that does not depend on the Python is compiled once for all of them, and no other object is shared."""
 
+import uuid
 import zipfile
 
 import pytest
@@ -11,7 +12,7 @@ pytestmark = [pytest.mark.sandbox, pytest.mark.long]
 # Each file's command names Python's headers and a requirement's.
 _COMPILING = """
 import glob, sysconfig
-folders = ["-isystem", sysconfig.get_path("include"), "-I" + sysconfig.get_path("purelib") + "/given", "-Ia", "-Ib"]
+folders = ["-isystem", sysconfig.get_path("include"), "-I" + sysconfig.get_path("purelib") + "/given", "-Ia", "-Imoved"]
 for source in sorted(glob.glob("*.c")):
     subprocess.run(["gcc", "-c", "-g", *folders, source], check=True)
     files[source + ".txt"] = open(source[:-1] + "o", "rb").read().hex()
@@ -51,16 +52,32 @@ def test_a_header_that_only_the_later_python_has_is_seen(wheelyard, tmp_path):
 
 
 def test_a_header_that_moves_and_moves_back_gives_the_first_object(wheelyard, tmp_path):
-    project = write(scripted_project(tmp_path / "demo", _COMPILING), {"using.c": "#include <own.h>", "b/README": ""})
+    project = write(scripted_project(tmp_path / "demo", _COMPILING), {"using.c": "#include <own.h>", "moved/x": ""})
     first = wheelyard.build(write(project, {"a/own.h": "const char *place = __FILE__;"}))
-    (project / "a/own.h").rename(project / "b/own.h")
+    (project / "a/own.h").rename(project / "moved/own.h")
     assert wheelyard.build(project).member("using.c.txt") != first.member("using.c.txt")
-    (project / "b/own.h").rename(project / "a/own.h")
+    (project / "moved/own.h").rename(project / "a/own.h")
 
     back = wheelyard.build(write(project, {"notes.txt": ""}))
 
     assert uses(back) == [(1, 0)]
     assert back.member("using.c.txt") == first.member("using.c.txt")
+
+
+def test_machines_that_first_saw_a_header_in_different_folders_share_the_right_objects(wheelyard, tmp_path, bucket):
+    wheelyard.variables |= bucket.variables
+    project = write(scripted_project(tmp_path / "demo", _COMPILING), {"using.c": "#include <own.h>"})
+    write(project, {"a/README": "", "moved/README": ""})
+
+    def build(machine, folder):
+        write(project, {f"{folder}/own.h": "const char *place = __FILE__;", "notes.txt": uuid.uuid4().hex})
+        outcome = wheelyard.build(project, data=tmp_path / machine, **bucket.settings)
+        (project / folder / "own.h").unlink()
+        assert f"{folder}/own.h\0".encode() in bytes.fromhex(outcome.member("using.c.txt").decode()), (machine, folder)
+        return uses(outcome)
+
+    assert [build("one", "a"), build("other", "moved")] == [[(0, 1)]] * 2
+    assert [build(machine, folder) for machine in ("other", "one") for folder in ("moved", "a")] == [[(1, 0)]] * 4
 
 
 # The compile of slow.c lasts until the other build has started its own: the assembler waits for that.

@@ -18,9 +18,12 @@ from wheelyard.workers.lock.model import Lock
 from wheelyard.workers.runtime.context import BuildContext
 from wheelyard.workers.runtime.folders import output_files
 from wheelyard.workers.sandbox.interface import Mount
+from wheelyard.workers.sidecars.first_places import FirstPlaces
 from wheelyard.workers.sidecars.header_layout import SourceHeaders, headers_in, requirement_headers
 
 _DEFLATED_SHARE = 0.05
+# Beside each upload. Its objects' keys depend on where the uploader first saw each header.
+_PLACES_SUFFIX = ".places"
 
 
 class CompilerCache:
@@ -34,6 +37,7 @@ class CompilerCache:
         # The repair's compressed files, and their part of the size limit. No job that runs project code mounts them.
         self.deflated_folder = self._folder / "deflated"
         self.deflated_size = int(context.settings.compiler_cache_size * _DEFLATED_SHARE)
+        self._first_places = FirstPlaces(self._folder / "headers.jsonl")
         # Without a bucket, all workers share the data folder, and so the cache.
         self._storage = context.resources.artifacts.storage if context.settings.storage_url else None
         self._imported: list[str] = []
@@ -52,7 +56,7 @@ class CompilerCache:
         stored = self._context.resources.layers.layers(image.layers, self._context.progress)
         given = frozenset().union(*(headers_in(each) for each in (*installed, *(layer.folder for layer in stored))))
         headers = SourceHeaders(tree)
-        rivals, moved = headers.rivals(None if image.base else given), headers.moved(self._folder / "headers.jsonl")
+        rivals, moved = headers.rivals(None if image.base else given), headers.moved(self._first_places)
         toolchain = [layer.digest for layer in image.layers if layer.kind is not LayerRole.PYTHON]
         # nvcc's host compiler gets its flags from the wrappers, where ccache does not see them.
         flags = [plan.cflags, plan.cxxflags, self._lock.revision]
@@ -75,7 +79,9 @@ class CompilerCache:
         with suppress(ServiceError, BuildFailedError):
             for pack in output_files(output, PACK):
                 self._imported.append(name := f"{time.time_ns()}-{secrets.token_hex(4)}.tar")
-                self._storage.write(f"{COMPILER_CACHES}/{self._name}/{name}", pack)
+                key = f"{COMPILER_CACHES}/{self._name}/{name}"
+                self._storage.write(key + _PLACES_SUFFIX, self._first_places.export())
+                self._storage.write(key, pack)
             for name in self._imported:
                 (self._folder / "seen" / name).touch()
             room = int(self._context.settings.compiler_cache_size)
@@ -112,9 +118,9 @@ class CompilerCache:
 
     def _download(self, packs: Path) -> None:
         for entry in self._storage.entries(f"{COMPILER_CACHES}/{self._name}") if self._storage else ():
-            name = entry.key.rpartition("/")[2]
-            if self._storage and not (self._folder / "seen" / name).exists():
-                with suppress(FileNotFoundError), atomic_file(packs / name) as file:
+            if self._storage and entry.name.endswith(".tar") and not (self._folder / "seen" / entry.name).exists():
+                with suppress(FileNotFoundError), atomic_file(packs / entry.name) as file:
+                    self._first_places.merge(b"".join(self._storage.read(entry.key + _PLACES_SUFFIX)))
                     file.writelines(self._storage.read(entry.key))
-                self._imported.append(name)
+                self._imported.append(entry.name)
                 self._context.progress.check()

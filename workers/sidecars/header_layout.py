@@ -1,16 +1,15 @@
 """What ccache cannot see of a build's headers: those that could take another's place, and those that have moved."""
 
-import json
 import os
 import re
 import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from wheelyard.core.files import digest_of, walk_folders
+from wheelyard.workers.sidecars.first_places import FirstPlaces
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def", ".gch")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
@@ -42,27 +41,16 @@ class SourceHeaders:
         rivals += [each for each in self._files if each[1] in self._probed]
         return sorted(os.path.relpath(Path(folder, name), self._tree) for folder, name in rivals)
 
-    def moved(self, record: Path) -> list[str]:
+    def moved(self, record: FirstPlaces) -> list[str]:
         """List the headers that are not where `record` first saw their name, and add the new names to it.
 
         ccache names an object after its headers' contents. Their paths reach it too, in __FILE__ and debug information.
         """
-        places, first = defaultdict[str, list[str]](list), dict[str, list[str]]()
+        places = defaultdict[str, list[str]](list)
         for folder, name in sorted(each for each in self._files if each[1].endswith(_HEADERS)):
             places[name].append(folder.removeprefix(str(self._tree)))
-        with record.open("a+", errors="replace") as file:
-
-            def read() -> None:
-                file.seek(0)
-                for line in file:
-                    with suppress(ValueError, TypeError):  # a killed build may leave half a line
-                        first.update(json.loads(line) | first)
-
-            read()
-            if new := {name: folders for name, folders in places.items() if name not in first}:
-                file.write(f"\n{json.dumps(new)}\n")
-                read()  # another build may have been first
-        return [f"{folder}/{name}" for name in places if places[name] != first.get(name) for folder in places[name]]
+        first = record.including(places)
+        return [f"{folder}/{name}" for name in places if places[name] != first[name] for folder in places[name]]
 
     def python_rivals(self, python_headers: Path, others: Iterable[Path]) -> list[str]:
         """List the Python's headers that could shadow one of the source or of `others`, or that code tests for."""
