@@ -9,7 +9,7 @@ from wheelyard.images.conda import UnpackedPackage
 from wheelyard.images.gcc_runtimes import link_statically, share_the_systems
 from wheelyard.images.layers import Image, Layer, LayerRole
 from wheelyard.images.skeleton import write_skeleton
-from wheelyard.images.tailoring import tailor
+from wheelyard.images.tailoring import restore_names_that_python_loads, tailor
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,15 @@ class Assembly:
     write_skeleton: Callable[[Image, Mapping[LayerRole, Path], Path], None]
 
 
+def _tailor_3(layer: Layer, folder: Path, packages: list[UnpackedPackage]) -> None:
+    tailor(layer, folder, packages, share_the_systems)
+    if layer.kind is LayerRole.PYTHON:
+        restore_names_that_python_loads(folder)
+
+
 # Never change the files that an entry gives: add an entry, and in `layers.py` raise `CURRENT_ASSEMBLY` and give it to
 # the roles whose files change.
 ASSEMBLIES = {
     2: Assembly(partial(tailor, arrange_runtimes=link_statically), write_skeleton),
-    3: Assembly(partial(tailor, arrange_runtimes=share_the_systems), write_skeleton),
+    3: Assembly(_tailor_3, write_skeleton),
 }

@@ -70,7 +70,8 @@ _STAND_INS = {
 }
 # The version for a new layer, where it is not the first. Other layers keep their digest, and so their folder.
 _NEW_LAYERS_ASSEMBLY = dict.fromkeys(
-    (LayerRole.CLOCK, LayerRole.COMPILER, LayerRole.NEWER_RUNTIME, LayerRole.PACKAGES, *_STAND_INS), CURRENT_ASSEMBLY
+    (LayerRole.CLOCK, LayerRole.COMPILER, LayerRole.NEWER_RUNTIME, LayerRole.PACKAGES, LayerRole.PYTHON, *_STAND_INS),
+    CURRENT_ASSEMBLY,
 )
 # Assembling one of these layers runs one of its programs on the host.
 RUN_ON_THE_HOST = (LayerRole.SYSTEM, LayerRole.HELPERS, LayerRole.PYTHON)

@@ -117,6 +117,17 @@ def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage], arrange_
         _compile_bytecode(layer, folder)
 
 
+def restore_names_that_python_loads(folder: Path) -> None:
+    """Bring back a linker name if a standard module was linked to it, as Python 3.9's sqlite3 was to libsqlite3.so."""
+    for module in sorted(folder.glob("lib/python*/lib-dynload/*.so")):
+        with module.open("rb") as file:
+            segments = (each for each in ELFFile(file).iter_segments() if isinstance(each, DynamicSegment))
+            needed = [vars(tag)["needed"] for segment in segments for tag in segment.iter_tags("DT_NEEDED")]
+        for link in (folder / "lib" / name for name in needed if name.endswith(".so")):
+            if not link.exists() and (library := min(link.parent.glob(f"{link.name}.*"), default=None)):
+                link.symlink_to(library.name)
+
+
 def _remove(folder: Path, patterns: Iterable[str]) -> None:
     for pattern in patterns:
         for path in sorted(folder.glob(pattern)):

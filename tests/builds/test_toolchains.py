@@ -21,7 +21,7 @@ def sample(values, in_ci):
 @pytest.mark.parametrize("python", sample(PYTHONS, {"2.7"}))
 def test_a_c_extension_builds_and_imports(wheelyard, tmp_path, python, glibc):
     check = f"""
-        import demo, os, sys
+        import bz2, ctypes, demo, hashlib, os, pyexpat, sqlite3, ssl, sys, zlib
         assert (demo.answer(), "%d.%d" % sys.version_info[:2]) == (42, "{Target(python).version}")
         assert os.popen("getconf GNU_LIBC_VERSION").read().split() == ["glibc", "{glibc}"]
     """
