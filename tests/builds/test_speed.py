@@ -67,6 +67,49 @@ def test_a_changed_header_or_flag_is_never_served_stale(wheelyard, printing):
     assert printed(wheelyard.build(write(printing, {"wheelyard.toml": 'env.FLAGS = "-DADDED=10"'}))) == "14"
 
 
+_GENERATING = """
+os.makedirs("second", exist_ok=True)
+pathlib.Path("second/made.h").write_text("#define MADE 1")
+"""
+_UNUSUAL_HEADERS = {
+    "main.c": """
+        #include <stdio.h>
+        #include <made.h>
+        #include <outer.txx>
+        #define MY_HAS_INCLUDE(name) __has_include(name)
+        #if MY_HAS_INCLUDE("local.h")
+        #define LOCAL 2
+        #else
+        #define LOCAL 1
+        #endif
+        int main(void) { printf("%d %d %d %s", MADE, TABLE, LOCAL, place); }
+    """,
+    "other.c": "int other;",
+    "second/outer.txx": "#include <values.table>\nconst char *place = __FILE__;",
+    "second/values.table": "#define TABLE 1",
+}
+
+
+@pytest.mark.long
+def test_a_header_is_seen_whatever_its_suffix_and_whatever_it_shadows(wheelyard, tmp_path):
+    project = write(scripted_project(tmp_path / "demo", _GENERATING + _PRINTING), _UNUSUAL_HEADERS)
+
+    def printed_after(files):
+        return printed(wheelyard.build(write(project, files))).replace("/project/", "")
+
+    assert printed_after({}) == "1 1 1 second/outer.txx"
+    assert printed_after({"first/made.h": "#define MADE 2"}) == "2 1 1 second/outer.txx"
+    assert printed_after({"first/values.table": "#define TABLE 2"}) == "2 2 1 second/outer.txx"
+    assert printed_after({"local.h": ""}) == "2 2 2 second/outer.txx"
+    (project / "second/outer.txx").rename(project / "first/outer.txx")
+    assert printed_after({}) == "2 2 2 first/outer.txx"
+    (project / "first/outer.txx").rename(project / "second/outer.txx")
+    assert printed_after({"notes.txt": ""}) == "2 2 2 second/outer.txx"
+
+    added = {"first/new.h": "", "other.c": "#include <new.h>\nint other;"}
+    assert cache_use(wheelyard.build(write(project, added))) == (1, 1)
+
+
 @pytest.mark.long
 def test_a_changed_requirement_is_never_served_stale(wheelyard, tmp_path, server):
     def offer(version):

@@ -85,11 +85,15 @@ class CompilerCache:
             for name in self._imported:
                 (self._folder / "seen" / name).touch()
             room = int(self._context.settings.compiler_cache_size)
-            for entry in sorted(
-                self._storage.entries(f"{COMPILER_CACHES}/{self._name}"), key=lambda e: e.key, reverse=True
-            ):
+            seen = set((self._folder / "seen").iterdir())
+            uploads = self._storage.entries(f"{COMPILER_CACHES}/{self._name}")
+            for entry in sorted(uploads, key=lambda each: each.key, reverse=True):
                 if (room := room - entry.size) < 0:
                     self._storage.delete(entry.key)
+                else:
+                    seen.discard(self._folder / "seen" / entry.name)
+            for of_a_deleted_upload in seen:
+                of_a_deleted_upload.unlink(missing_ok=True)
 
     def _python_arguments(
         self, headers: SourceHeaders, image: Image, stored: Sequence[StoredLayer], installed: Sequence[Path]

@@ -13,29 +13,46 @@ from wheelyard.workers.sidecars.first_places import FirstPlaces
 
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh", ".inc", ".inl", ".ipp", ".tcc", ".def", ".gch")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu")
-_PROBE = re.compile(rb"__has_include(?:_next)?\s*\(\s*[<\"](?:[^>\"\n]{0,200}/)?([^>\"/\n]{1,100})")
+_FILE_NAME = rb"[<\"](?:[^>\"\n]{0,200}/)?([^>\"/\n]{1,100})[>\"]"
+_INCLUDE = re.compile(rb"include(?:_next)?[ \t]*" + _FILE_NAME)
+# __has_include, and macros such as BOOST_HAS_INCLUDE. Each pattern starts with plain text, which is found fastest.
+_PROBES = [re.compile(word + rb"\w{0,20}\s{0,20}\(\s{0,20}" + _FILE_NAME) for word in (b"has_include", b"HAS_INCLUDE")]
 _LARGEST_SOURCE = 16 << 20
+# The place of a header that code includes and the source lacks. The build may generate it.
+_OUTSIDE = ["outside"]
 
 
 class SourceHeaders:
+    """A header is a file with a header's suffix, or with a name that code includes."""
+
     def __init__(self, tree: Path) -> None:
         self._tree = tree
         self._files = list(_files_in(tree))
-        # The names that code tests with __has_include.
-        self._probed = set[str]()
+        self._included, self._probed = set[str](), set[str]()
+        unread = defaultdict[str, list[str]](list)
         for folder, name in self._files:
-            if name.endswith((*_HEADERS, *_SOURCES)):
-                status = (path := Path(folder, name)).lstat()
-                is_source = stat.S_ISREG(status.st_mode) and status.st_size < _LARGEST_SOURCE
-                if is_source and b"__has_include" in (content := path.read_bytes()):
-                    self._probed.update(map(os.fsdecode, _PROBE.findall(content)))
+            unread[name].append(folder)
+        waiting = {name for name in unread if name.endswith((*_HEADERS, *_SOURCES))}
+        while waiting:
+            for folder in unread.pop(name := waiting.pop()):
+                waiting.update(each for each in self._read_names(Path(folder, name)) if each in unread)
+
+    def _read_names(self, path: Path) -> list[str]:
+        status = path.lstat()
+        content = path.read_bytes() if stat.S_ISREG(status.st_mode) and status.st_size < _LARGEST_SOURCE else b""
+        self._probed.update(os.fsdecode(name) for probe in _PROBES for name in probe.findall(content))
+        self._included.update(names := list(map(os.fsdecode, _INCLUDE.findall(content))))
+        return names
+
+    def _is_header(self, name: str) -> bool:
+        return name in self._included or name.endswith(_HEADERS)
 
     def rivals(self, given: frozenset[str] | None) -> list[str]:
         """List the headers that could shadow another header, or that code tests with __has_include.
 
         ccache checks the headers that a file read last time, so it would not notice that one of these is new.
         """
-        headers = [each for each in self._files if each[1].endswith(_HEADERS) or (given and each[1] in given)]
+        headers = [each for each in self._files if self._is_header(each[1]) or (given and each[1] in given)]
         counts = Counter(name for _, name in headers)
         rivals = [each for each in headers if given is None or counts[each[1]] > 1 or each[1] in given]
         rivals += [each for each in self._files if each[1] in self._probed]
@@ -46,11 +63,12 @@ class SourceHeaders:
 
         ccache names an object after its headers' contents. Their paths reach it too, in __FILE__ and debug information.
         """
-        places = defaultdict[str, list[str]](list)
-        for folder, name in sorted(each for each in self._files if each[1].endswith(_HEADERS)):
-            places[name].append(folder.removeprefix(str(self._tree)))
+        in_source = defaultdict[str, list[str]](list)
+        for folder, name in sorted(each for each in self._files if self._is_header(each[1])):
+            in_source[name].append(folder.removeprefix(str(self._tree)))
+        places = dict.fromkeys(sorted(self._included), _OUTSIDE) | in_source
         first = record.including(places)
-        return [f"{folder}/{name}" for name in places if places[name] != first[name] for folder in places[name]]
+        return sorted(f"{folder}/{name}" for name in places if places[name] != first[name] for folder in places[name])
 
     def python_rivals(self, python_headers: Path, others: Iterable[Path]) -> list[str]:
         """List the Python's headers that could shadow one of the source or of `others`, or that code tests for."""
