@@ -9,7 +9,7 @@ from wheelyard.images.conda import UnpackedPackage
 from wheelyard.images.gcc_runtimes import link_statically, share_the_systems
 from wheelyard.images.layers import Image, Layer, LayerRole
 from wheelyard.images.skeleton import write_skeleton
-from wheelyard.images.tailoring import restore_names_that_python_loads, tailor
+from wheelyard.images.tailoring import rename_needed_linker_names, tailor
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Assembly:
 def _tailor_3(layer: Layer, folder: Path, packages: list[UnpackedPackage]) -> None:
     tailor(layer, folder, packages, share_the_systems)
     if layer.kind is LayerRole.PYTHON:
-        restore_names_that_python_loads(folder)
+        rename_needed_linker_names(folder)
 
 
 # Never change the files that an entry gives: add an entry, and in `layers.py` raise `CURRENT_ASSEMBLY` and give it to

@@ -117,15 +117,20 @@ def tailor(layer: Layer, folder: Path, packages: list[UnpackedPackage], arrange_
         _compile_bytecode(layer, folder)
 
 
-def restore_names_that_python_loads(folder: Path) -> None:
-    """Bring back a linker name if a standard module was linked to it, as Python 3.9's sqlite3 was to libsqlite3.so."""
+def rename_needed_linker_names(folder: Path) -> None:
+    """Python 3.9's sqlite3 module needs libsqlite3.so, a name that must not exist, or builds would link to that copy.
+
+    Such a module gets a name of the same length that no linker looks for.
+    """
     for module in sorted(folder.glob("lib/python*/lib-dynload/*.so")):
         with module.open("rb") as file:
             segments = (each for each in ELFFile(file).iter_segments() if isinstance(each, DynamicSegment))
             needed = [vars(tag)["needed"] for segment in segments for tag in segment.iter_tags("DT_NEEDED")]
-        for link in (folder / "lib" / name for name in needed if name.endswith(".so")):
-            if not link.exists() and (library := min(link.parent.glob(f"{link.name}.*"), default=None)):
-                link.symlink_to(library.name)
+        for gone in (folder / "lib" / name for name in needed if name.endswith(".so")):
+            if not gone.exists() and (library := min(gone.parent.glob(f"{gone.name}.*"), default=None)):
+                if not (link := gone.with_suffix(".dl")).exists():
+                    link.symlink_to(library.name)
+                rewrite(module, module.read_bytes().replace(f"{gone.name}\0".encode(), f"{link.name}\0".encode()))
 
 
 def _remove(folder: Path, patterns: Iterable[str]) -> None:
