@@ -1,6 +1,7 @@
 """Works out where each library that a binary needs will come from, once the wheel is installed."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from wheelyard.workers.inside.layout import ORIGIN, Layout
 
 # Our own flags put these in the run path of every binary.
 IMAGE_FOLDERS = ("/opt/wheelyard/", "/opt/python/")
+# Python keeps its own OpenSSL, SQLite, libffi and others there.
+_PYTHON_FOLDER = re.compile(r"/opt/(?:python|wheelyard/\w+_python)/")
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,13 @@ class OutsideLibraries:
     def can_be_bundled(self, links: Links, library: str) -> bool:
         absolute = (Path(path) for path in links.run_paths if path.startswith("/"))
         return _first_file(library, [*absolute, *self._searched]) is not None
+
+    def run_paths_to_bundle_from(self, links: Links, libraries: Collection[str]) -> list[str]:
+        """setuptools puts Python's folder first, but the linker took `libraries` from elsewhere if they are there."""
+        pythons = list(filter(_PYTHON_FOLDER.match, links.run_paths))
+        others = [path for path in links.run_paths if path not in pythons]
+        hides = any(_first_file(each, map(Path, pythons)) and _first_file(each, self._searched) for each in libraries)
+        return others if hides else others + pythons
 
     def is_in_image(self, links: Links, library: str) -> bool:
         folders = (Path(path) for path in links.run_paths if path.startswith(IMAGE_FOLDERS))

@@ -72,7 +72,12 @@ class _Linker:
             return self._link(name, scratch)
 
     def _link(self, name: str, scratch: Path) -> str:
-        supplied = sorted(set(self._supplied_libraries()))
+        outside = OutsideLibraries(self._layout, self._installed, self._auditwheel.searched_folders())
+        supplied = sorted(set(self._supplied_libraries(outside)))
+        for binary, links in self._built.items():
+            others = set(links.needed).difference(self._system, supplied)
+            if others and (paths := outside.run_paths_to_bundle_from(links, others)) != links.run_paths:
+                self._set_run_paths(binary, paths, links.is_runpath)
         try:
             name, bundled = bundle(self._layout, list(self._built), name, supplied, self._auditwheel, scratch)
         except SystemExit:
@@ -90,11 +95,10 @@ class _Linker:
             self._connect(binary, links, found[binary], own)
         return name
 
-    def _supplied_libraries(self) -> Iterator[str]:
+    def _supplied_libraries(self, outside: OutsideLibraries) -> Iterator[str]:
         """Yield the needed libraries that the wheel or one of its dependencies has, and all those of its frameworks."""
         layout = self._layout
         own = OwnLibraries(layout, self._built | self._ignored, self._system)
-        outside = OutsideLibraries(layout, self._installed, self._auditwheel.searched_folders())
         for binary, links in self._built.items():
             for library in links.needed:
                 file = own.meant(binary, library)
@@ -159,11 +163,13 @@ class _Linker:
                 if binary in self._built and library in self._built[binary].needed:
                     self._note(ChangeKind.RUN_PATH_ADDED, binary, paths[-1])
         if paths != found.run_paths or (paths and wanted.is_runpath != found.is_runpath):
-            # Set the path first: --remove-rpath alone would leave the old text in the file.
-            tag = [] if wanted.is_runpath else ["--force-rpath"]
-            self._patch(binary, *tag, "--set-rpath", ":".join(dict.fromkeys(paths)))
-            if not paths:
-                self._patch(binary, "--remove-rpath")
+            self._set_run_paths(binary, paths, wanted.is_runpath)
+
+    def _set_run_paths(self, binary: Path, paths: list[str], is_runpath: bool) -> None:
+        # Set the path first: --remove-rpath alone would leave the old text in the file.
+        self._patch(binary, *([] if is_runpath else ["--force-rpath"]), "--set-rpath", ":".join(dict.fromkeys(paths)))
+        if not paths:
+            self._patch(binary, "--remove-rpath")
 
     def _target(self, binary: Path, library: str, own: OwnLibraries) -> Path | None:
         """Return where the library will be installed, if the wheel or a dependency has it."""
