@@ -1,9 +1,13 @@
 """Which of the tasks on one disk has to stop."""
 
+import time
+
 import pytest
 
 from support.disks import fill, small_disk_at
+from wheelyard.core.files import remove_tree
 from wheelyard.core.settings import Settings
+from wheelyard.workers.runtime import work_folders
 from wheelyard.workers.runtime.disk import CrowdedOutError, DiskGuard
 
 MIB = 1 << 20
@@ -51,6 +55,15 @@ def test_by_default_a_task_stops_before_the_reserve_and_its_neighbour_goes_on(st
     file.write_bytes(bytes(29 * MIB))
     assert greedy.trouble().code == "disk-limit"
     assert modest.trouble() is None
+
+
+def test_the_files_of_the_last_build_do_not_count_while_they_are_being_removed(start, data, monkeypatch):
+    monkeypatch.setattr(work_folders, "remove_tree", lambda folder: time.sleep(0.3) or remove_tree(folder))
+    with work_folders.work_folder(data, "build-1-1") as finished:
+        (finished / "file").write_bytes(bytes(25 * MIB))
+    guard, file = start("task")
+    file.write_bytes(bytes(10 * MIB))
+    assert guard.trouble() is None
 
 
 def test_space_that_is_freed_later_raises_the_default_limit(start, data):

@@ -10,6 +10,7 @@ from pathlib import Path
 from wheelyard.core.errors import BuildFailedError, ServiceError, WheelyardError
 from wheelyard.core.files import disk_use, staged_file
 from wheelyard.core.settings import Settings
+from wheelyard.workers.runtime.work_folders import wait_for_removals
 from wheelyard.workers.sandbox.machine import disk_trouble, is_disk_exhausted
 
 _DEFAULT_SHARE = 0.85
@@ -47,7 +48,9 @@ class DiskGuard:
     def trouble(self, *, exact: bool = False) -> WheelyardError | None:
         """Return why the task must stop, or None. With `exact`, a limit that was set is checked without estimates."""
         with self._checking:
-            self._verdict = self._verdict or self._judge(exact and self._settings.disk_limit is not None)
+            if self._verdict is None and (verdict := self._judge(exact and self._settings.disk_limit is not None)):
+                # The build before this one may still be giving its space back.
+                self._verdict = self._judge(must_measure=True) if wait_for_removals() else verdict
             return self._verdict
 
     def _judge(self, must_measure: bool) -> WheelyardError | None:

@@ -16,6 +16,7 @@ from wheelyard.workers.sandbox.choice import open_docker
 
 # These begin the owner's name for a task of the command line, and for a worker's attempt.
 COMMAND, ATTEMPT = "command-", "build-"
+_REMOVAL = "work-folder"
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def work_folder(data: Path, owner: str) -> Iterator[Path]:
         held.callback(remove_tree, folder)
         yield folder
         if owner.startswith(ATTEMPT):  # a worker reports the build's success without waiting for the removal
-            threading.Thread(target=_release, args=[folder, held.pop_all()], name="work-folder", daemon=False).start()
+            threading.Thread(target=_release, args=[folder, held.pop_all()], name=_REMOVAL, daemon=False).start()
 
 
 def _release(folder: Path, held: ExitStack) -> None:
@@ -39,6 +40,14 @@ def _release(folder: Path, held: ExitStack) -> None:
         held.close()
     except OSError as error:
         _log.warning("The work folder %s could not be removed: %s", folder, error)
+
+
+def wait_for_removals() -> bool:
+    """Wait until this process has removed the folders of its finished builds. Return whether there were any."""
+    removals = [thread for thread in threading.enumerate() if thread.name == _REMOVAL and thread.is_alive()]
+    for thread in removals:
+        thread.join()
+    return bool(removals)
 
 
 def owner_of(folder: Path) -> str:
