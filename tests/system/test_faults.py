@@ -36,7 +36,8 @@ def waiting_build(cluster, tmp_path, script=""):
 def test_a_paused_worker_that_comes_back_cannot_publish_over_the_retry(cluster, postgres, tmp_path):
     # With folders of their own, so that the first attempt's files survive and it has something to publish.
     workers = {name: {"data": tmp_path / name} for name in ("left", "right")}
-    cluster.start(workers, database_url=postgres.database_for(tmp_path), lease_seconds=4, sandbox="auto")
+    shared = {"database_url": postgres.database_for(tmp_path), "secret_key": uuid.uuid4().hex}
+    cluster.start(workers, **shared, lease_seconds=4, sandbox="auto")
     build_id = waiting_build(cluster, tmp_path, RANDOM)
     paused = cluster.part_running(build_id)
     cluster.parts[paused].send_signal(signal.SIGSTOP)
