@@ -1,6 +1,7 @@
 """Transactions, on SQLite in WAL mode or on PostgreSQL. On both there is one writer at a time."""
 
 import sqlite3
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -97,6 +98,8 @@ def _writes(connection: Connection) -> bool:
 class Database:
     def __init__(self, settings: Settings, keys: KeyRing | None = None) -> None:
         self.engine = open_engine(settings)
+        # Also at exit. When its last connection closes, SQLite folds its journal into the file and frees that space.
+        weakref.finalize(self, self.engine.dispose)
         self.keys = keys or KeyRing(KeyPlace(settings))
         use_ring(self.engine, self.keys)
         self._writer = self.engine.execution_options(writes=True)
