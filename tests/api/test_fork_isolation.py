@@ -11,6 +11,7 @@ from wheelyard.recipes.reading import parse_recipe
 from wheelyard.service.database.tables import DistributionRow
 from wheelyard.workers.daemon.attempt import Attempt
 from wheelyard.workers.daemon.forks.withholding import recipe_for_fork, settings_for_fork
+from wheelyard.workers.runtime.work_folders import wait_for_removals
 
 pytestmark = pytest.mark.slow
 
@@ -43,6 +44,7 @@ def attempt(yard, **request):
 
 def shared_files(yard):
     """Return what other builds read, apart from the database, the source's mirror and files named by their hash."""
+    wait_for_removals()  # of the work folders, which go after a success is reported
     paths = (path for name in ("data", "cache") for path in (yard.folder / name).rglob("*") if path.is_file())
     own = ("data/wheelyard.db", "data/artifacts/", "cache/git/", "cache/forks/", "data/running", "cache/running")
     found = {str(path.relative_to(yard.folder)): path for path in paths}
