@@ -5,7 +5,6 @@ on loopback. The lock's digest leaves addresses out, so a stored lock has `{serv
 """
 
 import json
-import re
 import shutil
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -25,8 +24,6 @@ OWN_IMAGE = "wheelyard-test/own-image:stored-lock"
 # The own image is the builder image of this lock, which has the same id wherever it is assembled.
 _LOCK_OF_OWN_IMAGE = LOCKS / "revision-2.json"
 SERVER = "{server}"
-# The locks of revision 2 kept the address that they were recorded with.
-_RECORDED_SERVER = re.compile(rf"{re.escape(SERVER)}|http://127\.0\.0\.1:\d+")
 
 
 @dataclass
@@ -49,7 +46,7 @@ def lock_names():
 
 
 def lock_text(name, server_url="http://127.0.0.1:1"):
-    return _RECORDED_SERVER.sub(server_url, (LOCKS / f"{name}.json").read_text())
+    return (LOCKS / f"{name}.json").read_text().replace(SERVER, server_url)
 
 
 def stored_lock(name, folder, server):
