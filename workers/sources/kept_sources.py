@@ -152,7 +152,9 @@ class KeptSources:
                 )
         elif pin.url:
             self.download_from_framework_index(pin)
-        elif pin.sha256 not in self._downloads:
+        elif pin.sha256 in self._downloads:
+            return self._downloads.path(pin.sha256)
+        else:
             self._index.download_pinned(pin.name, pin.filename, pin.sha256)
         return self.stored_file(pin.sha256)
 

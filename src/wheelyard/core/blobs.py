@@ -76,7 +76,8 @@ class BlobStore:
 
     def _note_intact(self, sha256: str, status: os.stat_result) -> None:
         with suppress(OSError):  # without the note, the file is only hashed again
-            write_atomically(self.root / "checked" / sha256, fingerprint(status))
+            (note := self.root / "checked" / sha256).unlink(missing_ok=True)  # ext4 flushes what replaces a file
+            write_atomically(note, fingerprint(status))
 
     def _rely_on(self, sha256: str) -> None:
         used_at, aside = time.time(), self.root / "damaged" / sha256

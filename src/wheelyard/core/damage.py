@@ -131,8 +131,13 @@ def statuses_below(root: Path) -> Iterator[tuple[str, os.stat_result]]:
             os.close(descriptor)
 
 
-def wait_until_settled(changed_at_ns: int) -> None:
-    """Wait until another write would get a later ctime. Some file systems count whole seconds."""
+def seconds_until_settled(changed_at_ns: int) -> float:
+    """Return how long another write could still get the same ctime. Some file systems count whole seconds."""
     tick = _TICK_SECONDS if changed_at_ns % 10**9 else 1 + _TICK_SECONDS
-    if 0 < (left := changed_at_ns / 1e9 + tick - time.time()) <= 2 * tick:
+    left = changed_at_ns / 1e9 + tick - time.time()
+    return left if 0 < left <= 2 * tick else 0
+
+
+def wait_until_settled(changed_at_ns: int) -> None:
+    if left := seconds_until_settled(changed_at_ns):
         time.sleep(left)

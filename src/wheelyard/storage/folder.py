@@ -30,6 +30,12 @@ class FolderStorage:
         path = self._root / key
         if only_new and path.exists():
             return
+        if not _renew_if_same(path, content):
+            self._replace(path, content, only_new=only_new)
+        # Sync the folder too, or a power cut could lose a file that a database row already names.
+        _sync(path.parent)
+
+    def _replace(self, path: Path, content: Path | bytes, *, only_new: bool) -> None:
         with staged_file(path.parent) as (file, staged):
             if isinstance(content, bytes):
                 file.write(content)
@@ -43,8 +49,6 @@ class FolderStorage:
                     os.link(staged, path)
             else:
                 staged.replace(path)
-        # Sync the folder too, or a power cut could lose a file that a database row already names.
-        _sync(path.parent)
 
     def link(self, key: str, file: Path) -> None:
         path = self._root / key
@@ -79,6 +83,18 @@ class FolderStorage:
 
     def local_path(self, key: str) -> Path:
         return self._root / key
+
+
+def _renew_if_same(path: Path, content: Path | bytes) -> bool:
+    """Give a small file that already has this content a new time, which is quicker than syncing a copy."""
+    with suppress(OSError):
+        size = len(content) if isinstance(content, bytes) else content.stat().st_size
+        if size > CHUNK or size != path.stat().st_size:
+            return False
+        if path.read_bytes() == (content if isinstance(content, bytes) else content.read_bytes()):
+            os.utime(path)
+            return True
+    return False
 
 
 def _sync(path: Path) -> None:

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wheelyard.core.blobs import Blob, BlobStore, is_sha256
-from wheelyard.core.damage import DamagedError, rely_on, report_damage
+from wheelyard.core.damage import DamagedError, rely_on, report_damage, seconds_until_settled
 from wheelyard.core.errors import ServiceError
 from wheelyard.core.files import sha256_of
 from wheelyard.core.settings import Settings
@@ -24,6 +24,8 @@ FOLDER = "artifacts"
 DAMAGED_FOLDER = "damaged"
 
 _MOST_REMEMBERED = 100_000
+# Up to this size, hashing a file again is quicker than waiting for its ctime to settle.
+_QUICKLY_HASHED_BYTES = 2_000_000
 
 
 def key_of(sha256: str) -> str:
@@ -49,7 +51,16 @@ class ArtifactStore:
         return S3Storage(self._settings.storage_url, self._settings)
 
     def __contains__(self, sha256: str) -> bool:
-        return self.intact(sha256) is not None
+        return self._is_new_and_right(sha256) or self.intact(sha256) is not None
+
+    def _is_new_and_right(self, sha256: str) -> bool:
+        """Check a small file that was just written. The result is not remembered: a write could keep its version."""
+        if path := self.own_path(sha256):
+            with suppress(OSError):  # `intact` says what is wrong
+                status = path.stat()
+                if status.st_size <= _QUICKLY_HASHED_BYTES and seconds_until_settled(status.st_ctime_ns):
+                    return sha256_of(path) == sha256
+        return False
 
     def intact(self, sha256: str, name: str = "") -> Entry | None:
         """Return the file's entry if it has the right bytes. A damaged file is reported as `name`, and set aside."""
@@ -112,7 +123,7 @@ class ArtifactStore:
         return None
 
     def add(self, content: Path | bytes, *, keep_copy: bool = False) -> Blob:
-        """Store `content`. An existing copy is overwritten, which resets its age for retention and repairs damage."""
+        """Store `content`. This resets an existing copy's age for retention, and repairs its damage."""
         if isinstance(content, bytes):
             blob = Blob(hashlib.sha256(content).hexdigest(), len(content))
         else:
@@ -159,7 +170,8 @@ class ArtifactStore:
         """Return a local path to the checked file, downloading it into the cache if the storage is a bucket."""
         if path := self.own_path(sha256):
             used_at = time.time()
-            self._require(sha256)
+            if not self._is_new_and_right(sha256):
+                self._require(sha256)
             rely_on(path, lambda: sha256 in self and not self.was_lost(sha256, used_at))
             return path
         if sha256 not in self._copies and self._copies.add(self.read(sha256)).sha256 != sha256:
