@@ -1,5 +1,6 @@
 """Follow-up tasks of a finished build: verifying it, and bundling its inputs. They are queued like builds."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
@@ -70,9 +71,13 @@ def follow_up(session: Session, ended: BuildRow) -> None:
     if ended.task == Task.VERIFY or ended.varied:
         _propagate_verdict(session, ended, build)
     elif ended.task == Task.BUILD and ended.status == Status.SUCCEEDED:
-        twins = _with_same_wheels(session, build)
-        judged = (twin.model_dump(include=_VERDICT_FIELDS) for twin in twins if twin.verdict != Verdict.UNVERIFIED)
-        if facts := earlier_difference(session, build, _hashes(session, build)) or next(judged, None):
+        twins = _verdicts_of_twins(session, build, hashes := _hashes(session, build))
+        judged = (
+            session.get_one(BuildRow, twin).model_dump(include=_VERDICT_FIELDS)
+            for twin, verdict in twins.items()
+            if verdict != Verdict.UNVERIFIED
+        )
+        if facts := earlier_difference(session, build, hashes) or next(judged, None):
             build.sqlmodel_update(facts)
         elif _wants_verdict(session, build) and not _any_verifying(session, twins):
             queue_follow_up(session, build, Task.VERIFY, None)
@@ -101,8 +106,8 @@ def _wants_verdict(session: Session, build: BuildRow) -> bool:
     return covered and build.verify is not False and bool(wheels_of(session, build))
 
 
-def _any_verifying(session: Session, builds: list[BuildRow]) -> bool:
-    query = select(BuildRow.task, BuildRow.status).where(col(BuildRow.of_build).in_([build.id for build in builds]))
+def _any_verifying(session: Session, build_ids: Iterable[int]) -> bool:
+    query = select(BuildRow.task, BuildRow.status).where(col(BuildRow.of_build).in_(list(build_ids)))
     return any(task == Task.VERIFY and not Status(status).ended for task, status in session.exec(query))
 
 
@@ -111,10 +116,10 @@ def _propagate_verdict(session: Session, source: BuildRow, build: BuildRow) -> N
     facts = source.model_dump(include=_VERDICT_FIELDS)
     for wheel in wheels_of(session, build) if source.verdict == Verdict.DIFFERS else ():
         wheel.differed = {"lock": build.lock_digest, "facts": facts}
-    facts = earlier_difference(session, build, _hashes(session, build)) or facts
-    for twin in _with_same_wheels(session, build):
-        if facts["varied"] and (facts["verdict"] != Verdict.UNVERIFIED or twin.verdict == Verdict.UNVERIFIED):
-            twin.sqlmodel_update(facts)
+    facts = earlier_difference(session, build, hashes := _hashes(session, build)) or facts
+    for twin, verdict in _verdicts_of_twins(session, build, hashes).items():
+        if facts["varied"] and (facts["verdict"] != Verdict.UNVERIFIED or verdict == Verdict.UNVERIFIED):
+            session.get_one(BuildRow, twin).sqlmodel_update(facts)
 
 
 def _hashes(session: Session, build: BuildRow) -> set[str]:
@@ -122,12 +127,13 @@ def _hashes(session: Session, build: BuildRow) -> set[str]:
     return {wheel.sha256 for wheel in wheels_of(session, build) if not wheel.is_sdist}
 
 
-def _with_same_wheels(session: Session, build: BuildRow) -> list[BuildRow]:
-    """Return the builds, including this one, that made the same wheels from the same project and lock."""
-    hashes = _hashes(session, build)
+def _verdicts_of_twins(session: Session, build: BuildRow, hashes: set[str]) -> dict[int, str]:
+    """Map the id of each build that made these wheels from the same project and lock, this one too, to its verdict."""
     query = (
-        select(BuildRow).join(WheelRow).where(col(WheelRow.sha256).in_(hashes), WheelRow.attempt == BuildRow.attempt)
+        select(BuildRow.id, BuildRow.project_id, BuildRow.verdict)
+        .join(WheelRow)
+        .where(col(WheelRow.sha256).in_(hashes), WheelRow.attempt == BuildRow.attempt)
     )
     # The project is compared here: the database would start from its index, and read all of its builds.
     found = session.exec(query.where(BuildRow.lock_digest == build.lock_digest))
-    return list({row.id: row for row in found if row.project_id == build.project_id}.values())
+    return {twin: verdict for twin, project_id, verdict in found if project_id == build.project_id}

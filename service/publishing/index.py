@@ -90,8 +90,8 @@ def publish(claim: Claim, store: ArtifactStore, delivery: Delivery) -> list[Whee
 
 def check_name(claim: Claim, distribution: str) -> None:
     """Raise if the name belongs to another project, without reserving it."""
-    with claim.writing() as (session, build):
-        refuse_taken_name(session, canonicalize_name(distribution), build.project_id)
+    with claim.service.db.reading() as session:
+        refuse_taken_name(session, canonicalize_name(distribution), claim.build.project_id)
 
 
 def begin_release(claim: Claim, commit: str | None) -> None:

@@ -6,13 +6,14 @@ from functools import partial
 from typing import Unpack
 
 from pydantic_core import to_jsonable_python
+from sqlmodel import Session, col, delete, insert
 
 from wheelyard.core.records import Download, Step
 from wheelyard.core.settings import Settings
 from wheelyard.service.builds.claims import Claim
 from wheelyard.service.builds.downloads import store_downloads
 from wheelyard.service.builds.logs import CHUNK_CHARACTERS, append_lines
-from wheelyard.service.database.tables import StepRow
+from wheelyard.service.database.tables import BuildRow, StepRow
 from wheelyard.workers.daemon.database_retries import retry_database
 from wheelyard.workers.runtime.lines import progress_in
 from wheelyard.workers.runtime.log_cap import LogCap
@@ -52,10 +53,8 @@ class DatabaseRecorder(Recorder):
             with self._claim.writing() as (session, build):
                 # A commit that seemed to fail may have gone through.
                 append_lines(session, build, self._lines[build.log_lines - self._stored_lines :])
-                for step in self._changed.values():
-                    earlier = [run for line, run in self._runs[step.name].items() if line != step.first_line]
-                    fields = step.model_dump() | {"earlier_runs": to_jsonable_python(earlier)}
-                    session.merge(StepRow(build_id=build.id, attempt=build.attempt, **fields))
+                if self._changed:
+                    self._store_steps(session, build)
                 facts = self._facts.copy()
                 if (downloads := facts.pop("downloads", None)) is not None:
                     # Empty until the commit is certain, so that a flush after a failure writes every row.
@@ -65,6 +64,17 @@ class DatabaseRecorder(Recorder):
             self._stored_downloads = self._facts.get("downloads", self._stored_downloads)
             self._stored_lines += len(self._lines)
             self._lines, self._characters, self._changed, self._facts = [], 0, {}, Facts()
+
+    def _store_steps(self, session: Session, build: BuildRow) -> None:
+        own = delete(StepRow).where(col(StepRow.build_id) == build.id, col(StepRow.attempt) == build.attempt)
+        session.exec(own.where(col(StepRow.name).in_(self._changed)))
+        rows = []
+        for step in self._changed.values():
+            earlier = to_jsonable_python(
+                [run for line, run in self._runs[step.name].items() if line != step.first_line]
+            )
+            rows.append(step.model_dump() | {"build_id": build.id, "attempt": build.attempt, "earlier_runs": earlier})
+        session.connection().execute(insert(StepRow), rows)
 
     def keep_files(self, files: Mapping[str, str]) -> None:
         retry_database(lambda: self._claim.keep_files(files), self._patience)

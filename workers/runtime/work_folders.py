@@ -4,6 +4,7 @@ import fcntl
 import logging
 import tempfile
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ from wheelyard.workers.sandbox.choice import open_docker
 # These begin the owner's name for a task of the command line, and for a worker's attempt.
 COMMAND, ATTEMPT = "command-", "build-"
 _REMOVAL = "work-folder"
+# Long enough for the success to be reported, which a removal beside it would slow.
+_REMOVAL_DELAY_SECONDS = 0.03
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ def work_folder(data: Path, owner: str) -> Iterator[Path]:
 
 
 def _release(folder: Path, held: ExitStack) -> None:
+    time.sleep(_REMOVAL_DELAY_SECONDS)
     try:
         held.close()
     except OSError as error:
