@@ -28,8 +28,10 @@ from wheelyard.images.shipped import was_shipped
 
 _PARALLEL_DOWNLOADS = 4
 # Even on few cores: a layer spends much of its time waiting for the network or the disk.
-_LEAST_PARALLEL_LAYERS = 4
+_LEAST_PARALLEL_LAYERS = 3
 _PARALLEL_REMOVALS = 8
+# These layers end with compiling a Python's library on one core.
+_COMPILED = (LayerRole.PYTHON, LayerRole.HELPERS)
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,10 @@ class LayerStore:
     def layers(self, layers: Sequence[Layer], progress: Progress, *, glance: bool = False) -> list[StoredLayer]:
         if self.has_all(layers):
             return [self._layer(layer, progress, glance) for layer in layers]
-        largest_first = sorted(layers, key=_size_of, reverse=True)
+        slowest_first = sorted(layers, key=lambda layer: (layer.role in _COMPILED, _size_of(layer)), reverse=True)
         with ThreadPoolExecutor(max(os.cpu_count() or 0, _LEAST_PARALLEL_LAYERS)) as pool:
-            made = pool.map(with_this_watch(lambda layer: self._layer(layer, progress)), largest_first)
-            stored = dict(zip(largest_first, made, strict=True))
+            made = pool.map(with_this_watch(lambda layer: self._layer(layer, progress)), slowest_first)
+            stored = dict(zip(slowest_first, made, strict=True))
         return [stored[layer] for layer in layers]
 
     def has_all(self, layers: Sequence[Layer]) -> bool:
