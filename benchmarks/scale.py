@@ -58,7 +58,8 @@ def _requests(shape: filling.Shape, size: int, root: Path, rounds: int, only: st
             shape(count).write(opened.db)
             with opened.db.reading() as session:
                 last = session.exec(select(func.max(BuildRow.id))).one()
-            url = stack.enter_context(service(root / str(count), "serve")).url
+            # An upstream index would answer for the unknown name, and its time would be measured too.
+            url = stack.enter_context(service(root / str(count), "serve", pass_on_names="false")).url
             client = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600)
             sides.append((stack.enter_context(client), last))
         for request in (request for request in REQUESTS if only in str(request)):
