@@ -86,7 +86,8 @@ def _assemble(parent: int) -> None:
         process.start()
     for process in processes:
         while process.is_alive():
-            if os.getppid() != parent:  # `up` was killed
+            # A process misses a stop that comes as it is forked. And `up` sends none if it is killed.
+            if progress.is_stopped or os.getppid() != parent:
                 process.terminate()
             process.join(_WATCH_SECONDS)
     if os.getppid() == parent and resources.layers.has_all(builder.layers):
