@@ -72,7 +72,6 @@ def test_a_damaged_companion_is_replaced_by_that_of_a_later_build(site, tmp_path
 
 def test_an_unchanged_wheel_is_not_read_whole_again(site, tmp_path, monkeypatch):
     url = site.publish(make_wheel(tmp_path, "demo", "1.0"))["wheels"][0]["url"]
-    assert site.admin.head(url).status_code == 200  # the first request may hash it
     spans, read = [], FolderStorage.read
     monkeypatch.setattr(FolderStorage, "read", lambda *args, **more: spans.append(args[2:4]) or read(*args, **more))
     assert site.admin.head(url).status_code == 200

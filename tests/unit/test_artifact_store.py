@@ -25,9 +25,9 @@ def stopped_clock(monkeypatch):
 @pytest.mark.usefixtures("stopped_clock")
 def test_damage_in_the_tick_of_the_first_check_is_found_by_the_next(store):
     sha256 = store.add(b"right").sha256
-    assert sha256 in store
-    store.path(sha256).write_bytes(b"wrong")
+    store.path_if_just_added(sha256).write_bytes(b"wrong")
 
+    assert store.path_if_just_added(sha256) is None
     with pytest.raises(DamagedError):
         store.path(sha256)
     assert store.was_lost(sha256)

@@ -159,6 +159,8 @@ class KeptSources:
         return self.stored_file(pin.sha256)
 
     def stored_file(self, sha256: str) -> Path:
+        if path := self._store.path_if_just_added(sha256):
+            return path
         for store in (self._downloads, self._store):
             if sha256 in store:
                 return store.path(sha256)

@@ -51,16 +51,7 @@ class ArtifactStore:
         return S3Storage(self._settings.storage_url, self._settings)
 
     def __contains__(self, sha256: str) -> bool:
-        return self._is_new_and_right(sha256) or self.intact(sha256) is not None
-
-    def _is_new_and_right(self, sha256: str) -> bool:
-        """Check a small file that was just written. The result is not remembered: a write could keep its version."""
-        if path := self.own_path(sha256):
-            with suppress(OSError):  # `intact` says what is wrong
-                status = path.stat()
-                if status.st_size <= _QUICKLY_HASHED_BYTES and seconds_until_settled(status.st_ctime_ns):
-                    return sha256_of(path) == sha256
-        return False
+        return self.intact(sha256) is not None
 
     def intact(self, sha256: str, name: str = "") -> Entry | None:
         """Return the file's entry if it has the right bytes. A damaged file is reported as `name`, and set aside."""
@@ -170,14 +161,26 @@ class ArtifactStore:
         """Return a local path to the checked file, downloading it into the cache if the storage is a bucket."""
         if path := self.own_path(sha256):
             used_at = time.time()
-            if not self._is_new_and_right(sha256):
-                self._require(sha256)
-            rely_on(path, lambda: sha256 in self and not self.was_lost(sha256, used_at))
-            return path
+            self._require(sha256)
+            return self._relied_on(path, sha256, used_at)
         if sha256 not in self._copies and self._copies.add(self.read(sha256)).sha256 != sha256:
             self.distrust(sha256)
             raise DamagedError(f"The stored file {sha256} arrived damaged from the bucket.")
         return self._copies.path(sha256)
+
+    def path_if_just_added(self, sha256: str) -> Path | None:
+        """Check a small, new file at once. The result is not remembered, since a write could keep its version."""
+        if path := self.own_path(sha256):
+            with suppress(OSError):  # `path` says what is wrong
+                used_at, status = time.time(), path.stat()
+                is_quicker = status.st_size <= _QUICKLY_HASHED_BYTES and seconds_until_settled(status.st_ctime_ns)
+                if is_quicker and sha256_of(path) == sha256:
+                    return self._relied_on(path, sha256, used_at)
+        return None
+
+    def _relied_on(self, path: Path, sha256: str, used_at: float) -> Path:
+        rely_on(path, lambda: sha256 in self and not self.was_lost(sha256, used_at))
+        return path
 
     def _require(self, sha256: str) -> Entry:
         if entry := self.intact(sha256):
