@@ -98,7 +98,10 @@ def test_nothing_is_lost_doubled_or_wrong(
         overview = answered(lambda: cluster.http.get("/api/v1/overview")).json()
         return overview["queued"] + overview["running"]
 
-    accepted, havoc = [], Havoc(cluster, data, own_cache, chance)
+    accepted, havoc = [queue(0, "0")], Havoc(cluster, data, own_cache, chance)
+    # The first kill is aimed, since on a fast machine all the others can fall between builds.
+    wait_for(lambda: cluster.build(accepted[0])["status"] == "running")
+    havoc.strike(cluster.part_running(accepted[0]))
     rounds = (chance.sample(Havoc.FAULTS, len(Havoc.FAULTS)) for _ in range(count))
     with Reader(cluster.http) as reader:
         for fault in itertools.chain.from_iterable(rounds):
