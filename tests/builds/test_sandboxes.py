@@ -213,15 +213,18 @@ job = Job(image, ["/usr/bin/sleep", "900"], {}, mounts, "/", User.for_sandboxes(
 
 class Interrupted(subprocess.Popen):
     def __enter__(self):
-        while not pathlib.Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text():
+        children = pathlib.Path(f"/proc/{self.pid}/task/{self.pid}/children")
+        while not any(open(f"/proc/{pid}/comm").read() == "bwrap\\n" for pid in children.read_text().split()):
             pass
         time.sleep(0.01)
-        os._exit(0) if how == "worker dies" else progress.stop(CancelledError())
+        if how == "worker dies with its output open":  # as while its other threads are still ending
+            Popen(["cat"], stdin=self.stdout, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        progress.stop(CancelledError()) if how == "cancelled" else os._exit(0)
         return self
 
 sandbox = WorkerResources(Settings(data=folder, sandbox="bubblewrap")).sandbox
 sandbox.prepare(image, progress)
-subprocess.Popen = Interrupted
+Popen, subprocess.Popen = subprocess.Popen, Interrupted
 try:
     sandbox.run(job, print, progress)
 except CancelledError:
@@ -229,7 +232,7 @@ except CancelledError:
 """
 
 
-@pytest.mark.parametrize("how", ["cancelled", "worker dies"])
+@pytest.mark.parametrize("how", ["cancelled", "worker dies", "worker dies with its output open"])
 def test_a_bubblewrap_that_is_still_making_its_mounts_is_not_left_running(tmp_path, how, bubblewrap_refusal):
     if bubblewrap_refusal:
         pytest.skip(bubblewrap_refusal)

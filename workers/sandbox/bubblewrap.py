@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from wheelyard.core.errors import InputError, ServiceError
 from wheelyard.core.progress import Progress
 from wheelyard.core.settings import Settings
-from wheelyard.images.layers import BASH, Image, LayerRole, OwnImage
+from wheelyard.images.layers import Image, LayerRole, OwnImage
 from wheelyard.images.store import LayerStore
 from wheelyard.workers.sandbox import trial
 from wheelyard.workers.sandbox.interface import Exit, Job, User
@@ -20,8 +20,14 @@ from wheelyard.workers.sandbox.machine import Share, within_own_limits
 from wheelyard.workers.sandbox.namespaces import refusal
 
 _NAMESPACES = ("--unshare-ipc", "--unshare-pid", "--unshare-uts", "--unshare-cgroup-try")
-# --die-with-parent holds only once the mounts are made. If the worker has died before that, writing a byte fails.
-_IF_THE_WORKER_LIVES = (BASH, "-c", 'echo && exec "$@"', "sandbox")
+# --die-with-parent misses a worker that dies as the sandbox starts. So a shell beside bwrap kills their process group
+# once its standard input closes, which only the worker holds open.
+_WHILE_THE_WORKER_LIVES = (
+    "/bin/sh",
+    "-c",
+    'exec 3<&0; { read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 & unset PWD; exec "$@" </dev/null 3<&-',
+    "sandbox",
+)
 _NOTICE = "bubblewrap enforces no memory limit, no process limit and no system call filter."
 _ADVICE = "Builds work. For those limits, use Docker."
 
@@ -85,22 +91,12 @@ class BubblewrapSandbox:
         for mount in job.mounts:
             argv += _create_parents(PurePosixPath(mount.target))
             argv += ["--bind" if mount.writable else "--ro-bind", str(mount.source), mount.target]
-        argv += [
-            "--hostname",
-            job.hostname,
-            "--remount-ro",
-            "/",
-            "--chdir",
-            job.workdir,
-            *_as_user(job.user),
-            *_IF_THE_WORKER_LIVES,
-            *job.argv,
-        ]
+        argv += ["--hostname", job.hostname, "--remount-ro", "/", "--chdir", job.workdir, *_as_user(job.user)]
         # bwrap is process 1 in the sandbox, where its environment is readable, so give it an empty one.
         with subprocess.Popen(
-            argv,
+            [*_WHILE_THE_WORKER_LIVES, *argv, *job.argv],
             env={},
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,  # no terminal to type into, and one process group to kill
@@ -108,8 +104,6 @@ class BubblewrapSandbox:
             assert process.stdout is not None
             try:
                 with progress.on_stop(partial(_kill, process)):
-                    if (first := os.read(process.stdout.fileno(), 1)) != b"\n":
-                        output(first)
                     while chunk := os.read(process.stdout.fileno(), 1 << 16):
                         output(chunk)
                     return Exit(process.wait())
@@ -117,7 +111,7 @@ class BubblewrapSandbox:
                 _kill(process)
 
     def remove_orphans(self, is_orphan: Callable[[str], bool]) -> int:
-        return 0  # the kernel ends a sandbox together with the worker that started it
+        return 0  # a sandbox ends together with the worker that started it
 
     def _check(self, argv: list[str]) -> None:
         ran = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True)
