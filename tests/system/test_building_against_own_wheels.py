@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 
 from support.commands import wait_for
@@ -16,7 +18,9 @@ test.command = "python -c 'import corelib, demo; assert demo.answer() == 57'"
 
 
 def test_an_extension_waits_for_its_library_and_its_lock_verifies_and_rebuilds(stack, tmp_path, quickest_sandbox):
-    library = scripted_project(tmp_path / "library", f"{HEADER}\n{WAIT_FOR_RELEASE}", name="corelib")
+    # A new wheel each time, since the rebuild from the bundle leaves it in the cache that all runs share.
+    unique = f"files['corelib_id'] = '{uuid.uuid4()}'"
+    library = scripted_project(tmp_path / "library", f"{HEADER}\n{unique}\n{WAIT_FOR_RELEASE}", name="corelib")
     extension = c_project(
         tmp_path / "extension",
         answer="CORE_ANSWER",
